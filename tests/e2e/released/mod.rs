@@ -1,0 +1,1 @@
+//! What released versions stored still opens, and plans as it did.

@@ -1,0 +1,1 @@
+//! Talos's own clients against the lab.

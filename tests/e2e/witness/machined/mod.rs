@@ -1,0 +1,1 @@
+//! The provider's client against the real `machined` and `apid`.

@@ -1,0 +1,1 @@
+//! The provider and the lab against Proxmox's own API server.

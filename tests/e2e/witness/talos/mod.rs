@@ -1,0 +1,1 @@
+//! Talos's own packages, as judges of what the provider writes.
