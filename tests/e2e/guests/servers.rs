@@ -13,9 +13,9 @@ use tempfile::TempDir;
 
 use crate::harness::{Cli, Project, eventually, tool};
 
-/// The start of a qcow2 file of 3 GiB, which is all that the lab reads.
+/// A cloud image of 3 GiB.
 pub fn qcow2() -> Vec<u8> {
-    [b"QFI\xfb".as_slice(), &[0; 20], &(3u64 << 30).to_be_bytes(), &[7; 4096]].concat()
+    talos_lab::qcow2(3 << 30, &[7; 4096])
 }
 
 /// Serves one file under any path.

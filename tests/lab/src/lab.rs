@@ -27,6 +27,9 @@ pub enum StartError {
     /// Real Kubernetes needs a program that is not installed.
     #[error("real Kubernetes needs {0} on PATH")]
     MissingProgram(&'static str),
+    /// The lab listens only on loopback.
+    #[error("{0} is not a loopback address")]
+    NotLoopback(SocketAddr),
     /// A socket could not be opened.
     #[error("listening on {0}: {1}")]
     Listen(SocketAddr, io::ErrorKind),
@@ -56,6 +59,9 @@ impl Lab {
         let io = |doing| move |error| StartError::Io(doing, error);
         if !(1..=Addresses::MAX_HOSTS).contains(&options.hosts) {
             return Err(StartError::Hosts(options.hosts));
+        }
+        if let Some(address) = options.kvm.filter(|address| !address.ip().is_loopback()) {
+            return Err(StartError::NotLoopback(address));
         }
         if options.real_kubernetes {
             kubernetes::check_programs().map_err(StartError::MissingProgram)?;
@@ -114,17 +120,20 @@ impl Lab {
         }
     }
 
-    /// The environment that points the provider at this lab.
+    /// The environment that points the provider at this lab, less Proxmox where that is a real one.
     pub fn env(&self) -> Vec<(String, String)> {
-        let variables = [
+        let proxmox = [
             ("PROXMOX_VE_ENDPOINT", self.endpoints().join(",")),
             ("PROXMOX_VE_API_TOKEN", self.api_token()),
             ("PROXMOX_VE_CA_FILE", self.ca_file().display().to_string()),
+        ];
+        let rest = [
             ("TALOS_IMAGE_FACTORY_URL", self.factory_url()),
             ("TF_VAR_subnet", self.subnet().to_string()),
             ("CHECKPOINT_DISABLE", "1".into()),
         ];
-        variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+        let proxmox = proxmox.into_iter().filter(|_| self.sim.options.kvm.is_none());
+        proxmox.chain(rest).map(|(name, value)| (name.into(), value)).collect()
     }
 
     /// The lab's own `/20`. Its first four `/24`s are free for static addresses, except for the gateway at `.1`.

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
@@ -16,6 +17,7 @@ const USAGE: &str = "\
 Runs COMMAND against a simulated Proxmox VE cluster, Talos nodes and image factory.
 
 Usage: talos-lab [OPTIONS] -- COMMAND...
+       talos-lab --as-kvm VERSION ADDRESS QEMU-ARGUMENTS...
 
 Options:
   --hosts N          Proxmox hosts, called pve1 to pveN [default: 3]
@@ -24,11 +26,15 @@ Options:
   --task-ms MS       Time that a Proxmox task takes [default: 30]
   --latency-ms MS    Time added to every call [default: 0]
   --real-kubernetes  Serve Kubernetes with etcd and kube-apiserver from PATH
+  --kvm ADDRESS      Supply only nodes and the factory, to a real Proxmox
   --report FILE      Keep a JSON report in FILE
   -h, --help         Show this text
 
 COMMAND gets PROXMOX_VE_ENDPOINT, PROXMOX_VE_API_TOKEN, PROXMOX_VE_CA_FILE,
 TALOS_IMAGE_FACTORY_URL, TF_VAR_subnet and CHECKPOINT_DISABLE.
+
+With --as-kvm it stands in for QEMU of that VERSION on a real Proxmox host, and
+has the lab that was given --kvm ADDRESS run the guest.
 
 The exit status is COMMAND's, or 70 if it broke a promise: lost quorum, made a
 second etcd, deleted what was not its own, sent a config over unverified TLS,
@@ -43,6 +49,7 @@ const NO_COMMAND: u8 = 127;
 enum Invocation {
     Help,
     Run { options: Box<Options>, program: OsString, arguments: Vec<OsString> },
+    Kvm { version: [u32; 3], lab: SocketAddr, command_line: Vec<String> },
 }
 
 fn parse() -> Result<Invocation, lexopt::Error> {
@@ -62,6 +69,12 @@ fn parse() -> Result<Invocation, lexopt::Error> {
             Long("task-ms") => options.task = milliseconds(&mut parser)?,
             Long("latency-ms") => options.latency = milliseconds(&mut parser)?,
             Long("real-kubernetes") => options.real_kubernetes = true,
+            Long("kvm") => options.kvm = Some(parser.value()?.parse()?),
+            Long("as-kvm") => {
+                let (version, lab) = (parser.value()?.parse_with(qemu_version)?, parser.value()?.parse()?);
+                let command_line = parser.raw_args()?.map(|argument| argument.string()).collect::<Result<_, _>>()?;
+                return Ok(Invocation::Kvm { version, lab, command_line });
+            }
             Long("report") => options.report_file = Some(parser.value()?.into()),
             Short('h') | Long("help") => return Ok(Invocation::Help),
             Value(program) => return Ok(Invocation::Run { options, program, arguments: parser.raw_args()?.collect() }),
@@ -71,6 +84,11 @@ fn parse() -> Result<Invocation, lexopt::Error> {
     Err("no COMMAND given".into())
 }
 
+fn qemu_version(text: &str) -> Result<[u32; 3], &'static str> {
+    let numbers: Option<Vec<u32>> = text.split('.').map(|number| number.parse().ok()).collect();
+    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or("expected a version such as 10.1.2")
+}
+
 fn milliseconds(parser: &mut lexopt::Parser) -> Result<Duration, lexopt::Error> {
     Ok(Duration::from_millis(parser.value()?.parse::<u32>()?.into()))
 }
@@ -78,6 +96,10 @@ fn milliseconds(parser: &mut lexopt::Parser) -> Result<Duration, lexopt::Error> 
 fn main() -> ExitCode {
     let (options, program, arguments) = match parse() {
         Ok(Invocation::Run { options, program, arguments }) => (options, program, arguments),
+        Ok(Invocation::Kvm { version, lab, command_line }) => {
+            let ended = talos_lab::stand_in_for_kvm(version, lab, command_line);
+            return ended.inspect_err(|why| eprintln!("kvm: {why}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
         Ok(Invocation::Help) => {
             return std::io::stdout().write_all(USAGE.as_bytes()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }

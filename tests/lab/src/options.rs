@@ -1,5 +1,6 @@
 //! What a lab is built from.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -20,6 +21,9 @@ pub struct Options {
     pub dhcp: bool,
     /// Serve Kubernetes with `etcd` and `kube-apiserver` from `PATH` instead of the simulation.
     pub real_kubernetes: bool,
+    /// Supply only the nodes and the factory, to a real Proxmox whose `kvm` is
+    /// [the stand-in](crate::stand_in_for_kvm) and connects to this address.
+    pub kvm: Option<SocketAddr>,
     /// Where to keep the [`Report`](crate::Report) as JSON.
     pub report_file: Option<PathBuf>,
     /// The storages of every host.
@@ -49,6 +53,7 @@ impl Default for Options {
             latency: Duration::ZERO,
             dhcp: true,
             real_kubernetes: false,
+            kvm: None,
             report_file: None,
             storages: vec![Storage::directory("local", &["iso", "import", "snippets"]), Storage::block("local-lvm")],
             storage_root: None,

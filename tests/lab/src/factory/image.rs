@@ -4,10 +4,9 @@ use std::io::{Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::Schematic;
+use super::{Schematic, qcow2};
 use crate::talos::Version;
 
-const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// Where an image describes itself: past a disk's headers and before an ISO's first descriptor.
@@ -55,7 +54,7 @@ pub enum Format {
 impl Format {
     /// What `qemu-img info` would find: anything that it does not recognise is raw.
     pub fn of(bytes: &[u8]) -> Self {
-        if bytes.starts_with(QCOW2_MAGIC) {
+        if bytes.starts_with(qcow2::MAGIC) {
             Self::Qcow2
         } else if bytes.get(ISO_DESCRIPTOR_OFFSET + 1..).is_some_and(|rest| rest.starts_with(b"CD001")) {
             Self::Iso
@@ -103,7 +102,7 @@ impl<'a> FileName<'a> {
 impl Image {
     /// The Talos that these bytes boot on the lab's hosts, if any.
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        let record = bytes.get(RECORD_OFFSET..)?.strip_prefix(RECORD_TAG)?;
+        let record = qcow2::unpacked(bytes).get(RECORD_OFFSET..)?.strip_prefix(RECORD_TAG)?;
         serde_json::from_slice(record.split(|&byte| byte == 0).next()?).ok()
     }
 
@@ -127,11 +126,7 @@ impl Image {
         match file.format {
             Format::Iso => put(ISO_DESCRIPTOR_OFFSET, b"\x01CD001\x01"),
             Format::Raw => put(510, b"\x55\xaa"),
-            Format::Qcow2 => {
-                put(0, QCOW2_MAGIC);
-                put(4, &3u32.to_be_bytes());
-                put(24, &VIRTUAL_SIZE.to_be_bytes());
-            }
+            Format::Qcow2 => bytes = qcow2::qcow2(VIRTUAL_SIZE, &bytes),
         }
         match file.compression {
             Some("gz") => {

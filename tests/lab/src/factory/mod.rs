@@ -2,6 +2,7 @@
 
 mod catalog;
 mod image;
+mod qcow2;
 mod schematic;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 pub use self::image::{Format, Image, Platform, decompress};
+pub use self::qcow2::qcow2;
 pub use self::schematic::Schematic;
 use crate::faults::{Api, Fault, Interference};
 use crate::net::http::{self, HangUp, Request, Response};

@@ -11,12 +11,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::talos::{Api, apid};
 use crate::world::{Quirk, Sim, TICK, World};
-use crate::{factory, kubernetes, proxmox};
+use crate::{factory, kubernetes, kvm, proxmox};
 
 /// What answers at an address. When this changes, the address's connections are cut.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Service {
     Proxmox { host: String },
+    Kvm,
     Factory,
     Apid { vm: u32, maintenance: bool },
     BlackHole,
@@ -27,6 +28,7 @@ impl Service {
     async fn serve(self, sim: Arc<Sim>, mut stream: TcpStream) {
         match self {
             Self::Proxmox { host } => proxmox::serve(sim, host, stream).await,
+            Self::Kvm => kvm::serve(sim, stream).await,
             Self::Factory => factory::serve(sim, stream).await,
             Self::Apid { vm, .. } => apid::serve(sim, vm, stream).await,
             Self::BlackHole => drop(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await),
@@ -37,7 +39,8 @@ impl Service {
 
 fn wanted(world: &World) -> BTreeMap<SocketAddr, Service> {
     let mut wanted = BTreeMap::from([(world.addresses.factory(), Service::Factory)]);
-    for host in world.pve.hosts.iter().filter(|host| host.online) {
+    wanted.extend(world.options.kvm.map(|address| (address, Service::Kvm)));
+    for host in world.pve.hosts.iter().filter(|host| host.online && world.options.kvm.is_none()) {
         wanted.insert(host.address, Service::Proxmox { host: host.name.clone() });
     }
     for (vm, os) in world.nodes() {

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use self::access::{Access, TOKEN_ID};
-pub use self::api::{Firewall, IpSet};
+pub use self::api::{Firewall, IpSet, PING};
 pub use self::drive::{Bus, Drive};
 use self::error::{ApiError, Result, fail};
 pub use self::formats::check_named;

@@ -85,7 +85,7 @@ impl Datacenter {
         Ok(())
     }
 
-    pub(super) fn insert_volume(&mut self, volume: Volume) {
+    pub fn insert_volume(&mut self, volume: Volume) {
         self.volumes_made += 1;
         self.volumes.insert(VolumeId(self.volumes_made), volume);
     }

@@ -33,6 +33,8 @@ pub struct Vm {
     pub hostname: Option<String>,
     /// What someone at the VM's screen would have read.
     pub console: Vec<String>,
+    /// What a real Proxmox last started it with.
+    pub command_line: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

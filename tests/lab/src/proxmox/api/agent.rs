@@ -12,7 +12,7 @@ use crate::Pve;
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{Result, fail};
 use crate::talos::Os;
-use crate::world::Quirk;
+use crate::world::{Quirk, World};
 
 /// How long Proxmox waits for the agent to answer a ping.
 pub const PING: Duration = Duration::from_secs(3);
@@ -34,11 +34,16 @@ async fn network_interfaces(call: Call) -> Result<Value> {
         Some(_) if !world.guests.contains_key(&id) => Err(fail(format!("VM {id} is not running"))),
         Some(_) => Ok(()),
     })?;
-    let answer = call.sim.until(|world| {
-        world.os(id).filter(|os| os.agent_runs() && !world.has_quirk(id, Quirk::DeadAgent)).map(interfaces)
-    });
+    let answer = call.sim.until(|world| world.agent_interfaces(id));
     let interfaces = tokio::time::timeout(PING, answer).await.map_err(|_| fail("QEMU guest agent is not running"))?;
     Ok(json!({ "result": interfaces }))
+}
+
+impl World {
+    /// What the VM's agent lists, if one runs.
+    pub fn agent_interfaces(&self, vm: u32) -> Option<Vec<Value>> {
+        self.os(vm).filter(|os| os.agent_runs() && !self.has_quirk(vm, Quirk::DeadAgent)).map(interfaces)
+    }
 }
 
 /// Everything that the guest's kernel has, shuffled, so that a client can rely on nothing but MAC addresses.

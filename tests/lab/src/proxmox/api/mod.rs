@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
+pub use self::agent::PING;
 pub use self::firewall::{Firewall, IpSet};
 pub use self::network::{Interfaces, installed};
 use super::call::Call;
