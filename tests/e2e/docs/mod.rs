@@ -3,7 +3,7 @@
 mod descriptions;
 mod links;
 mod reference;
-mod schema;
+pub mod schema;
 mod snippets;
 
 use std::path::{Path, PathBuf};

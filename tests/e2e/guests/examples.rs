@@ -11,7 +11,7 @@ use super::{destroy_all, log_in_as_root, read_by_cloud_init, vm_with};
 use crate::harness::{Cli, Project, eventually};
 
 #[track_caller]
-fn assert_holds(text: &str, parts: &[&str]) {
+pub fn assert_holds(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
@@ -152,13 +152,7 @@ fn node_pools() {
 #[test]
 fn single_node_cilium() {
     let mut project = Project::with(Cli::Tofu, Options { real_kubernetes: true, hosts: 1, ..Options::default() });
-    project.provide(&["helm", "kubernetes"]);
-    project.write("chart/Chart.yaml", "apiVersion: v2\nname: cilium\nversion: 0.1.0\n");
-    let map =
-        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: cilium}\ndata: {port: '{{ .Values.k8sServicePort }}'}\n";
-    project.write("chart/templates/map.yaml", map);
-    project.set_env("TF_VAR_cilium", r#"{ chart = "./chart" }"#);
-    project.set_env("TF_VAR_dns_api_token", "abc");
+    provide_for_cilium(&mut project);
     project.use_example("single-node-cilium").converge();
 
     let hardware = [
@@ -178,6 +172,23 @@ fn single_node_cilium() {
     ];
     assert_holds(&config_of(&project, "solo"), &settings);
     assert_eq!(project.lab().node("solo").unwrap().boots, 2, "once from the ISO, and once from its disk");
+    destroy_with_namespace(&mut project);
+    project.assert_nothing_left();
+}
+
+/// The other providers of `single-node-cilium`, its secret, and a small chart in place of Cilium's.
+pub fn provide_for_cilium(project: &mut Project) {
+    project.provide(&["helm", "kubernetes"]);
+    project.write("chart/Chart.yaml", "apiVersion: v2\nname: cilium\nversion: 0.1.0\n");
+    let map =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: cilium}\ndata: {port: '{{ .Values.k8sServicePort }}'}\n";
+    project.write("chart/templates/map.yaml", map);
+    project.set_env("TF_VAR_cilium", r#"{ chart = "./chart" }"#);
+    project.set_env("TF_VAR_dns_api_token", "abc");
+}
+
+/// Checks what that example has put into Kubernetes, and destroys it.
+pub fn destroy_with_namespace(project: &mut Project) {
     project.set_env("KUBECONFIG", project.output_file("kubeconfig"));
     project.set_env("TALOS_ALLOW_DESTROY", "prod");
     let kubectl = |line: &str| project.tool("kubectl", &line.split(' ').collect::<Vec<_>>());
@@ -190,5 +201,4 @@ fn single_node_cilium() {
     project.write("final.json", r#"{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "external-dns"}}"#);
     kubectl("replace --raw /api/v1/namespaces/external-dns/finalize -f final.json").succeeds();
     destroy.wait().succeeds();
-    project.assert_nothing_left();
 }

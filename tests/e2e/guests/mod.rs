@@ -5,16 +5,17 @@ mod examples;
 mod images;
 mod nodes;
 mod seeds;
-mod servers;
+pub mod servers;
 mod streaming;
 mod vms;
 
 use talos_lab::Vm;
 
+pub use self::examples::{assert_holds, destroy_with_namespace, provide_for_cilium};
 use crate::harness::{Project, Running};
 
 /// Makes this the configuration, with `local.ip[N]` and `local.cidr[N]` for the lab's addresses.
-fn configure<'a>(project: &'a Project, hcl: &str) -> &'a Project {
+pub fn configure<'a>(project: &'a Project, hcl: &str) -> &'a Project {
     project.configure(format!(
         "variable \"subnet\" {{}}\nlocals {{\n  ip = [for n in range(60) : cidrhost(var.subnet, n)]\n  \
          cidr = [for ip in local.ip : \"${{ip}}/20\"]\n}}\n{hcl}"
@@ -49,7 +50,7 @@ fn destroy_all(project: &Project) {
 
 /// Has the real cloud-init check a guest's seed, and returns the netplan that it makes of it.
 #[track_caller]
-fn read_by_cloud_init(project: &Project, name: &str) -> String {
+pub fn read_by_cloud_init(project: &Project, name: &str) -> String {
     let seed = project.lab().seed(name).unwrap();
     // With no datasource listed, cloud-init has no metadata service to look for.
     let settings = project.write("seed/cloud.cfg", "datasource_list: [None]\n");

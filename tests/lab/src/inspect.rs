@@ -29,6 +29,8 @@ pub struct Vm {
     pub firewall: Firewall,
     /// What went wrong inside it, as its screen would show. Look here when a node does not come up.
     pub console: Vec<String>,
+    /// How many times it has booted an operating system.
+    pub boots: usize,
     /// What a real Proxmox last started it with. The rest is then only what its guest can tell.
     pub command_line: Vec<String>,
 }
@@ -211,6 +213,7 @@ impl Lab {
                 pool: vm.pool.clone(),
                 firewall: world.pve.firewalls.get(&vm.id).cloned().unwrap_or_default(),
                 console: vm.console.clone(),
+                boots: vm.boots,
                 command_line: vm.command_line.clone(),
             };
             world.pve.vms.values().map(view).collect()

@@ -7,7 +7,7 @@ use std::sync::MutexGuard;
 use talos_lab::{Options, Pve};
 
 use super::api::Api;
-use super::host::{Host, LAB, NAME};
+use super::host::{Host, LAB, NAME, shell};
 use crate::harness::{Cli, Project};
 
 /// Whose API server it is.
@@ -64,6 +64,19 @@ impl Site {
         self.project.set_env("PROXMOX_VE_PASSWORD", password);
     }
 
+    /// Lets the provider log in to the real host's SSH server as root, and returns its public key.
+    pub fn allow_ssh(&mut self) -> String {
+        self.project.tool("ssh-keygen", &["-q", "-t", "ed25519", "-N", "", "-f", "key"]).succeeds();
+        let [private, public] =
+            ["key", "key.pub"].map(|name| std::fs::read_to_string(self.project.path(name)).unwrap());
+        shell(&format!("echo '{}' >> /root/.ssh/authorized_keys", public.trim()));
+        let host_key = shell("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub");
+        self.project.set_env("PROXMOX_VE_SSH_USERNAME", "root");
+        self.project.set_env("PROXMOX_VE_SSH_PRIVATE_KEY", private);
+        self.project.set_env("PROXMOX_VE_SSH_FINGERPRINTS", host_key.split(' ').nth(1).unwrap());
+        public
+    }
+
     /// Reads a path under the host's.
     #[track_caller]
     pub fn fields(&self, path: &str) -> BTreeMap<String, String> {
@@ -82,6 +95,10 @@ impl Site {
         let config = self.fields(&format!("qemu/{id}/config"));
         assert_eq!(config, self.fields(&format!("qemu/{id}/config?current=1")), "VM {id} has pending changes");
         config
+    }
+
+    pub fn bridges(&self) -> Vec<String> {
+        self.root.list(&format!("/nodes/{NAME}/network?type=bridge"), "iface")
     }
 
     /// The ids of all disks and files.

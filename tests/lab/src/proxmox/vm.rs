@@ -29,6 +29,7 @@ pub struct Vm {
     pub boots: usize,
     /// The files on its cloud-init drive, as last built.
     pub cloud_init: BTreeMap<String, Vec<u8>>,
+    pub last_seed: Option<BTreeMap<String, String>>,
     /// The guest's hostname when it last ran.
     pub hostname: Option<String>,
     /// What someone at the VM's screen would have read.

@@ -52,6 +52,7 @@ impl World {
         if self.system(vm).is_some() {
             self.record(vm, |node| Event::Reboot { node });
         }
+        self.remember_seed(vm);
         let until = Instant::now() + 3 * self.beat();
         if let Some(guest) = self.guests.get_mut(&vm) {
             guest.phase = Phase::Firmware { until, kexec };
