@@ -11,7 +11,7 @@ use crate::harness::{Cli, Project, eventually};
 use crate::peers::stand_in_for_bpg;
 
 /// Puts an image from the lab's factory on every host, and returns the installer that goes with it.
-fn stage_image(project: &Project, extensions: &str, version: &str, artifact: &str, volid: &str) -> String {
+pub fn stage_image(project: &Project, extensions: &str, version: &str, artifact: &str, volid: &str) -> String {
     let (lab, factory) = (project.lab(), project.lab().factory_url());
     let id = project.register_schematic(extensions);
     project.tool("curl", &["-sf", "-o", "image", &format!("{factory}/image/{id}/v{version}/{artifact}")]).succeeds();
@@ -24,7 +24,7 @@ fn stage_image(project: &Project, extensions: &str, version: &str, artifact: &st
 
 /// Has the real `talosctl` configure nodes that wait in maintenance mode, from `secrets.yaml`, and bootstrap the first.
 /// Each comes with its lasting address and a patch.
-fn configure_by_hand(project: &Project, contract: &str, shared: &str, nodes: &[(&str, u32, String)]) {
+pub fn configure_by_hand(project: &Project, contract: &str, shared: &str, nodes: &[(&str, u32, String)]) {
     let lab = project.lab();
     let talosctl =
         |line: &str, more: &[&str]| project.tool("talosctl", &[line.split(' ').collect(), more.to_vec()].concat());
@@ -48,7 +48,7 @@ fn configure_by_hand(project: &Project, contract: &str, shared: &str, nodes: &[(
 }
 
 /// The patch by which a control plane's first NIC takes part in the VIP.
-fn vip_patch(project: &Project, name: &str) -> String {
+pub fn vip_patch(project: &Project, name: &str) -> String {
     let interfaces = json!([{ "interface": "eth0", "dhcp": false, "vip": { "ip": project.lab().address(10) } }]);
     let network = if name.starts_with("cp") { json!({ "interfaces": interfaces }) } else { json!({}) };
     json!({ "machine": { "network": network } }).to_string()

@@ -69,7 +69,8 @@ impl Lab {
         if let Some(path) = &options.report_file {
             Report::default().write(path).map_err(io("writing the report"))?;
         }
-        let addresses = Addresses::claim().map_err(io("claiming a subnet of 127.0.0.0/8"))?;
+        let addresses = options.subnet.map_or_else(Addresses::claim, Addresses::wait_for);
+        let addresses = addresses.map_err(io("claiming a subnet of 127.0.0.0/8"))?;
         let pve = Datacenter::new(&options, &addresses);
 
         let names = pve.hosts.iter().flat_map(|host| [host.name.clone(), host.address.ip().to_string()]).collect();

@@ -17,6 +17,8 @@ pub struct Options {
     pub task: Duration,
     /// Added to every Proxmox, Talos and factory call.
     pub latency: Duration,
+    /// The `/20` of an earlier lab, which this one waits for while another has it. Otherwise any that is free.
+    pub subnet: Option<ipnet::Ipv4Net>,
     /// Whether the network has a DHCP server.
     pub dhcp: bool,
     /// Serve Kubernetes with `etcd` and `kube-apiserver` from `PATH` instead of the simulation.
@@ -51,6 +53,7 @@ impl Default for Options {
             boot: Duration::from_millis(300),
             task: Duration::from_millis(30),
             latency: Duration::ZERO,
+            subnet: None,
             dhcp: true,
             real_kubernetes: false,
             kvm: None,

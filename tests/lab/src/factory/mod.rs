@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
-pub use self::image::{Format, Image, Platform, decompress};
+pub use self::image::{FileName, Format, Image, Platform, decompress};
 pub use self::qcow2::qcow2;
 pub use self::schematic::Schematic;
 use crate::faults::{Api, Fault, Interference};
@@ -24,7 +24,7 @@ type Refusal = (u16, String);
 
 pub struct Factory {
     address: SocketAddr,
-    schematics: BTreeMap<String, Schematic>,
+    pub schematics: BTreeMap<String, Schematic>,
 }
 
 impl Factory {
@@ -68,7 +68,7 @@ impl Factory {
         if file.ends_with(".sha256") || file.ends_with(".sha512") {
             return Err((402, "checksums are an enterprise feature".into()));
         }
-        let file = image::FileName::parse(file).ok_or_else(|| (400, format!("invalid profile path: {file:?}")))?;
+        let file = FileName::parse(file).ok_or_else(|| (400, format!("invalid profile path: {file:?}")))?;
         Ok(self.image(id, version, file.platform, file.secure_boot)?.render(&file))
     }
 

@@ -46,7 +46,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    fn store(&mut self, mut node: Node) -> Node {
+    pub fn store(&mut self, mut node: Node) -> Node {
         self.revision += 1;
         node.metadata.resource_version = self.revision.to_string();
         self.nodes.insert(node.metadata.name.clone(), node.clone());

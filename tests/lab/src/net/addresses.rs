@@ -9,6 +9,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::time::{Duration, Instant};
 
 use ipnet::Ipv4Net;
 
@@ -17,10 +18,13 @@ const SIZE: u32 = 1 << (32 - PREFIX);
 const LEASES: usize = 1022;
 /// Below the ephemeral range, so that only another lab can be holding it.
 const CLAIM_PORT: u16 = 20_000;
+/// Longer than any test keeps its lab.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Addresses {
     pub subnet: Ipv4Net,
-    leases: Vec<String>,
+    /// The DHCP clients, in the order in which they first asked.
+    pub leases: Vec<String>,
     /// The kernel grants a listening socket to one owner, across threads and processes, and takes it back however
     /// that owner ends. No lock file does both.
     _claim: TcpListener,
@@ -33,18 +37,33 @@ impl Addresses {
         let mut refusal = io::ErrorKind::AddrInUse.into();
         for _ in 0..64 {
             let network = Ipv4Addr::new(127, fastrand::u8(16..=250), fastrand::u8(..16) << 4, 0);
-            match TcpListener::bind((Ipv4Addr::from_bits(network.to_bits() + 1), CLAIM_PORT)) {
-                Ok(claim) => {
-                    return Ok(Self {
-                        subnet: Ipv4Net::new_assert(network, PREFIX),
-                        leases: Vec::new(),
-                        _claim: claim,
-                    });
-                }
+            match Self::take(network) {
+                Ok(addresses) => return Ok(addresses),
                 Err(error) => refusal = error,
             }
         }
         Err(refusal)
+    }
+
+    /// Claims this subnet, once the lab that has it has stopped.
+    pub fn wait_for(subnet: Ipv4Net) -> io::Result<Self> {
+        if subnet.prefix_len() != PREFIX || !subnet.network().is_loopback() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let start = Instant::now();
+        loop {
+            match Self::take(subnet.network()) {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse && start.elapsed() < PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                taken => return taken,
+            }
+        }
+    }
+
+    fn take(network: Ipv4Addr) -> io::Result<Self> {
+        let claim = TcpListener::bind((Ipv4Addr::from_bits(network.to_bits() + 1), CLAIM_PORT))?;
+        Ok(Self { subnet: Ipv4Net::new_assert(network, PREFIX), leases: Vec::new(), _claim: claim })
     }
 
     pub fn nth(&self, n: u32) -> Ipv4Addr {

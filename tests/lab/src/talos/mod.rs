@@ -20,6 +20,7 @@ mod version;
 
 pub use self::components::Component;
 pub use self::config::Config;
-pub use self::etcd::Etcd;
+pub use self::etcd::{Etcd, Member, Membership};
 pub use self::guest::{Api, Guest, Os, Stage, System};
+pub use self::nocloud::Seed;
 pub use self::version::Version;

@@ -13,13 +13,15 @@ use crate::proxmox::Vm;
 use crate::yaml::{self, Loose};
 
 /// The files of a `cidata` volume.
-pub struct Seed(BTreeMap<String, Vec<u8>>);
+pub struct Seed(pub BTreeMap<String, Vec<u8>>);
 
 /// What the platform gives a node besides its config. It is cached on disk for boots without a seed.
 #[derive(Clone, Debug, Default)]
 pub struct Platform {
     pub network: Layer,
     pub instance_id: String,
+    /// The document that `network` was read from.
+    pub network_config: String,
 }
 
 impl Seed {
@@ -61,7 +63,7 @@ impl Seed {
         let meta = lenient("meta-data");
         let hostname = hostname(&meta).or_else(|| hostname(&lenient("user-data")));
         let instance_id = meta["instance-id"].text().unwrap_or_default();
-        Ok(Some(Platform { network: Layer { hostname, links, ..Layer::default() }, instance_id }))
+        Ok(Some(Platform { network: Layer { hostname, links, ..Layer::default() }, instance_id, network_config: text }))
     }
 }
 
