@@ -109,8 +109,9 @@ pub struct Sim {
     pub faults: Faults,
     pub proxmox_tls: Arc<ServerConfig>,
     pub runtime: Handle,
-    world: Mutex<World>,
+    /// Dropped before the world, whose claim on the subnet has to outlast every socket in it.
     switchboard: Mutex<Switchboard>,
+    world: Mutex<World>,
 }
 
 impl Sim {
