@@ -87,7 +87,6 @@ fn health_waits_for_a_new_cluster_and_names_the_first_check_that_fails() {
         let arguments = ["--kubeconfig", &kubeconfig, "-n", "kube-system"].into_iter().chain(command.split(' '));
         project.tool("kubectl", &arguments.collect::<Vec<_>>()).succeeds();
     };
-    kubectl("label daemonset kube-proxy k8s-app=kube-proxy");
     kubectl("cordon w-1");
     let checks = health("data", "cordoned", all, &[101], brief)
         + &health("data", "unlisted", all, &[], brief)
@@ -102,14 +101,14 @@ fn health_waits_for_a_new_cluster_and_names_the_first_check_that_fails() {
     run.says(&format!("etcd to be healthy. Last seen: etcd on {} is not started", ip(101)));
     with(&health("ephemeral", "talos", all, &[101], "skip_kubernetes_checks = true")).plan().succeeds();
 
-    kubectl("label deployment coredns k8s-app=kube-dns");
+    kubectl("cordon cp-1 cp-2 cp-3");
     lab.report_diagnostics("w-1", &["host and Kubernetes pod/service CIDR addresses overlap"]);
     let run = with(&(health("data", "warned", all, &[101], brief))).plan();
     run.fails_with(&format!("diagnostics to clear. Last seen: {} reports: host and Kubernetes", ip(101)));
     lab.report_diagnostics("w-1", &[]);
     with(&health("data", "dns", all, &[101], brief))
         .plan()
-        .fails_with("CoreDNS to be ready. Last seen: kube-dns has 0 of 2");
+        .fails_with("CoreDNS to be ready. Last seen: the pod kube-system/coredns-0 is not ready");
 }
 
 #[test]

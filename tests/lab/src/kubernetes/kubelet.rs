@@ -38,7 +38,7 @@ impl World {
             }
             registry.has_cni |= config.control_plane && config.cluster.installs_cni;
             if os.manifests_of.replace(config.clone()).is_none_or(|old| !Arc::ptr_eq(&old, &config)) {
-                config.manifests.values().flatten().for_each(|object| registry.create_missing(object));
+                registry.create_manifests(config.manifests.values().flatten(), os.version());
             }
             // A kubelet registers once. If its Node is deleted, it stays so until the kubelet restarts.
             if os.kubelet.replace(index).is_none() {

@@ -1,9 +1,11 @@
 //! Kubernetes: the kubelets, and an API server that is either simulated or real.
 
 mod api;
+mod inventory;
 mod kubelet;
 mod node;
 mod objects;
+mod ownership;
 mod pod;
 mod real;
 mod snapshot;

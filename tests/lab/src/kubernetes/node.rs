@@ -97,6 +97,10 @@ impl Node {
         self.status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
     }
 
+    pub fn is_control_plane(&self) -> bool {
+        self.metadata.labels.contains_key("node-role.kubernetes.io/control-plane")
+    }
+
     pub fn internal_ip(&self) -> Option<&str> {
         self.status
             .addresses

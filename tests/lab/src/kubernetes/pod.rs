@@ -11,6 +11,7 @@ use crate::yaml::Loose;
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 /// Holds a workload's name, for a budget to select it by.
 pub const WORKLOAD: &str = "app";
+pub const CORE_DNS: &str = "coredns";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pod {
@@ -18,6 +19,8 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     pub node: Option<String>,
+    /// Its node's address, which only a mirror pod has here.
+    pub host_ip: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub controller: Option<Controller>,
@@ -69,6 +72,7 @@ impl Pod {
             name: text(&metadata["name"]),
             uid: text(&metadata["uid"]),
             node: object["spec"]["nodeName"].text(),
+            host_ip: object["status"]["hostIP"].text(),
             labels: metadata["labels"].text_map(),
             annotations: metadata["annotations"].text_map(),
             controller: controller.and_then(|owner| Controller::deserialize(owner).ok()),
@@ -105,6 +109,9 @@ impl Pod {
         if let Some(node) = &self.node {
             object["spec"]["nodeName"] = json!(node);
         }
+        if let Some(address) = &self.host_ip {
+            object["status"]["hostIP"] = json!(address);
+        }
         if let Some(deleted) = &self.deleted {
             object["metadata"]["deletionTimestamp"] = json!(deleted);
         }
@@ -127,13 +134,21 @@ impl Pod {
         self.controller.as_ref().is_some_and(|controller| controller.kind == "DaemonSet")
     }
 
+    pub fn is_core_dns(&self) -> bool {
+        self.controller.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet" && owner.name == CORE_DNS)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.phase == Phase::Running && self.deleted.is_none()
+    }
+
     pub fn has_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
-    /// Whether a drain should move it before its node goes down.
+    /// Whether a drain should move it before its node goes down. CoreDNS moves by itself here.
     pub fn is_evictable(&self) -> bool {
-        !self.is_mirror() && !self.is_daemon() && !self.has_finished()
+        !self.is_mirror() && !self.is_daemon() && !self.is_core_dns() && !self.has_finished()
     }
 }
 

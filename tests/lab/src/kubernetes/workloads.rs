@@ -4,9 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use serde_json::json;
+
 use super::node::Effect;
-use super::pod::{Controller, MIRROR, Phase, WORKLOAD};
-use super::{Pod, Registry, timestamp};
+use super::pod::{CORE_DNS, Controller, MIRROR, Phase, WORKLOAD};
+use super::{Node, Pod, Registry, timestamp};
 use crate::world::{Quirk, World, uuid};
 use crate::yaml::Loose;
 use crate::{Event, digest};
@@ -63,25 +65,28 @@ impl World {
         for wanted in mirrors {
             match registry.pods.get_mut(&wanted.key()) {
                 Some(pod) if pod.annotations == wanted.annotations => {
-                    (pod.phase, pod.ready) = (Phase::Running, wanted.ready);
+                    (pod.phase, pod.ready, pod.host_ip) = (Phase::Running, wanted.ready, wanted.host_ip);
                 }
                 _ => drop(registry.pods.insert(wanted.key(), Pod { ready: false, ..wanted })),
             }
         }
         registry.run_daemon_sets();
+        registry.count_daemons();
+        registry.run_core_dns();
         registry.run_workloads();
         registry.schedule();
     }
 
     fn mirror_pods(&self, vm: u32, node: &str) -> Vec<Pod> {
-        let Some(uid) = self.kubernetes_node(vm).map(|node| &node.metadata.uid) else { return Vec::new() };
+        let Some(own) = self.kubernetes_node(vm) else { return Vec::new() };
         let pods = self.static_pods(vm).into_iter().map(|(component, running, ready)| {
             let (name, image) = (component.name(), &running.launch.image);
-            let owner = Controller { kind: "Node".into(), name: node.into(), uid: uid.clone() };
+            let owner = Controller { kind: "Node".into(), name: node.into(), uid: own.metadata.uid.clone() };
             let labels = [("tier", "control-plane"), ("k8s-app", name), ("component", name)];
             let hash = digest::sha1(format!("{image} {}", running.number));
             Pod {
                 node: Some(node.into()),
+                host_ip: own.internal_ip().map(String::from),
                 container: name.into(),
                 labels: labels.map(|(key, value)| (key.into(), value.into())).into(),
                 annotations: [(MIRROR.into(), hash), (CONFIG_VERSION.into(), running.number.to_string())].into(),
@@ -109,6 +114,44 @@ impl Registry {
                     self.pods.insert(pod.key(), pod);
                 }
             }
+        }
+    }
+
+    fn count_daemons(&mut self) {
+        let sets = self.objects.iter().filter(|(key, _)| key.resource.kind == "DaemonSet");
+        let nodes = self.nodes.len();
+        let status = json!({ "desiredNumberScheduled": nodes, "currentNumberScheduled": nodes });
+        let stale = sets.filter(|(_, set)| set["status"]["desiredNumberScheduled"] != nodes);
+        for (key, mut set) in Vec::from_iter(stale.map(|(key, set)| (key.clone(), set.clone()))) {
+            set["status"] = status.clone();
+            self.put(key, set);
+        }
+    }
+
+    /// CoreDNS is the one Deployment with pods. They go to control planes for choice, and leave a Node as soon as it is
+    /// cordoned or not Ready, so that a drain meets only the pods that a test has asked for.
+    pub(super) fn run_core_dns(&mut self) {
+        let mut old = BTreeMap::from_iter(self.pods.extract_if(.., |_, pod| pod.is_core_dns()));
+        let found = self.objects.iter().find(|(key, _)| key.resource.kind == "Deployment" && key.name == CORE_DNS);
+        let Some((key, deployment)) = found else { return };
+        let template = &deployment["spec"]["template"];
+        let Some(image) = template["spec"]["containers"][0]["image"].as_str() else { return };
+        let is_open = |node: &&Node| node.is_ready() && !node.spec.unschedulable;
+        let best = self.nodes.values().filter(is_open).min_by_key(|node| !node.is_control_plane());
+        let can_stay = |pod: &Pod| match &pod.node {
+            Some(node) => self.nodes.get(node).filter(is_open).is_some(),
+            None => best.is_none(),
+        };
+        for replica in 0..deployment["spec"]["replicas"].as_u64().unwrap_or(1) {
+            let name = format!("{CORE_DNS}-{replica}");
+            let kept = old.remove(&(key.namespace.clone(), name.clone()));
+            let pod = kept.filter(|pod| pod.image == image && can_stay(pod)).unwrap_or_else(|| {
+                let uid = deployment["metadata"]["uid"].text().unwrap_or_default();
+                let owner = Controller { kind: "ReplicaSet".into(), name: CORE_DNS.into(), uid };
+                let (node, labels) = (best.map(|node| node.metadata.name.clone()), &template["metadata"]["labels"]);
+                Pod { node, labels: labels.text_map(), ..Pod::new(&key.namespace, &name, owner, image) }
+            });
+            self.pods.insert(pod.key(), pod);
         }
     }
 

@@ -1,5 +1,6 @@
 //! An etcd's members, and the Nodes in it.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
@@ -57,7 +58,15 @@ impl SavedEtcd {
         let mut kubernetes = Registry::default();
         self.nodes.iter().for_each(|node| drop(kubernetes.store(node.clone())));
         let (members, outage) = (members.collect(), Some(Cause::Hand));
-        world.etcds.push(Etcd { founder, members, leader: None, term: 1, outage, kubernetes });
+        world.etcds.push(Etcd {
+            founder,
+            members,
+            leader: None,
+            term: 1,
+            outage,
+            out_of_space: BTreeSet::new(),
+            kubernetes,
+        });
         Ok(())
     }
 }

@@ -91,7 +91,7 @@ impl Site {
 
 impl Lab {
     /// Writes the site into a folder. It has to be at rest: no node on its way up or down, and no change pending.
-    /// Faults, records, pods and the objects of Kubernetes other than Nodes are left out.
+    /// Faults, alarms, records, pods and the objects of Kubernetes other than Nodes are left out.
     #[track_caller]
     pub fn save(&self, path: &Path) {
         let folder = Folder(path.into());

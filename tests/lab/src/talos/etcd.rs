@@ -1,13 +1,14 @@
 //! etcd's membership and quorum, and the VIP that is elected through it.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Config, Os};
-use crate::Violation;
 use crate::kubernetes::Registry;
 use crate::world::{Cause, World};
+use crate::{Lab, Violation};
 
 /// What a node's etcd data says it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +65,8 @@ pub struct Etcd {
     pub term: u64,
     /// Who ended its quorum, while it has none.
     pub outage: Option<Cause>,
+    /// The members that have raised the alarm NOSPACE, which every member then lists.
+    pub out_of_space: BTreeSet<u64>,
     pub kubernetes: Registry,
 }
 
@@ -141,6 +144,18 @@ impl Os {
     }
 }
 
+impl Lab {
+    /// The node's etcd raises the alarm NOSPACE. Until that is disarmed, the simulated Kubernetes stores nothing new.
+    #[track_caller]
+    pub fn fill_etcd(&self, name: &str) {
+        self.by_hand(|world| {
+            let own = world.find(name).and_then(|vm| world.os(vm)?.membership());
+            let own = own.ok_or(format!("{name} runs no etcd"))?;
+            Ok(world.etcds[own.etcd].out_of_space.insert(own.member))
+        });
+    }
+}
+
 impl World {
     /// The etcd that runs on a node, and the node's member.
     pub fn local_etcd(&self, vm: u32) -> Option<(&Etcd, &Member)> {
@@ -200,6 +215,7 @@ impl World {
                     leader: None,
                     term: 1,
                     outage: None,
+                    out_of_space: BTreeSet::new(),
                     kubernetes,
                 });
                 self.add_member(vm, self.etcds.len() - 1, None)

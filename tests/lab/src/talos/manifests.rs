@@ -52,25 +52,25 @@ pub fn of_config(documents: &Documents, talos: Version) -> Manifests {
 
     let legacy_flannel = documents.legacy("/cluster/network/cni/name").as_str().is_none_or(|name| name == "flannel");
     if (is_legacy && legacy_flannel) || !documents.get("KubeFlannelCNIConfig").is_null() {
-        let pods = workload("DaemonSet", "kube-flannel", &format!("ghcr.io/siderolabs/flannel:{flannel}"));
+        let pods = workload("DaemonSet", "kube-flannel", "flannel", &format!("ghcr.io/siderolabs/flannel:{flannel}"));
         add("05-flannel", [reader("flannel", "flannel", "nodes"), vec![pods]].concat());
     }
     let default_proxy = format!("registry.k8s.io/kube-proxy:{}", talos.default_kubernetes());
     if let Some(image) = image("KubeProxyConfig", "/cluster/proxy", default_proxy) {
         let rights = binding("kube-proxy", "system:node-proxier", account("kube-proxy"));
-        let pods = workload("DaemonSet", "kube-proxy", &image);
+        let pods = workload("DaemonSet", "kube-proxy", "kube-proxy", &image);
         add("10-kube-proxy", vec![pods, namespaced("v1", "ServiceAccount", "kube-proxy"), rights]);
     }
     let default_dns = format!("registry.k8s.io/coredns/coredns:{core_dns}");
     if let Some(image) = image("KubeCoreDNSConfig", "/cluster/coreDNS", default_dns) {
         let mut settings = namespaced("v1", "ConfigMap", "coredns");
         settings["data"] = json!({ "Corefile": ".:53 {\n    kubernetes\n}\n" });
-        let mut pods = workload("Deployment", "coredns", &image);
+        let mut pods = workload("Deployment", "coredns", "kube-dns", &image);
         pods["spec"]["replicas"] = 2.into();
         add("11-core-dns", [reader("coredns", "system:coredns", "services"), vec![settings, pods]].concat());
         let mut service = namespaced("v1", "Service", "kube-dns");
         let port = json!({ "name": "dns", "port": 53, "protocol": "UDP" });
-        service["spec"] = json!({ "selector": { "k8s-app": "coredns" }, "ports": [port] });
+        service["spec"] = json!({ "selector": { "k8s-app": "kube-dns" }, "ports": [port] });
         add("11-core-dns-svc", vec![service]);
     }
 
@@ -87,10 +87,11 @@ fn namespaced(api_version: &str, kind: &str, name: &str) -> Value {
     json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name, "namespace": "kube-system" } })
 }
 
-fn workload(kind: &str, name: &str, image: &str) -> Value {
-    let labels = json!({ "k8s-app": name });
+fn workload(kind: &str, name: &str, app: &str, image: &str) -> Value {
+    let labels = json!({ "k8s-app": app });
     let pod = json!({ "containers": [{ "name": name, "image": image }], "terminationGracePeriodSeconds": 30 });
     let mut object = namespaced("apps/v1", kind, name);
+    object["metadata"]["labels"] = labels.clone();
     object["spec"] =
         json!({ "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } });
     object

@@ -213,14 +213,33 @@ fn drain_honours_a_budget(site: &Site) {
     assert!(lab.kubernetes_nodes()[1].unschedulable, "Talos lifts no cordon but its own");
 }
 
+fn an_applier_takes_back_what_it_no_longer_sends(site: &Site) {
+    let apply = |metadata: &str| {
+        site.write("own.yaml", &format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: own, {metadata}}}"));
+        site.exec("kubectl apply --server-side --validate=false -f own.yaml").unwrap();
+    };
+    apply("annotations: {dropped: a}, labels: {dropped: b}");
+    site.exec("kubectl label configmap own foreign=c").unwrap();
+    apply("namespace: default");
+    let left = site.exec("kubectl get configmap own -o jsonpath={.metadata.annotations}{.metadata.labels}");
+    assert_eq!(left.unwrap(), r#"{"foreign":"c"}"#);
+}
+
 #[test]
 fn kubectl_drains_a_node_of_the_simulated_kubernetes() {
-    drain_honours_a_budget(&cluster(Options::default(), &[11], &[21, 22]));
+    let site = cluster(Options::default(), &[11], &[21, 22]);
+    an_applier_takes_back_what_it_no_longer_sends(&site);
+    drain_honours_a_budget(&site);
 }
 
 #[test]
 fn kubectl_drains_a_node_of_a_real_kubernetes() {
     let site = cluster(Options { real_kubernetes: true, ..Options::default() }, &[11], &[21, 22]);
+    site.exec("kubectl wait -n kube-system --for=create daemonset/kube-proxy").unwrap();
+    site.exec("kubectl wait -n kube-system daemonset/kube-proxy --for=jsonpath={.status.desiredNumberScheduled}=3")
+        .unwrap();
+    site.exec("kubectl wait -n kube-system pod/coredns-0 pod/coredns-1 --for=condition=Ready").unwrap();
+    an_applier_takes_back_what_it_no_longer_sends(&site);
     drain_honours_a_budget(&site);
     site.exec("kubectl wait -n kube-system pod/kube-apiserver-node-11 pod/kube-proxy-node-22 --for=condition=Ready")
         .unwrap();

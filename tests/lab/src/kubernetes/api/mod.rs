@@ -109,6 +109,7 @@ fn answer(world: &mut World, vm: u32, etcd: usize, request: &Request) -> Result<
     let path = Vec::from_iter(path.iter().map(String::as_str));
     let version = world.os(vm).and_then(|os| Some(os.running(Component::ApiServer)?.launch.version));
     let (has_quorum, protected) = (world.etcds[etcd].has_quorum(), world.protected_pods());
+    let is_full = !world.etcds[etcd].out_of_space.is_empty();
     let registry = &mut world.etcds[etcd].kubernetes;
 
     let (code, body) = match (request.method().as_str(), path.as_slice()) {
@@ -126,6 +127,9 @@ fn answer(world: &mut World, vm: u32, etcd: usize, request: &Request) -> Result<
         ("GET", ["apis", group, version]) => (200, discovery::resources(&format!("{group}/{version}"))?),
         (_, ["api" | "apis", ..]) if !has_quorum => {
             return Err(failure(500, "InternalError", "etcdserver: request timed out"));
+        }
+        ("POST" | "PUT" | "PATCH", _) if is_full && parameter(request, "dryRun").is_none() => {
+            return Err(failure(500, "InternalError", "etcdserver: mvcc: database space exceeded"));
         }
         ("GET", ["api", "v1", "nodes"]) => (200, nodes::all(registry, request)),
         (_, ["api", "v1", "nodes", name]) => (200, nodes::one(registry, name, request)?),

@@ -28,7 +28,11 @@ pub fn one(registry: &mut Registry, name: &str, request: &Request) -> Result<Val
     Ok(match request.method().as_str() {
         "GET" if wants_table(request) => table(&[node]),
         "GET" => json!(node),
-        "PATCH" => json!(registry.store(patched(node, request)?)),
+        "PATCH" => {
+            let node = registry.store(patched(node, request)?);
+            registry.run_core_dns();
+            json!(node)
+        }
         "DELETE" => json!(registry.nodes.remove(name)),
         _ => return Err(not_allowed()),
     })

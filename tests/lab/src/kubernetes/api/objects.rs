@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::{
     Failure, STALE, conflict, failure, is_selected, list, merge, not_allowed, not_found, parameter, parse, unknown_path,
 };
-use crate::kubernetes::Registry;
 use crate::kubernetes::objects::{Key, RESOURCES};
+use crate::kubernetes::{Registry, ownership};
 use crate::net::http::{Request, header};
 use crate::yaml::{self, Loose};
 
@@ -68,7 +68,7 @@ pub fn answer(
     Ok((200, write(registry, key, object, request)?))
 }
 
-/// One manager owns a whole object here. What a node created belongs to no applier, so changing it takes `force`.
+/// One manager owns a whole object here. What a node before 1.13 created belongs to no applier.
 fn apply(registry: &mut Registry, key: Key, request: &Request) -> Result<(u16, Value), Failure> {
     let manager = parameter(request, "fieldManager").filter(|manager| !manager.is_empty()).ok_or_else(|| {
         failure(422, "Invalid", "PatchOptions is invalid: fieldManager: Required value: is required for apply patch")
@@ -82,9 +82,13 @@ fn apply(registry: &mut Registry, key: Key, request: &Request) -> Result<(u16, V
     }
     let old = registry.objects.get(&key).cloned();
     let mut object = old.clone().unwrap_or_default();
+    let owner = old.as_ref().and_then(ownership::manager);
+    if owner == Some(&manager) {
+        ownership::drop_omitted(&mut object, &patch);
+    }
+    let claim = ownership::claim(&manager, &patch);
     merge(&mut object, patch);
     if let Some(old) = &old {
-        let owner = old["metadata"]["managedFields"][0]["manager"].as_str();
         if *old == object {
             return Ok((200, object));
         }
@@ -93,7 +97,7 @@ fn apply(registry: &mut Registry, key: Key, request: &Request) -> Result<(u16, V
             return Err(failure(409, "Conflict", format!("Apply failed with 1 conflict: conflict with {owner:?}")));
         }
     }
-    object["metadata"]["managedFields"] = json!([{ "manager": manager, "operation": "Apply" }]);
+    object["metadata"]["managedFields"] = claim;
     Ok((if old.is_some() { 200 } else { 201 }, write(registry, key, object, request)?))
 }
 
@@ -106,8 +110,12 @@ fn check(key: &Key, object: &Value) -> Result<(), Failure> {
     Err(failure(400, "BadRequest", "the apiVersion, kind, name or namespace of the object does not match the URL"))
 }
 
-fn write(registry: &mut Registry, key: Key, object: Value, request: &Request) -> Result<Value, Failure> {
+fn write(registry: &mut Registry, key: Key, mut object: Value, request: &Request) -> Result<Value, Failure> {
     check(&key, &object)?;
+    // A status is written only through its own subresource.
+    if let Some(status) = registry.objects.get(&key).and_then(|old| old.get("status")) {
+        object["status"] = status.clone();
+    }
     let version = |object: &Value| object["metadata"]["resourceVersion"].text();
     if version(&object).is_some_and(|sent| Some(sent) != registry.objects.get(&key).and_then(version)) {
         return Err(conflict(key.resource.plural, &key.name, STALE));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::budgets;
 use crate::kubernetes::objects::Key;
-use crate::kubernetes::{Node, Pod};
+use crate::kubernetes::{Node, Pod, ownership};
 use crate::net::pki::{Authority, Error};
 use crate::world::{Sim, World};
 use crate::yaml::Loose;
@@ -45,7 +45,11 @@ impl Server {
         path: &str,
         body: Option<Value>,
     ) -> reqwest::Result<reqwest::Response> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let content_type = match method {
+            Method::PATCH if path.contains("?fieldManager=") => "application/apply-patch+yaml",
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
         let request = self.client.request(method, format!("https://{}{path}", self.address));
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         request.header("content-type", content_type).body(body).send().await?.error_for_status()
@@ -149,17 +153,21 @@ impl Server {
         Ok(())
     }
 
-    /// Creates the manifests' objects and the tests' markers, each once.
+    /// Creates the manifests' objects and the tests' markers, each once, and by applying it if it has a manager.
     async fn create_objects(&mut self, sim: &Sim, etcd: usize) {
         let unsent = sim.read(|world| {
             let unsent = world.etcds[etcd].kubernetes.objects.iter().filter(|(key, _)| !self.sent.contains(key));
             Vec::from_iter(unsent.map(|(key, object)| (key.clone(), object.clone())))
         });
         for (key, mut object) in unsent {
+            let (method, path) = match ownership::manager(&object) {
+                Some(manager) => (Method::PATCH, format!("{}/{}?fieldManager={manager}", key.collection(), key.name)),
+                None => (Method::POST, key.collection()),
+            };
             if let Some(metadata) = object["metadata"].as_object_mut() {
                 metadata.retain(|field, _| ["name", "namespace", "labels", "annotations"].contains(&field.as_str()));
             }
-            let refusal = self.send(Method::POST, &key.collection(), Some(object)).await.err();
+            let refusal = self.send(method, &path, Some(object)).await.err();
             // One whose namespace is yet to come is tried again. One that exists, or is invalid, is not.
             if refusal
                 .is_none_or(|error| error.status().is_some_and(|status| [400, 409, 422].contains(&status.as_u16())))
@@ -169,13 +177,18 @@ impl Server {
         }
     }
 
-    /// Learns what clients have made of the add-ons, so that their pods follow and tests can look.
+    /// Learns what clients have made of the add-ons, so that their pods follow and tests can look. Tells the server
+    /// how many pods each DaemonSet should have.
     pub async fn read_add_ons(&mut self, sim: &Sim, etcd: usize) {
         for key in Vec::from_iter(self.sent.iter().filter(|key| key.resource.api_version == "apps/v1").cloned()) {
             match self.send(Method::GET, &format!("{}/{}", key.collection(), key.name), None).await {
                 Ok(response) => {
-                    if let Ok(object) = response.json().await {
-                        sim.note(|world| world.etcds[etcd].kubernetes.objects.insert(key, object));
+                    let Ok(object) = response.json::<Value>().await else { continue };
+                    let desired = |set: &Value| set["status"]["desiredNumberScheduled"].as_u64();
+                    let (path, told) = (format!("{}/{}/status", key.collection(), key.name), desired(&object));
+                    let own = sim.note(|world| world.etcds[etcd].kubernetes.objects.insert(key, object));
+                    if let Some(own) = own.filter(|own| desired(own) != told) {
+                        let _ = self.send(Method::PATCH, &path, Some(json!({ "status": own["status"] }))).await;
                     }
                 }
                 Err(error) if error.status() == Some(reqwest::StatusCode::NOT_FOUND) => {
