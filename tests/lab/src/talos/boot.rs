@@ -70,6 +70,7 @@ impl World {
             Some(Phase::Talos(_)) => {
                 self.advance_sequence(vm, now);
                 self.advance_services(vm, now);
+                self.advance_watches(vm);
             }
             _ => {}
         }

@@ -41,7 +41,7 @@ impl Component {
 pub struct Launch {
     pub image: String,
     pub version: Version,
-    settings: Value,
+    pub settings: Value,
 }
 
 /// The components that a config enables.
@@ -115,12 +115,19 @@ impl World {
         let beat = self.beat();
         let os = self.os_mut(vm).filter(|os| os.services_up)?;
         let config = os.config.clone()?;
+        for component in [Component::ControllerManager, Component::Scheduler] {
+            if config.control_plane && !config.launches.contains_key(&component) {
+                let last = os.processes.get(&component).map_or(0, |process| process.wanted.number);
+                os.disabled.entry(component).or_insert(last + 1);
+            }
+        }
         os.processes.retain(|component, _| config.launches.contains_key(component));
         let mut started = Vec::new();
         for (&component, launch) in &config.launches {
             let process = os.processes.entry(component).or_insert_with(|| {
                 started.push((component, launch.version));
-                let first = Revision { launch: launch.clone(), number: 1 };
+                let number = os.disabled.remove(&component).unwrap_or_default() + 1;
+                let first = Revision { launch: launch.clone(), number };
                 Process { wanted: first.clone(), running: first, replace_at: None, ready_at: now }
             });
             if process.wanted.launch != *launch {

@@ -65,6 +65,8 @@ pub struct Cluster {
     pub service_account_key: Option<String>,
     pub service_subnets: Vec<String>,
     pub installs_cni: bool,
+    /// What it is known by to the discovery service, if it uses that.
+    pub discovery_id: Option<String>,
 }
 
 pub struct Kubelet {
@@ -212,6 +214,10 @@ fn cluster(documents: &Documents, control_plane: bool) -> Result<Cluster, pki::E
             .iter()
             .any(|other| other["kind"] == "KubeFlannelCNIConfig" || other["name"] == "custom-cni"),
     };
+    let discovery = documents.legacy("/cluster/discovery");
+    let is_discovered = !documents.get("DiscoveryServiceConfig").is_null()
+        || (discovery["enabled"] == true && discovery["registries"]["service"]["disabled"] != true);
+    let id = documents.either("DiscoveryIdentityConfig", "/clusterID", "/cluster/id");
     let signing_key = documents.either("KubeServiceAccountConfig", "/issuer/privateKey", "/cluster/serviceAccount/key");
     Ok(Cluster {
         name: documents.either("KubeClusterConfig", "/clusterName", "/cluster/clusterName").text().unwrap_or_default(),
@@ -225,6 +231,7 @@ fn cluster(documents: &Documents, control_plane: bool) -> Result<Cluster, pki::E
             .either("KubeNetworkConfig", "/serviceSubnets", "/cluster/network/serviceSubnets")
             .texts(),
         installs_cni,
+        discovery_id: id.text().filter(|_| is_discovered),
     })
 }
 

@@ -8,6 +8,7 @@ use std::time::Instant;
 use ipnet::IpNet;
 use rustls::ServerConfig;
 
+use super::apid::Store;
 use super::components::{Component, Process};
 use super::etcd::{Membership, Service};
 use super::network::Link;
@@ -174,6 +175,8 @@ pub struct Os {
     /// The etcd in whose Kubernetes the kubelet has registered during this boot.
     pub kubelet: Option<usize>,
     pub processes: BTreeMap<Component, Process>,
+    /// The components that the config turns off, each with the version of the COSI resource that says so.
+    pub disabled: BTreeMap<Component, u64>,
     /// The config whose manifests the node has created the missing objects of.
     pub manifests_of: Option<Arc<Config>>,
     /// Whether a sequence has it cordon its Node and evict its pods.
@@ -187,6 +190,7 @@ pub struct Os {
     /// The config to go back to when a tried one expires.
     pub rollback: Option<(Instant, Arc<Config>)>,
     pub events: Vec<Event>,
+    pub store: Store,
 }
 
 impl Os {
@@ -211,6 +215,7 @@ impl Os {
             booted_with: None,
             persisted: None,
             processes: BTreeMap::new(),
+            disabled: BTreeMap::new(),
             manifests_of: None,
             drains: false,
             recovered: None,
@@ -219,6 +224,7 @@ impl Os {
             next_step: None,
             rollback: None,
             events: Vec::new(),
+            store: Store::default(),
         }
     }
 

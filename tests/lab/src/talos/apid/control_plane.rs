@@ -23,19 +23,45 @@ pub fn scheduler(_: &World, _: u32, os: &Os) -> Vec<Item> {
     settings(os, Component::Scheduler)
 }
 
-/// The resource's version is what the pod carries as `talos.dev/config-version` once it has caught up.
+/// The resource's version is what the pod carries as `talos.dev/config-version` once it has caught up. A component
+/// that is turned off has one too.
 fn settings(os: &Os, component: Component) -> Vec<Item> {
-    let Some(wanted) = os.processes.get(&component).map(|process| &process.wanted) else { return Vec::new() };
-    let image = &wanted.launch.image;
+    let wanted = os.processes.get(&component).map(|process| &process.wanted);
+    let version = wanted.map(|wanted| wanted.number).or(os.disabled.get(&component).copied());
+    let Some(version) = version else { return Vec::new() };
+    let (enabled, image) = (wanted.is_some(), wanted.map(|wanted| wanted.launch.image.clone()).unwrap_or_default());
     let named = |id: String| match component {
         Component::ApiServer => item(id, cosi::Text { value: image.clone() }, json!({ "image": image })),
-        _ => {
-            item(id, cosi::Enabled { enabled: true, image: image.clone() }, json!({ "enabled": true, "image": image }))
-        }
+        _ => item(id, cosi::Enabled { enabled, image: image.clone() }, json!({ "enabled": enabled, "image": image })),
     };
     let rendered = (os.version().minor >= 14).then(|| format!("final-{}", component.name()));
     let ids = rendered.into_iter().chain([component.name().into()]);
-    ids.map(|id| Item { version: wanted.number, ..named(id) }).collect()
+    ids.map(|id| Item { version, ..named(id) }).collect()
+}
+
+/// The flags that a config adds to a component's own, which the lab does not have. A list repeats its flag.
+pub fn extra_flags(settings: &Value) -> Vec<String> {
+    let flags = settings["extraArgs"].entries().flat_map(|(name, value)| {
+        let values = if value.is_array() { value.texts() } else { vec![value.text().unwrap_or_default()] };
+        values.into_iter().map(move |value| format!("--{name}={value}"))
+    });
+    flags.collect()
+}
+
+/// What the kubelet is told to run, which is nothing until etcd has been healthy.
+pub fn static_pod_specs(world: &World, vm: u32, os: &Os) -> Vec<Item> {
+    let items = world.static_pods(vm).into_iter().map(|(component, ..)| {
+        let (name, launch) = (component.name(), &os.processes[&component].wanted.launch);
+        let command = [vec![format!("/usr/local/bin/{name}")], extra_flags(&launch.settings)].concat();
+        let pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": { "name": name, "namespace": "kube-system" },
+            "spec": { "containers": [{ "name": name, "image": launch.image, "command": command }] },
+        });
+        item(name, wrapped(&pod), pod)
+    });
+    items.collect()
 }
 
 pub fn static_pods(world: &World, vm: u32, os: &Os) -> Vec<Item> {
@@ -75,14 +101,14 @@ fn value(json: &Value) -> cosi::Value {
     cosi::Value { kind: Some(kind) }
 }
 
-/// The running nodes of its cluster that have the discovery service on in v1alpha1, if it has too.
+/// The running nodes of its cluster that have the discovery service on, if it has too.
+pub fn discovered<'a>(world: &'a World, own: &'a Os) -> impl Iterator<Item = &'a Os> {
+    let announced = |os: &'a Os| os.config.as_ref()?.cluster.discovery_id.as_ref();
+    let cluster = announced(own);
+    world.nodes().map(|(_, os)| os).filter(move |os| cluster.is_some() && announced(os) == cluster)
+}
+
 pub fn members(world: &World, _: u32, own: &Os) -> Vec<Item> {
-    let announced = |os: &Os| {
-        let cluster = &os.config.as_ref()?.v1alpha1["cluster"];
-        let discovery = &cluster["discovery"];
-        (discovery["enabled"] == true && discovery["registries"]["service"]["disabled"] != true)
-            .then(|| cluster["id"].clone())
-    };
     let member = |os: &Os| {
         let addresses: Vec<_> = os.own_addresses().map(|address| address.addr()).collect();
         let ips = addresses.iter().map(|address| match address {
@@ -93,6 +119,5 @@ pub fn members(world: &World, _: u32, own: &Os) -> Vec<Item> {
         let proto = cosi::Member { addresses: ips.collect(), hostname: os.hostname().into(), machine_type };
         item(os.nodename(), proto, json!({ "addresses": addresses, "hostname": os.hostname(), "machineType": name }))
     };
-    let cluster = announced(own);
-    world.nodes().filter(|(_, os)| cluster.is_some() && announced(os) == cluster).map(|(_, os)| member(os)).collect()
+    discovered(world, own).map(member).collect()
 }

@@ -1,5 +1,7 @@
 //! Bootstrap and the etcd calls. They have no timeout of their own: where etcd cannot answer, they hang.
 
+use std::collections::BTreeSet;
+
 use tonic::Status;
 
 use super::machine::only_control_plane;
@@ -110,6 +112,8 @@ fn members(etcd: &Etcd) -> Reply {
 /// The one call that a member answers without quorum.
 pub async fn status(call: &Call) -> Answer {
     local(call, "etcd status", |os, etcd, own| {
+        let no_leader = etcd.leader.is_none().then(|| "etcdserver: no leader".into());
+        let alarms = etcd.out_of_space.iter().map(|member| format!("memberID:{member} alarm:NOSPACE "));
         let status = wire::MemberStatus {
             member_id: own.id,
             protocol_version: os.version().etcd().into(),
@@ -119,7 +123,7 @@ pub async fn status(call: &Call) -> Answer {
             raft_index: 1000 * etcd.term,
             raft_term: etcd.term,
             raft_applied_index: 1000 * etcd.term,
-            errors: etcd.leader.is_none().then(|| "etcdserver: no leader".into()).into_iter().collect(),
+            errors: no_leader.into_iter().chain(alarms).collect(),
             is_learner: own.is_learner(),
         };
         Some(Reply::item(wire::EtcdStatus { member_status: Some(status) }))
@@ -128,7 +132,19 @@ pub async fn status(call: &Call) -> Answer {
 }
 
 pub async fn alarm_list(call: &Call) -> Answer {
-    local(call, "etcd alarm list", |_, etcd, _| etcd.has_quorum().then(|| Reply::item(()))).await
+    local(call, "etcd alarm list", |_, etcd, _| etcd.has_quorum().then(|| alarms(&etcd.out_of_space))).await
+}
+
+/// Answers with the alarms that it has cleared.
+pub async fn alarm_disarm(call: &Call) -> Answer {
+    let own = local(call, "etcd alarm disarm", |os, etcd, _| os.membership().filter(|_| etcd.has_quorum())).await?;
+    Ok(alarms(&call.sim.note(|world| std::mem::take(&mut world.etcds[own.etcd].out_of_space))))
+}
+
+fn alarms(out_of_space: &BTreeSet<u64>) -> Reply {
+    const NOSPACE: i32 = 1;
+    let alarms = out_of_space.iter().map(|&member_id| wire::Alarm { member_id, alarm: NOSPACE });
+    Reply::item(wire::Alarms { member_alarms: alarms.collect() })
 }
 
 /// Talos retries while etcd calls itself unhealthy, so that refusal shows as a call that does not return.

@@ -1,15 +1,16 @@
 //! gRPC framing. It is done here rather than by generated servers because apid, too, routes messages as bytes.
 
 use std::convert::Infallible;
+use std::future::ready;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use prost::Message;
-use tonic::Code;
 use tonic::body::Body;
+use tonic::{Code, Status};
 
 use super::{Answer, wire};
 use crate::Effect;
@@ -25,6 +26,8 @@ pub enum Reply {
     Messages(BoxStream<'static, Vec<u8>>),
     /// A stream that ends only because its node has gone, and so with an error.
     Watch(BoxStream<'static, Vec<u8>>),
+    /// A stream that may end with an error of its own.
+    Fallible(BoxStream<'static, Result<Vec<u8>, Status>>),
     /// Each message ends halfway through its frame.
     Cut(BoxStream<'static, Vec<u8>>),
 }
@@ -60,6 +63,7 @@ impl Reply {
         match self {
             Self::Item(item) => stream::iter([wire::Envelope { messages: vec![item] }.encode_to_vec()]).boxed(),
             Self::Messages(messages) | Self::Watch(messages) | Self::Cut(messages) => messages,
+            Self::Fallible(messages) => messages.filter_map(|message| ready(message.ok())).boxed(),
         }
     }
 }
@@ -81,39 +85,54 @@ pub async fn read_messages(body: Incoming) -> Result<Vec<Bytes>, HangUp> {
 pub fn respond(answer: Answer) -> hyper::Response<Body> {
     let is_cut = matches!(answer, Ok(Reply::Cut(_)));
     let (code, messages) = match answer {
-        Ok(Reply::Watch(messages)) => (Code::Unavailable, messages),
-        Ok(reply) => (Code::Ok, reply.into_stream()),
+        Ok(Reply::Watch(messages)) => (Code::Unavailable, messages.map(Ok).boxed()),
+        Ok(Reply::Fallible(messages)) => (Code::Ok, messages),
+        Ok(reply) => (Code::Ok, reply.into_stream().map(Ok).boxed()),
         Err(status) => return status.into_http(),
     };
-    let frames = messages.map(move |message| {
-        let sent = &message[..message.len() >> u8::from(is_cut)];
-        Frame::data(Bytes::from([&[0][..], &(message.len() as u32).to_be_bytes(), sent].concat()))
+    // The first status goes into the trailers, and ends the body.
+    let frames = messages.chain(stream::iter([Err(Status::new(code, ""))])).scan(false, move |has_ended, message| {
+        let frame = (!std::mem::replace(has_ended, message.is_err())).then(|| match message {
+            Ok(message) => {
+                let sent = &message[..message.len() >> u8::from(is_cut)];
+                Frame::data(Bytes::from([&[0][..], &(message.len() as u32).to_be_bytes(), sent].concat()))
+            }
+            Err(status) => {
+                let mut trailers = HeaderMap::new();
+                let _ = status.add_header(&mut trailers);
+                Frame::trailers(trailers)
+            }
+        });
+        ready(frame.map(Ok::<_, Infallible>))
     });
-    let trailers = HeaderMap::from_iter([(HeaderName::from_static("grpc-status"), HeaderValue::from(code as i32))]);
-    let frames = frames.chain(stream::iter([Frame::trailers(trailers)])).map(Ok::<_, Infallible>);
     let mut response = hyper::Response::new(Body::new(StreamBody::new(frames)));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     response
+}
+
+/// The metadata that says whose a message is. Protobuf messages merge by concatenation, so it goes in front of one.
+fn stamp(hostname: &str, status: Option<&Status>) -> Vec<u8> {
+    let metadata = wire::Metadata {
+        hostname: hostname.into(),
+        error: status.map_or_else(String::new, |s| format!("rpc error: code = {:?} desc = {}", s.code(), s.message())),
+        status: status.map(|status| wire::RpcStatus { code: status.code().into(), message: status.message().into() }),
+    };
+    wire::Routed { metadata: Some(metadata) }.encode_to_vec()
 }
 
 /// Joins the answers of several nodes into one success, in which a failure is only an item's metadata.
 pub fn gather(answers: Vec<(String, Answer)>, streams: bool) -> Reply {
     let (mut items, mut merged) = (Vec::new(), Vec::new());
     for (hostname, answer) in answers {
-        let status = answer.as_ref().err();
-        let metadata = wire::Metadata {
-            hostname,
-            error: status
-                .map_or_else(String::new, |s| format!("rpc error: code = {:?} desc = {}", s.code(), s.message())),
-            status: status
-                .map(|status| wire::RpcStatus { code: status.code().into(), message: status.message().into() }),
-        };
-        // Protobuf messages merge by concatenation.
-        let stamp = wire::Routed { metadata: Some(metadata) }.encode_to_vec();
+        let stamp = stamp(&hostname, answer.as_ref().err());
         match answer {
             Ok(Reply::Item(item)) => items.push([stamp, item].concat()),
             Ok(Reply::Messages(messages) | Reply::Watch(messages) | Reply::Cut(messages)) => {
                 merged.push(messages.map(move |m| [&stamp[..], &m].concat()).boxed())
+            }
+            Ok(Reply::Fallible(messages)) => {
+                let failure = move |status| self::stamp(&hostname, Some(&status));
+                merged.push(messages.map(move |m| m.map_or_else(&failure, |m| [&stamp[..], &m].concat())).boxed())
             }
             Err(_) if streams => merged.push(stream::iter([stamp]).boxed()),
             Err(_) => items.push(stamp),

@@ -11,7 +11,7 @@ use crate::net::pki;
 use crate::talos::etcd::Service;
 use crate::talos::sequence::{Ending, Wipe};
 use crate::talos::{Config, Os};
-use crate::world::unix_time;
+use crate::world::{World, unix_time};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 const ETCD_DATA: &str = "/var/lib/etcd";
@@ -64,11 +64,14 @@ pub fn service_list(call: &Call) -> Answer {
 }
 
 /// The kernel keeps about a twentieth for itself.
+pub fn memory_kib(world: &World, vm: u32) -> u64 {
+    let kib = world.pve.vms.get(&vm).map_or(0, |vm| vm.memory_mib() * 1024);
+    kib - kib / 20
+}
+
 pub fn memory(call: &Call) -> Answer {
-    call.read(|world, _| {
-        let kib = world.pve.vms.get(&call.vm).map_or(0, |vm| vm.memory_mib() * 1024);
-        Ok(Reply::item(wire::Memory { meminfo: Some(wire::MemInfo { memtotal: kib - kib / 20 }) }))
-    })
+    let memtotal = call.read(|world, _| Ok(memory_kib(world, call.vm)))?;
+    Ok(Reply::item(wire::Memory { meminfo: Some(wire::MemInfo { memtotal }) }))
 }
 
 pub fn disks(call: &Call) -> Answer {

@@ -6,9 +6,12 @@ mod cosi;
 mod etcd;
 mod events;
 mod grpc;
+mod health;
 mod machine;
 mod resources;
+mod store;
 mod upgrade;
+mod watch;
 
 use std::sync::Arc;
 
@@ -26,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
 use self::grpc::Reply;
+pub use self::store::Store;
 use super::{Api, Os};
 use crate::faults::{self, Fault, Interference};
 use crate::net::http::HangUp;
@@ -64,9 +68,9 @@ impl Role {
 
     fn needed_for(method: &str) -> Self {
         match method {
-            "Version" | "Memory" | "ServiceList" | "Events" | "Disks" | "Get" | "List" => Self::Reader,
-            "EtcdMemberList" | "EtcdStatus" | "EtcdAlarmList" => Self::Reader,
-            "Reboot" | "Shutdown" | "EtcdSnapshot" | "ImagePull" | "Pull" => Self::Operator,
+            "Version" | "Memory" | "ServiceList" | "Events" | "Disks" | "Get" | "List" | "Watch" => Self::Reader,
+            "EtcdMemberList" | "EtcdStatus" | "EtcdAlarmList" | "HealthCheck" => Self::Reader,
+            "Reboot" | "Shutdown" | "EtcdSnapshot" | "EtcdAlarmDisarm" | "ImagePull" | "Pull" => Self::Operator,
             _ => Self::Admin,
         }
     }
@@ -196,7 +200,8 @@ async fn route(call: Call, headers: &HeaderMap) -> Answer {
             {
                 return Err(refusal.clone());
             }
-            let streams = ["Kubeconfig", "Read", "List", "Events", "EtcdSnapshot"].contains(&call.method());
+            let streams =
+                ["Kubeconfig", "Read", "List", "Events", "EtcdSnapshot", "HealthCheck"].contains(&call.method());
             Ok(grpc::gather(targets.iter().map(|&target| target.into()).zip(answers).collect(), streams))
         }
     }
@@ -204,25 +209,27 @@ async fn route(call: Call, headers: &HeaderMap) -> Answer {
 
 const NO_FORWARDING: &str = "no request forwarding";
 
-async fn forward(call: &Call, target: &str) -> Answer {
+/// The VM that a node passes a call for `target` to, which may be its own.
+fn route_to(world: &World, from: u32, target: &str) -> Result<u32, Status> {
     let host = target.strip_suffix(":50000").unwrap_or(target);
     let is_target = |os: &Os| os.hostname() == host || os.addresses().any(|address| address.addr().to_string() == host);
-    let (vm, silent) = call.read(|world, own| {
-        if is_target(own) || host == "127.0.0.1" {
-            return Ok((call.vm, false));
-        }
-        let config = own.config.as_ref().filter(|config| config.control_plane);
-        let config = config.ok_or_else(|| Status::permission_denied(NO_FORWARDING))?;
-        let trusted = |os: &Os| matches!(&os.api, Api::Secured(ca) if config.os_cas.contains(&ca.certificate));
-        let (vm, _) = world.nodes().find(|(_, os)| is_target(os) && trusted(os)).ok_or_else(|| {
-            let why =
-                if world.nodes().any(|(_, os)| is_target(os)) { "connection refused" } else { "no route to host" };
-            let cause = format!("dial tcp {host}:{PORT}: connect: {why}");
-            Status::unavailable(format!("connection error: desc = \"transport: Error while dialing: {cause}\""))
-        })?;
-        Ok((vm, world.has_quirk(vm, Quirk::BlackHole)))
-    })?;
-    if silent {
+    let own = world.os(from).ok_or_else(gone)?;
+    if is_target(own) || host == "127.0.0.1" {
+        return Ok(from);
+    }
+    let config = own.config.as_ref().filter(|config| config.control_plane);
+    let config = config.ok_or_else(|| Status::permission_denied(NO_FORWARDING))?;
+    let trusted = |os: &Os| matches!(&os.api, Api::Secured(ca) if config.os_cas.contains(&ca.certificate));
+    world.nodes().find(|(_, os)| is_target(os) && trusted(os)).map(|(vm, _)| vm).ok_or_else(|| {
+        let why = if world.nodes().any(|(_, os)| is_target(os)) { "connection refused" } else { "no route to host" };
+        let cause = format!("dial tcp {host}:{PORT}: connect: {why}");
+        Status::unavailable(format!("connection error: desc = \"transport: Error while dialing: {cause}\""))
+    })
+}
+
+async fn forward(call: &Call, target: &str) -> Answer {
+    let vm = call.sim.read(|world| route_to(world, call.vm, target))?;
+    if vm != call.vm {
         call.sim.until(|world| (!world.has_quirk(vm, Quirk::BlackHole)).then_some(())).await;
     }
     answer(Call { vm, ..call.clone() }).await
@@ -283,6 +290,7 @@ async fn dispatch(call: &Call) -> Answer {
         "EtcdMemberList" => etcd::member_list(call).await,
         "EtcdStatus" => etcd::status(call).await,
         "EtcdAlarmList" => etcd::alarm_list(call).await,
+        "EtcdAlarmDisarm" => etcd::alarm_disarm(call).await,
         "EtcdLeaveCluster" => etcd::leave(call).await,
         "EtcdRemoveMemberByID" => etcd::remove_member(call).await,
         "EtcdForfeitLeadership" => etcd::forfeit_leadership(call).await,
@@ -294,8 +302,10 @@ async fn dispatch(call: &Call) -> Answer {
         "/machine.ImageService/Pull" => upgrade::pull(call).await,
         "/machine.LifecycleService/Upgrade" => upgrade::lifecycle(call),
         "/storage.StorageService/Disks" => machine::disks(call),
+        "/cluster.ClusterService/HealthCheck" => health::check(call),
         "/cosi.resource.State/Get" => cosi::get(call),
         "/cosi.resource.State/List" => cosi::list(call),
+        "/cosi.resource.State/Watch" => watch::watch(call),
         _ => Err(Status::unimplemented(format!("the lab does not model {}", call.path))),
     }
 }

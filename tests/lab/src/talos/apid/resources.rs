@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::control_plane;
 use super::wire::{self, cosi};
-use crate::talos::{Component, Os};
+use crate::talos::{Component, Config, Os};
 use crate::world::World;
 use crate::yaml::Loose;
 
@@ -23,8 +23,10 @@ pub struct Kind {
     pub items: fn(&World, u32, &Os) -> Vec<Item>,
 }
 
+#[derive(PartialEq)]
 pub struct Item {
     pub id: String,
+    /// The least that its version is. The store counts changes on from there.
     pub version: u64,
     pub proto: Vec<u8>,
     pub yaml: Value,
@@ -39,7 +41,7 @@ const fn kind(
     Kind { namespace, name, aliases, sensitive: false, since: 0, items }
 }
 
-pub static KINDS: [Kind; 27] = [
+pub static KINDS: [Kind; 29] = [
     kind("meta", "ResourceDefinitions.meta.cosi.dev", &["ResourceDefinition", "rd"], definitions),
     Kind {
         sensitive: true,
@@ -66,6 +68,8 @@ pub static KINDS: [Kind; 27] = [
     kind("k8s", "Nodenames.kubernetes.talos.dev", &["Nodename"], nodename),
     kind("k8s", "NodeStatuses.kubernetes.talos.dev", &["NodeStatus"], node_status),
     Kind { sensitive: true, ..kind("k8s", "KubeletSpecs.kubernetes.talos.dev", &["KubeletSpec"], kubelet_spec) },
+    Kind { sensitive: true, ..kind("k8s", "KubeletConfigs.kubernetes.talos.dev", &["KubeletConfig"], kubelet_config) },
+    kind("k8s", "StaticPods.kubernetes.talos.dev", &["StaticPod"], control_plane::static_pod_specs),
     kind(
         "k8s",
         "StaticPodStatuses.kubernetes.talos.dev",
@@ -221,16 +225,20 @@ fn disks(world: &World, vm: u32, _: &Os) -> Vec<Item> {
     items
 }
 
-/// Only `EPHEMERAL`, which takes what the other partitions leave. The one for booting doubled in 1.11.
-fn volumes(world: &World, vm: u32, os: &Os) -> Vec<Item> {
+/// `EPHEMERAL` takes what the other partitions leave. The one for booting doubled in 1.11.
+pub fn ephemeral_size(world: &World, vm: u32, os: &Os) -> Option<u64> {
     let others: u64 = if os.version().minor >= 11 { 2204 << 20 } else { 1204 << 20 };
     let is_in_use = os.disk.is_some() && os.config.is_some();
-    let disks = world.disks(vm).into_iter().filter(|disk| is_in_use && disk.volume == os.disk);
-    let items = disks.map(|disk| {
-        let size = disk.size.saturating_sub(others);
+    let disk = world.disks(vm).into_iter().find(|disk| is_in_use && disk.volume == os.disk)?;
+    Some(disk.size.saturating_sub(others))
+}
+
+/// Only `EPHEMERAL`.
+fn volumes(world: &World, vm: u32, os: &Os) -> Vec<Item> {
+    let items = ephemeral_size(world, vm, os).map(|size| {
         item("EPHEMERAL", cosi::VolumeStatus { phase: 6, size }, json!({ "phase": "ready", "size": size }))
     });
-    items.collect()
+    items.into_iter().collect()
 }
 
 fn diagnostics(world: &World, vm: u32, _: &Os) -> Vec<Item> {
@@ -238,12 +246,19 @@ fn diagnostics(world: &World, vm: u32, _: &Os) -> Vec<Item> {
     messages.map(|(index, message)| text_item(&format!("lab-{index}"), "message", message.clone())).collect()
 }
 
-/// The CNI's name is in it from 1.13.
+/// A node tells it from 1.13. To 1.14 every CNI but Flannel is `none`.
+pub fn cni_name<'a>(os: &Os, config: &'a Config) -> &'a str {
+    match os.version().minor {
+        ..=12 => "",
+        _ if config.manifests.contains_key("05-flannel") => "flannel",
+        13 => config.v1alpha1["cluster"]["network"]["cni"]["name"].as_str().unwrap_or("none"),
+        _ => "none",
+    }
+}
+
 fn manifests_config(_: &World, _: u32, os: &Os) -> Vec<Item> {
     let items = os.config.iter().filter(|config| config.control_plane).map(|config| {
-        let custom = config.v1alpha1["cluster"]["network"]["cni"]["name"].as_str();
-        let name = if config.manifests.contains_key("05-flannel") { "flannel" } else { custom.unwrap_or("none") };
-        let name = if os.version().minor >= 13 { name } else { "" };
+        let name = cni_name(os, config);
         item("manifests", cosi::ManifestsConfig { cni_name: name.into() }, json!({ "cniName": name }))
     });
     items.collect()
@@ -291,8 +306,8 @@ fn node_status(world: &World, vm: u32, _: &Os) -> Vec<Item> {
             nodename: node.metadata.name.clone(),
             node_ready: node.is_ready(),
             unschedulable: node.spec.unschedulable,
-            labels: node.metadata.labels.clone().into_iter().collect(),
-            annotations: node.metadata.annotations.clone().into_iter().collect(),
+            labels: node.metadata.labels.clone(),
+            annotations: node.metadata.annotations.clone(),
         };
         let yaml = json!({
             "nodename": status.nodename,
@@ -307,6 +322,16 @@ fn node_status(world: &World, vm: u32, _: &Os) -> Vec<Item> {
 }
 
 fn kubelet_spec(_: &World, _: u32, os: &Os) -> Vec<Item> {
+    let launches = os.config.iter().filter_map(|config| config.launches.get(&Component::Kubelet));
+    let items = launches.map(|launch| {
+        let (image, args) = (launch.image.clone(), control_plane::extra_flags(&launch.settings));
+        let yaml = json!({ "image": image, "args": args });
+        item("kubelet", cosi::KubeletSpec { image, args }, yaml)
+    });
+    items.collect()
+}
+
+fn kubelet_config(_: &World, _: u32, os: &Os) -> Vec<Item> {
     let launches = os.config.iter().filter_map(|config| config.launches.get(&Component::Kubelet));
     launches.map(|launch| text_item("kubelet", "image", launch.image.clone())).collect()
 }
