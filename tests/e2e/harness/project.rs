@@ -1,6 +1,8 @@
 //! A user's working directory.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +11,8 @@ use talos_lab::{Lab, Options, Pve};
 use tempfile::TempDir;
 
 use super::{Run, Running};
+
+const NOBODY: u32 = 65534;
 
 /// Which real CLI runs the provider.
 #[derive(Clone, Copy, Debug)]
@@ -144,6 +148,15 @@ impl Project {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path("")).env_clear().envs(&self.environment);
+        command
+    }
+
+    /// The same for a witness, which does not run as root whoever runs the tests. It can then only read here.
+    pub fn unprivileged(&self, program: &str) -> Command {
+        let mut command = self.command(program);
+        if self.directory.path().metadata().unwrap().uid() == 0 {
+            command.uid(NOBODY).gid(NOBODY);
+        }
         command
     }
 

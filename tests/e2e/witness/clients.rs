@@ -1,1 +1,0 @@
-//! Talos's own clients against the lab.
