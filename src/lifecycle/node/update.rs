@@ -288,6 +288,7 @@ impl Update<'_> {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
             cold: edits.iter().any(is_cold) || (has_other_network && !memory.refitted),
             system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
+            channel: wanted.vm.hardware.agent && !seen.hardware.agent && !memory.refitted,
             config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },
             dress: wanted.role == Role::Worker
                 && !memory.dressed

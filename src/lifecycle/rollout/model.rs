@@ -126,6 +126,7 @@ impl World {
             vm: random.bool(),
             cold: random.bool(),
             system: random.bool(),
+            channel: false,
             config,
             dress: random.bool(),
             unborn: false,

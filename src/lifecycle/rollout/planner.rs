@@ -41,6 +41,8 @@ pub struct Gaps {
     pub cold: bool,
     /// Its Talos version or the contents of its image.
     pub system: bool,
+    /// The channel of its guest agent. A Talos that has the agent never finishes a boot without it.
+    pub channel: bool,
     pub config: ConfigGap,
     /// Labels or taints that only an administrator can set.
     pub dress: bool,
@@ -166,7 +168,7 @@ fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next {
         return spare(now, !now.should_run).unwrap_or(Next::Do(match () {
             () if gaps.system && !progress.pulled => Action::Pull,
             () if !progress.drained => Action::Drain,
-            () if gaps.system => Action::Upgrade,
+            () if gaps.system && !gaps.channel => Action::Upgrade,
             () if gaps.cold || !now.should_run => Action::Stop,
             () => Action::Reboot,
         }));
