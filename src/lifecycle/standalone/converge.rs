@@ -42,9 +42,11 @@ pub async fn update(
     let (found, marked) = find(site, held, known).await?;
     let vm = marked.vm.clone();
     let is_running = vm.is_running().await?;
+    let mut seen = known.clone();
+    seen.vm.hardware = known.vm.hardware.observe_beside(&wanted.vm.hardware, &found.config);
     let stops = is_running
         && (!wanted.vm.started
-            || edits::needs_restart(known, wanted)
+            || (edits::needs_restart(known, wanted) && edits::needs_restart(&seen, wanted))
             || !Loaded(known, marked.marker.seed.as_ref()).boot_drift(&found.config).is_empty()
             || vm.has_pending().await?);
 
@@ -159,6 +161,7 @@ pub(super) async fn converge(
     let doomed: Vec<VolumeId> = dropped
         .iter()
         .filter_map(|serial| found.config.volume(&known.vm.hardware.data_disks.get(serial)?.key()))
+        .chain(found.config.volume("tpmstate0").filter(|_| !wanted.vm.hardware.tpm))
         .collect();
     marked = guest::reshape(site, job, &found, &marked, &known.vm, &wanted.vm).await?;
     let vm = marked.vm.clone();

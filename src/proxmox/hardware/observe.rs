@@ -48,6 +48,19 @@ impl Hardware {
             extra: observe_extra(&self.extra, |key| live.get(key)),
         }
     }
+
+    /// The same, with the extra keys and options of `wanted` too, which the VM may turn out to have already.
+    #[must_use]
+    pub fn observe_beside(&self, wanted: &Self, live: &VmConfig) -> Self {
+        let mut outline = self.clone();
+        outline.extra.extend(wanted.extra.clone());
+        outline.disk.extra.extend(wanted.disk.extra.clone());
+        for (serial, disk) in &mut outline.data_disks {
+            disk.extra.extend(wanted.data_disks.get(serial).into_iter().flat_map(|disk| disk.extra.clone()));
+        }
+        outline.nics.iter_mut().zip(&wanted.nics).for_each(|(nic, wanted)| nic.extra.extend(wanted.extra.clone()));
+        outline.observe(live)
+    }
 }
 
 /// The live values of the keys in `known`, in their known spelling where Proxmox only respelled them.
