@@ -16,7 +16,7 @@ TEST_TOOLS := tofu terraform talosctl kubectl kube-apiserver etcd terraform-prov
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo docs test faults conformance peers bench acceptance fuzz fuzz-render lint install dist
+.PHONY: build demo docs test faults conformance peers witness bench acceptance fuzz fuzz-render lint install dist
 
 build: ## The provider and the lab, for development
 	cargo build --locked --workspace --bins --tests
@@ -43,6 +43,13 @@ peers: ## Take over a cluster that bpg/proxmox 0.111.1 and siderolabs/talos 0.11
 	@test -d "$(PEERS)" || { echo "make peers: set PEERS to a folder with terraform-provider-proxmox and terraform-provider-talos" >&2; exit 1; }
 	tests/tools.sh tofu terraform talosctl kubectl curl isoinfo
 	PEERS="$(abspath $(PEERS))" cargo test --locked --workspace --test e2e -- --ignored peers::migration:: --nocapture
+
+# Each witness whose variable is set. One Proxmox host serves one test at a time.
+WITNESSES = $(if $(PVE),witness::proxmox::) $(if $(TALOS_JUDGES),witness::talos::) $(if $(TALOSCTLS),witness::clients::)
+witness: build ## Test against Proxmox's own API server at PVE, and against Talos's own code; see docs/witnesses.md
+	@test -n "$(strip $(WITNESSES))" || { echo "make witness: set PVE, TALOS_JUDGES or TALOSCTLS; see docs/witnesses.md" >&2; exit 1; }
+	tests/tools.sh $(TEST_TOOLS)
+	cargo test --locked --workspace --test e2e -- --ignored --test-threads 1 $(WITNESSES)
 
 bench: ## Measure a release build in the lab; with PEERS, beside the two peers. BENCH picks parts
 	tests/tools.sh tofu curl time $(if $(PEERS),,terraform-provider-random)

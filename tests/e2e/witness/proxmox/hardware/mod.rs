@@ -97,8 +97,10 @@ impl Subject {
     fn facts(&self, site: &Site) -> BTreeMap<String, String> {
         let (id, lab) = (self.attribute(site, "vm_id"), site.project.lab());
         let mut facts = site.config(&id);
-        let options = site.fields(&format!("qemu/{id}/firewall/options"));
-        facts.extend(options.into_iter().map(|(key, value)| (format!("firewall {key}"), value)));
+        // A policy counts only while the firewall is on.
+        let options = Some(site.fields(&format!("qemu/{id}/firewall/options")));
+        let options = options.filter(|options| options.get("enable").is_some_and(|enable| enable == "1"));
+        facts.extend(options.into_iter().flatten().map(|(key, value)| (format!("firewall {key}"), value)));
         for rule in site.root.get(&format!("/nodes/{NAME}/qemu/{id}/firewall/rules")).as_array().unwrap() {
             let fields = rule.as_object().unwrap().iter();
             facts.extend(fields.map(|(key, value)| (format!("rule {} {key}", rule["pos"]), text(value))));
