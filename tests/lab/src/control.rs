@@ -94,6 +94,19 @@ impl Lab {
         self.sim.note(|world| world.pve.access.privileges.insert(privilege.into()));
     }
 
+    /// Takes or returns Proxmox's own quorum, without which it changes no VM, pool or firewall.
+    pub fn set_quorate(&self, quorate: bool) {
+        self.sim.note(|world| world.pve.quorum.is_lost = !quorate);
+    }
+
+    /// Holds or releases a cluster lock: `file-user_cfg` for pools, or `firewall-vm-ID`.
+    pub fn hold_cluster_lock(&self, name: &str, held: bool) {
+        self.sim.note(|world| match held {
+            true => world.pve.quorum.held.insert(name.into()),
+            false => world.pve.quorum.held.remove(name),
+        });
+    }
+
     /// Cuts a host's power: it refuses connections, the others answer 595 for it, and its VMs stop.
     #[track_caller]
     pub fn host_offline(&self, host: &str) {

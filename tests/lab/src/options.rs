@@ -72,7 +72,7 @@ impl Default for Options {
 /// A Proxmox VE release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pve {
-    /// 8.4, with error texts only in the reason phrase.
+    /// 8.4.
     V8,
     /// 9.
     V9,
@@ -116,6 +116,15 @@ impl Storage {
 
     pub(crate) fn takes(&self, content: &str) -> bool {
         self.content.iter().any(|kind| kind == content)
+    }
+
+    pub(crate) fn is_lvm(&self) -> bool {
+        !self.file_based && !self.shared
+    }
+
+    /// What a disk of at least this size takes: LVM hands out whole extents.
+    pub(crate) fn rounded(&self, bytes: u64) -> u64 {
+        bytes.checked_next_multiple_of(if self.is_lvm() { 4 << 20 } else { 1 << 10 }).unwrap_or(bytes)
     }
 
     pub(crate) fn plugin(&self) -> &'static str {

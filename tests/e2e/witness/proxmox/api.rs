@@ -1,5 +1,6 @@
 //! A client for any Proxmox, the lab's or a real one, that hides nothing of a reply.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -38,17 +39,34 @@ pub struct Api {
 
 impl Api {
     pub fn anonymous(endpoint: &str, ca_pem: &str) -> Self {
+        Self::connected(endpoint, ca_pem, 0)
+    }
+
+    /// The same with one connection for many calls, which saves most of a call's cost.
+    pub fn anonymous_and_kept_alive(endpoint: &str, ca_pem: &str) -> Self {
+        Self::connected(endpoint, ca_pem, 1)
+    }
+
+    fn connected(endpoint: &str, ca_pem: &str, idle: usize) -> Self {
         let ca = reqwest::Certificate::from_pem(ca_pem.as_bytes()).unwrap();
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).pool_max_idle_per_host(0);
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).pool_max_idle_per_host(idle);
+        let http = http.pool_idle_timeout(Duration::from_secs(1));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         Self { endpoint: endpoint.into(), http: http.build().unwrap(), credentials: HeaderMap::new(), runtime }
     }
 
-    pub fn with_password(mut self, user: &str, password: &str) -> Self {
+    pub fn with_password(self, user: &str, password: &str) -> Self {
         let login = self.call("POST /access/ticket", &[("username", user), ("password", password)]).data();
-        let cookie = format!("PVEAuthCookie={}", login["ticket"].as_str().unwrap());
-        self.credentials.insert("cookie", cookie.parse().unwrap());
-        self.credentials.insert("csrfpreventiontoken", login["CSRFPreventionToken"].as_str().unwrap().parse().unwrap());
+        self.with_header("cookie", &format!("PVEAuthCookie={}", text(&login["ticket"])))
+            .with_header("csrfpreventiontoken", &text(&login["CSRFPreventionToken"]))
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        self.with_header("authorization", &format!("PVEAPIToken={token}"))
+    }
+
+    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
+        self.credentials.insert(name, value.parse().unwrap());
         self
     }
 
@@ -74,6 +92,28 @@ impl Api {
         self.send(if line.starts_with('P') { request.form(params) } else { request.query(params) })
     }
 
+    /// Sends `parts` in their order. The one called `filename` carries the file.
+    pub fn upload(&self, line: &str, parts: Params, file: &[u8]) -> Reply {
+        const BOUNDARY: &str = "0f1e2d3c4b5a69788796a5b4c3d2e1f0";
+        let mut body = Vec::new();
+        for &(name, value) in parts {
+            let (rest, content) = match name {
+                "filename" => (format!("; filename=\"{value}\"\r\nContent-Type: application/octet-stream"), file),
+                _ => (String::new(), value.as_bytes()),
+            };
+            let head = format!("--{BOUNDARY}\r\nContent-Disposition: form-data; name=\"{name}\"{rest}\r\n\r\n");
+            body.extend([head.as_bytes(), content, b"\r\n"].concat());
+        }
+        body.extend(format!("--{BOUNDARY}--\r\n").bytes());
+        let kind = format!("multipart/form-data; boundary={BOUNDARY}");
+        self.send(self.request(line).header("content-type", kind).body(body))
+    }
+
+    /// Downloads a file from elsewhere, without credentials.
+    pub fn fetch(&self, url: &str) -> Vec<u8> {
+        self.runtime.block_on(async { self.http.get(url).send().await.unwrap().bytes().await.unwrap().into() })
+    }
+
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         self.call(&format!("GET {path}"), &[]).data()
@@ -96,11 +136,13 @@ impl Api {
     /// Waits for a task, and returns its exit status.
     pub fn finish(&self, upid: &str) -> String {
         let path = format!("/nodes/{}/tasks/{upid}/status", upid.split(':').nth(1).unwrap());
+        let last = RefCell::new(Value::Null);
         eventually("the task ends", || {
             std::thread::sleep(Duration::from_millis(50));
-            self.get(&path)["status"] == "stopped"
+            last.replace(self.get(&path));
+            last.borrow()["status"] == "stopped"
         });
-        text(&self.get(&path)["exitstatus"])
+        text(&last.take()["exitstatus"])
     }
 
     /// Makes a call that has to succeed, with the task that it may start.

@@ -105,7 +105,7 @@ impl Qemu {
             "query-block-jobs" => {
                 let job = |(id, mirror): (&String, &Mirror)| {
                     let status = if mirror.is_concluded { "concluded" } else { "ready" };
-                    json!({ "type": "mirror", "device": id, "status": status, "ready": true, "len": 1, "offset": 1 })
+                    json!({ "type": "mirror", "device": id, "status": status, "ready": !mirror.is_concluded, "len": 1, "offset": 1 })
                 };
                 self.mirrors.iter().map(job).collect()
             }

@@ -19,7 +19,10 @@ const GRANTED: &str = "VM.Allocate VM.Audit VM.PowerMgmt VM.Migrate VM.Clone VM.
     Datastore.Audit Datastore.AllocateSpace Datastore.AllocateTemplate Datastore.Allocate SDN.Use Sys.Audit \
     Sys.AccessNetwork Pool.Audit Pool.Allocate Mapping.Audit Mapping.Use";
 const WITHHELD: &str = "Sys.Modify Sys.Console Sys.PowerMgmt Sys.Syslog SDN.Audit SDN.Allocate Mapping.Modify \
-    Permissions.Modify User.Modify VM.Backup VM.Console VM.Snapshot VM.Snapshot.Rollback";
+    Permissions.Modify User.Modify VM.Backup VM.Console VM.Snapshot VM.Snapshot.Rollback Group.Allocate Realm.Allocate \
+    Realm.AllocateUser Sys.Incoming";
+const WITHHELD_9: &str = "VM.GuestAgent.FileRead VM.GuestAgent.FileSystemMgmt VM.GuestAgent.FileWrite \
+    VM.GuestAgent.Unrestricted VM.Replicate";
 
 pub struct Access {
     pub token_secret: String,
@@ -77,7 +80,8 @@ impl Access {
     }
 
     fn caller(&self, id: &str) -> Caller {
-        let everything = || granted(self.release).chain(WITHHELD.split_whitespace().map(String::from)).collect();
+        let withheld = [WITHHELD, if self.release == Pve::V9 { WITHHELD_9 } else { "" }].map(str::split_whitespace);
+        let everything = || granted(self.release).chain(withheld.into_iter().flatten().map(String::from)).collect();
         Caller { id: id.into(), privileges: if id == ROOT { everything() } else { self.privileges.clone() } }
     }
 

@@ -2,7 +2,7 @@
 
 use super::error::{ApiError, Result, fail};
 use super::keys;
-use super::params::{Kind, Props};
+use super::params::{Kind, Props, matches};
 use super::{Datacenter, Volume};
 use crate::factory::{Format, Image};
 use crate::talos::System;
@@ -83,7 +83,7 @@ pub fn parse_size(text: &str) -> Option<u64> {
 
 impl Datacenter {
     /// What Proxmox checks of a drive before it starts a task.
-    pub(super) fn check_drive(&self, host: &str, key: &str, drive: &Drive) -> Result<()> {
+    pub(super) fn check_drive(&self, key: &str, drive: &Drive) -> Result<()> {
         let refuse = |why: &str| Err(ApiError::parameter(key, why));
         if drive.is_cdrom() && key.starts_with("virtio") {
             return refuse("unable to parse drive options");
@@ -95,9 +95,12 @@ impl Datacenter {
         let Some(name) = drive.storage() else { return Ok(()) };
         let storage = self.storage(name)?;
         if drive.new_size().is_some() || drive.is_cloud_init() {
-            if !storage.takes("images") {
-                return refuse(&format!("storage '{name}' does not support vm images"));
-            }
+            self.check_takes_disks(name)?;
+        } else if let Some((_, volume)) = drive.file.split_once(':')
+            && storage.is_lvm()
+            && !matches(r"(vm|base)-[0-9]+-\S+", volume)
+        {
+            return Err(fail(format!("unable to parse lvm volume name '{volume}'")));
         } else if drive.file.contains(":iso/") && !drive.is_cdrom() {
             return refuse("explicit 'media=cdrom' is required for iso images");
         } else if [":import/", ":snippets/", ":vztmpl/"].iter().any(|content| drive.file.contains(content)) {
@@ -107,9 +110,7 @@ impl Datacenter {
             Some(source) if source.contains(":iso/") => {
                 refuse(&format!("{source} has wrong type 'iso' - needs to be 'images' or 'import'"))
             }
-            Some(path) if path.starts_with('/') => Ok(()),
-            Some(source) => self.volume(host, source).map(drop),
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -118,42 +119,45 @@ impl Datacenter {
         let Some((_, Kind::Properties(fields))) = keys::lookup(key, self.release) else { return Ok(value.into()) };
         let mut drive = Drive::from(Props::parse(fields, value).map_err(|why| ApiError::parameter(key, why))?);
         let Some(storage) = drive.storage().map(String::from) else { return Ok(drive.print()) };
-        let format = drive.options.0.remove("format");
         let mut disk = Volume { content: "images".into(), owner: Some(vm), ..Volume::default() };
 
         if drive.file.ends_with(":cloudinit") {
+            let format = drive.options.0.remove("format");
+            let format = self.format_on(&storage, format.as_deref().unwrap_or("qcow2"))?;
             disk.size = 4 << 20;
-            drive.file = self.allocate(host, &storage, Some("cloudinit"), format.as_deref(), disk)?;
+            drive.file = self.allocate(host, &storage, Some("cloudinit"), &format, disk)?;
             drive.options.set("media", "cdrom");
             return Ok(drive.print());
         }
         if let Some(gib) = drive.new_size() {
+            let mut format = drive.options.0.remove("format");
             disk.size = match key {
-                "efidisk0" | "tpmstate0" => 4 << 20,
+                "efidisk0" if drive.options.get("efitype") == Some("4m") => 528 << 10,
+                "efidisk0" => 128 << 10,
+                "tpmstate0" => 4 << 20,
                 _ => (gib * f64::from(1 << 30)) as u64,
             };
-            if let Some(source) = drive.options.0.remove("import-from") {
-                let source = self.volume(host, &source)?;
+            if let Some(volid) = drive.options.0.remove("import-from") {
+                let source = self.volume(host, &volid)?;
+                format = Some(self.format_on(&storage, format.as_deref().unwrap_or(source.image_format()))?);
                 disk.size = if source.owner.is_some() { source.size } else { Format::virtual_size(&source.bytes) };
                 disk.system = source.system.clone().or_else(|| Image::read(&source.bytes).map(System::new));
                 disk.bytes = source.bytes.clone();
             }
-            drive.file = self.allocate(host, &storage, None, format.as_deref(), disk)?;
+            drive.file = self.allocate(host, &storage, None, format.as_deref().unwrap_or("raw"), disk)?;
         }
-        drive.options.set("size", print_size(self.volume(host, &drive.file)?.size));
+        drive.options.set("size", print_size(self.volume(host, &drive.file)?.virtual_size()));
         Ok(drive.print())
     }
 
+    /// The format of a copy, which falls back to raw where the storage has no other. That of a blank disk does not.
+    pub(super) fn format_on(&self, storage: &str, wanted: &str) -> Result<String> {
+        Ok(if self.storage(storage)?.file_based { wanted } else { "raw" }.into())
+    }
+
     /// Names the disk after its owner and `suffix`, by default the first free number, and returns its volid.
-    fn allocate(
-        &mut self,
-        host: &str,
-        on: &str,
-        suffix: Option<&str>,
-        format: Option<&str>,
-        disk: Volume,
-    ) -> Result<String> {
-        let (storage, vm, format) = (self.storage(on)?, disk.owner.unwrap_or_default(), format.unwrap_or("raw"));
+    fn allocate(&mut self, host: &str, on: &str, suffix: Option<&str>, format: &str, disk: Volume) -> Result<String> {
+        let (storage, vm) = (self.storage(on)?, disk.owner.unwrap_or_default());
         if format != "raw" && !storage.file_based {
             return Err(fail(format!("unsupported format '{format}'")));
         }
@@ -168,7 +172,7 @@ impl Datacenter {
         let numbered = || (0..).map(|n| stem(&format!("disk-{n}"))).find(|stem| !is_taken(stem)).unwrap_or_default();
         let stem = suffix.map_or_else(numbered, stem);
         let volid = if storage.file_based { format!("{stem}.{format}") } else { stem };
-        self.add_volume(host, Volume { volid: volid.clone(), ..disk })?;
+        self.add_volume(host, Volume { volid: volid.clone(), size: storage.rounded(disk.size), ..disk })?;
         Ok(volid)
     }
 }

@@ -1,14 +1,16 @@
-//! Changing a VM's configuration: who may, how values are rewritten, and what has to wait for a restart.
+//! Changing a VM's configuration: what is refused, how values are rewritten, and what has to wait for a restart.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::access::Caller;
+use super::authority::{authorize_key, authorize_nic, authorize_volume};
 use super::error::{ApiError, Result, fail};
-use super::keys::{self, Class};
-use super::params::{Props, UNKNOWN, list};
-use super::vm::{Nic, Pending, explicit_order, refers_to_volume};
+use super::keys;
+use super::params::{Props, UNKNOWN, list, matches};
+use super::vm::{Nic, Pending, explicit_order, print_order, refers_to_volume};
 use super::{Datacenter, Drive, Vm};
-
+use crate::Pve;
+use crate::net::http::percent_decode;
 use crate::world::{World, uuid};
 
 /// One request's changes to one VM.
@@ -22,110 +24,97 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// Everything that Proxmox checks before it starts a task. `current` is empty for a new VM.
+    /// What Proxmox checks of the keys and values before it starts a task. `current` is empty for a new VM.
     pub fn check(&self, pve: &Datacenter, caller: &Caller, current: &Vm) -> Result<()> {
-        let config = current.intended();
         for (parameter, listed) in [("delete", &self.delete), ("revert", &self.revert)] {
             for key in listed {
                 if self.set.contains_key(key) {
-                    let why = format!("you can't use '-{key}' and '-{parameter} {key}' at the same time");
+                    let why = format!("you can't use '-{key}' and -{parameter} {key}' at the same time");
                     return Err(ApiError::parameter(parameter, why));
                 }
                 let unknown = || ApiError::parameter(parameter, format!("unknown option '{key}'"));
                 let (class, _) = keys::lookup(key, pve.release).ok_or_else(unknown)?;
-                authorize(caller, current.id, class, key, config.get(key).map_or("", String::as_str))?;
+                authorize_key(caller, current.id, class, key)?;
             }
         }
         for (key, value) in &self.set {
             let (class, _) = keys::lookup(key, pve.release).ok_or_else(|| ApiError::parameter(key, UNKNOWN))?;
-            authorize(caller, current.id, class, key, value)?;
-            if keys::is_drive(key) {
-                let drive = Drive::read(value);
-                authorize_volume(caller, &drive)?;
-                pve.check_drive(&current.host, key, &drive)?;
-            } else if keys::split(key).0 == "net" && Nic::read(value).model.is_empty() {
-                let why = "invalid format - format error\nmodel: property is missing and it is not optional\n";
-                return Err(ApiError::parameter(key, why));
-            }
+            authorize_key(caller, current.id, class, key)?;
+            check_value(pve, caller, key, value)?;
         }
+        Ok(())
+    }
+
+    /// Only an update that names one of the two compares them.
+    pub fn check_balloon(&self, current: &Vm) -> Result<()> {
+        let config = current.intended();
         let mebibytes = |key| {
             let value = self.set.get(key).or(config.get(key))?;
             Props::read(value, "current").get("current")?.parse::<u64>().ok()
         };
-        if mebibytes("balloon") > mebibytes("memory").or(Some(512)) {
+        let is_named = self.set.contains_key("balloon") || self.set.contains_key("memory");
+        if is_named && mebibytes("balloon") > mebibytes("memory").or(Some(512)) {
             return Err(fail("balloon value too large (must be smaller than assigned memory)"));
         }
         Ok(())
     }
 }
 
-fn authorize(caller: &Caller, vm: u32, class: Class, key: &str, value: &str) -> Result<()> {
-    if caller.is_root() {
-        return Ok(());
-    }
-    let only_root = |detail| Err(fail(format!("only root can set '{key}' config{detail}")));
-    let Some(mut privilege) = class.privilege() else { return only_root("") };
-    let device = Props::read(value, "host");
+fn check_value(pve: &Datacenter, caller: &Caller, key: &str, value: &str) -> Result<()> {
+    let is_key = |line: &str| line.trim().is_empty() || matches(r"#.*|.*(ssh|ecdsa|sk)-\S+ \S+.*", line);
     match keys::split(key).0 {
-        _ if value.is_empty() => {}
-        _ if keys::is_drive(key) && Drive::read(value).is_cdrom() => privilege = "VM.Config.CDROM",
-        "startup" => caller.need("/", "Sys.Modify")?,
-        "serial" if value != "socket" => return only_root(" for real devices"),
-        "usb" if device.get("host").is_some_and(|host| host != "spice") => return only_root(" for real devices"),
-        "hostpci" => match device.get("mapping") {
-            _ if device.get("host").is_some() => return only_root(" for non-mapped devices"),
-            _ if device.get("romfile").is_some() => return only_root(" with 'romfile'"),
-            Some(mapping) => caller.need(&format!("/mapping/pci/{mapping}"), "Mapping.Use")?,
-            None => return Err(fail("either 'host' or 'mapping' must be set.")),
+        _ if keys::is_drive(key) => {
+            let drive = Drive::read(value);
+            authorize_volume(caller, &drive).and_then(|()| pve.check_drive(key, &drive))
+        }
+        "net" => match Nic::read(value) {
+            nic if nic.model.is_empty() => {
+                let why =
+                    format!("invalid format - format error\n{key}.model: property is missing and it is not optional\n");
+                Err(ApiError::parameter(key, why))
+            }
+            nic if nic.options.get("bridge").is_none() && pve.release == Pve::V8 && !caller.is_root() => {
+                Err(fail("no sdn vnet ID specified"))
+            }
+            nic => authorize_nic(caller, &nic),
         },
-        "net" => {
-            let nic = Nic::read(value).options;
-            let path: Vec<_> = ["bridge", "tag"].into_iter().map_while(|key| nic.get(key)).collect();
-            caller.need(&format!("/sdn/zones/localnetwork/{}", path.join("/")), "SDN.Use")?;
+        "sshkeys" if !percent_decode(value).lines().all(is_key) => Err(fail("SSH public key validation error")),
+        "machine" if value.contains("viommu=intel") && !value.contains("q35") => {
+            Err(fail("to use Intel vIOMMU please set the machine type to q35"))
         }
-        _ => {}
+        _ => Ok(()),
     }
-    if keys::is_drive(key) && Drive::read(value).is_cloud_init() {
-        caller.need(&format!("/vms/{vm}"), "VM.Config.Cloudinit")?;
-    }
-    caller.need(&format!("/vms/{vm}"), privilege)
-}
-
-fn authorize_volume(caller: &Caller, drive: &Drive) -> Result<()> {
-    let allocates = drive.new_size().is_some() || drive.file.ends_with(":cloudinit");
-    for (volid, allocates) in [(Some(drive.file.as_str()), allocates), (drive.options.get("import-from"), false)] {
-        let Some(volid) = volid else { continue };
-        if volid.starts_with('/') && !caller.is_root() {
-            return Err(fail(
-                "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 651.",
-            ));
-        }
-        if let Some((storage, _)) = volid.split_once(':') {
-            let needed = if allocates { "Datastore.AllocateSpace" } else { "Datastore.AllocateSpace|Datastore.Audit" };
-            caller.need(&format!("/storage/{storage}"), needed)?;
-        }
-    }
-    Ok(())
 }
 
 impl World {
     /// Carries out an edit one key at a time, so an error leaves the earlier ones in place.
     pub(super) fn edit_vm(&mut self, host: &str, id: u32, edit: &Edit) -> Result<()> {
-        for key in &edit.revert {
+        let vm = self.pve.vm(host, id)?;
+        // A pending order is overlooked.
+        let mut order = vm.get("boot").and_then(explicit_order).unwrap_or_default();
+        let (undone, dropped): (Vec<_>, Vec<_>) = edit.revert.iter().partition(|&key| vm.config.contains_key(key));
+        for key in undone {
             self.pve.vm_mut(host, id)?.pending.remove(key);
         }
-        for key in &edit.delete {
+        for key in edit.delete.iter().chain(dropped) {
             let vm = self.pve.vm(host, id)?;
-            if let Some(value) = vm.intended().get(key).filter(|_| refers_to_volume(key)) {
-                if vm.flag("protection") {
-                    return Err(fail(format!("can't remove drive '{key}' - protection mode enabled")));
-                }
-                if !vm.config.contains_key(key) {
-                    self.release(host, id, &Drive::read(value), edit.force)?;
-                }
+            let drive = vm.intended().get(key).filter(|_| refers_to_volume(key)).map(|value| Drive::read(value));
+            if let Some(drive) = drive.as_ref().filter(|_| vm.flag("protection")) {
+                let what = if keys::is_drive(key) {
+                    format!("drive '{key}'")
+                } else {
+                    format!("unused disk '{}'", drive.file)
+                };
+                return Err(fail(format!("can't remove {what} - protection mode enabled")));
             }
+            // A disk that was only pending becomes unused, whatever `force` says.
+            let unplugged = drive.filter(|_| !vm.config.contains_key(key));
             self.change_key(host, id, key, Pending::Delete { force: edit.force })?;
-            self.reorder(host, id, |order| order.retain(|device| device != key))?;
+            unplugged.map_or(Ok(()), |drive| self.release(host, id, &drive, false))?;
+            if order.contains(key) {
+                order.retain(|device| device != key);
+                self.change_key(host, id, "boot", Pending::Set(print_order(&order)))?;
+            }
         }
         for (key, value) in edit.set.iter().filter(|(key, _)| *key != "boot") {
             let value = self.rewrite(host, id, key, value)?;
@@ -137,8 +126,9 @@ impl World {
                 key,
                 if is_blank { Pending::Delete { force: false } } else { Pending::Set(value) },
             )?;
-            if is_cdrom {
-                self.reorder(host, id, |order| order.extend((!order.contains(key)).then(|| key.clone())))?;
+            if is_cdrom && !order.is_empty() && !order.contains(key) {
+                order.push(key.clone());
+                self.change_key(host, id, "boot", Pending::Set(print_order(&order)))?;
             }
         }
         if let Some(boot) = edit.set.get("boot") {
@@ -165,10 +155,11 @@ impl World {
         }
         let vm = self.pve.vms.get(&id).ok_or_else(|| fail("no such VM"))?;
         edit.check(&self.pve, &Caller::root(), vm)?;
+        edit.check_balloon(vm)?;
         self.edit_vm(&vm.host.clone(), id, &edit)
     }
 
-    /// Makes every pending change effective, as a new QEMU process does.
+    /// Makes every pending change effective, as a start does, and a stop that Proxmox itself makes.
     pub(super) fn apply_pending(&mut self, host: &str, id: u32) -> Result<()> {
         let pending = std::mem::take(&mut self.pve.vm_mut(host, id)?.pending);
         pending.into_iter().try_for_each(|(key, change)| self.commit(host, id, &key, change))
@@ -191,6 +182,12 @@ impl World {
                     Some(path) => value.replace(path, &self.volume_at(host, path)?.volid),
                     None => value.into(),
                 };
+                if let Some((storage, name)) =
+                    new.options.get("import-from").and_then(|source| source.split_once(":import/"))
+                    && self.pve.find_volume(host, &format!("{storage}:import/{name}")).is_none()
+                {
+                    return Err(fail(format!("failed to stat '{}/import/{name}'", self.storage_path(storage))));
+                }
                 self.pve.realize_drive(host, id, key, &value)?
             }
             "net" => {
@@ -198,6 +195,9 @@ impl World {
                 if mac.is_empty() {
                     let [a, b, c, _] = fastrand::u32(..).to_le_bytes();
                     mac = format!("BC:24:11:{a:02X}:{b:02X}:{c:02X}");
+                } else if let Some(start) = value.to_ascii_uppercase().find(&mac) {
+                    // It stays in the case that it came in.
+                    mac = value[start..][..mac.len()].into();
                 }
                 for flag in ["firewall", "link_down"] {
                     if options.get(flag).is_some() {
@@ -206,6 +206,7 @@ impl World {
                 }
                 options.print(&format!("{model}={mac}"))
             }
+            "tags" if list(value).next().is_none() => " ".into(),
             "tags" => Vec::from_iter(list(&value.to_lowercase()).collect::<BTreeSet<_>>()).join(";"),
             "description" => value.trim_end().into(),
             "vmgenid" if value == "1" => uuid(),
@@ -213,20 +214,8 @@ impl World {
         })
     }
 
-    fn reorder(&mut self, host: &str, id: u32, change: impl FnOnce(&mut Vec<String>)) -> Result<()> {
-        let Some(before) = self.pve.vm(host, id)?.intended().get("boot").and_then(|boot| explicit_order(boot)) else {
-            return Ok(());
-        };
-        let mut order = before.clone();
-        change(&mut order);
-        match order.as_slice() {
-            same if same == before => Ok(()),
-            [] => self.change_key(host, id, "boot", Pending::Delete { force: false }),
-            _ => self.change_key(host, id, "boot", Pending::Set(format!("order={}", order.join(";")))),
-        }
-    }
-
     fn change_key(&mut self, host: &str, id: u32, key: &str, change: Pending) -> Result<()> {
+        self.pve.quorum.write_config(host, id)?;
         let running = self.guests.contains_key(&id);
         let bridges = self.pve.host(host).map(|host| host.bridges.clone()).unwrap_or_default();
         let vm = self.pve.vm_mut(host, id)?;
@@ -243,8 +232,9 @@ impl World {
         if let Some(bridge) = nic.as_ref().and_then(|nic| nic.options.get("bridge"))
             && !bridges.iter().any(|known| known == bridge)
         {
+            let why = format!("VM {id} qmp command 'netdev_add' failed - bridge '{bridge}' does not exist");
             vm.pending.insert(key.into(), change);
-            return Err(ApiError::parameter(key, format!("hotplug problem - bridge '{bridge}' does not exist")));
+            return Err(ApiError::parameter(key, format!("hotplug problem - {why}\n")));
         }
         self.commit(host, id, key, change)
     }
@@ -291,7 +281,18 @@ fn is_hot(vm: &Vm, key: &str, new: Option<&str>) -> bool {
         "cpulimit" | "cpuunits" | "hookscript" | "vmstatestorage" | "migrate_downtime" | "migrate_speed" => true,
         "ciuser" | "cipassword" | "citype" | "ciupgrade" | "cicustom" => true,
         "ipconfig" | "nameserver" | "searchdomain" | "sshkeys" => true,
-        "net" => hotplug.contains("network"),
+        "hotplug" => {
+            !["cpu", "memory"].iter().any(|cold| hotplug.contains(cold) || new.is_some_and(|new| new.contains(cold)))
+        }
+        "tablet" => hotplug.contains("usb"),
+        "balloon" => (vm.get(key) == Some("0")) == (new == Some("0")),
+        "net" => {
+            let device = |value| {
+                let Nic { model, mac, options } = Nic::read(value);
+                (model, mac, ["mtu", "queues"].map(|option| options.get(option).map(String::from)))
+            };
+            hotplug.contains("network") || vm.get(key).map(device) == new.map(device)
+        }
         bus @ ("ide" | "sata" | "scsi" | "virtio") => match (vm.get(key).map(Drive::read), new.map(Drive::read)) {
             (Some(old), Some(new)) if old.is_cdrom() && new.is_cdrom() => true,
             (Some(old), Some(new)) if old.file == new.file => {

@@ -37,6 +37,11 @@ impl ApiError {
         Self::parameters(BTreeMap::from([(name.into(), why.into())]))
     }
 
+    /// Where one of several privileges would have done, Proxmox names none.
+    pub fn forbidden_unexplained() -> Self {
+        Self::new(403, "Permission check failed")
+    }
+
     pub fn forbidden(why: impl fmt::Display) -> Self {
         Self::new(403, format!("Permission check failed ({why})"))
     }

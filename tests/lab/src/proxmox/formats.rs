@@ -1,5 +1,6 @@
 //! The value formats that Proxmox's schema knows only by name.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
@@ -55,6 +56,7 @@ pub fn check_named(format: &str, value: &str) -> Result<(), String> {
     }
     let properties = |fields| Props::parse(&[fields], value).map(drop);
     let like = |pattern| matches(pattern, value);
+    // `{}` in a complaint stands for the value.
     let (valid, why) = match format {
         "pve-qm-boot" => return properties(BOOT),
         "pve-qm-cicustom" => return properties(CICUSTOM),
@@ -66,9 +68,11 @@ pub fn check_named(format: &str, value: &str) -> Result<(), String> {
         "pve-qm-smbios1" => return properties(SMBIOS),
         "pve-qm-watchdog" => return properties(WATCHDOG),
         "pve-startup-order" => return properties(STARTUP),
-        "boot-device" => (keys::is_boot_device(value), "invalid boot device"),
+        "boot-device" => (keys::is_boot_device(value), "invalid boot device '{}'"),
         "dns-name" => (like(DNS_NAME), "value does not look like a valid DNS name"),
-        "address" => (value.parse::<IpAddr>().is_ok() || like(DNS_NAME), "value does not look like a valid address"),
+        "address" => {
+            (value.parse::<IpAddr>().is_ok() || like(DNS_NAME), "value does not look like a valid address: {}")
+        }
         "ipv4" => (value.parse::<Ipv4Addr>().is_ok(), "value does not look like a valid IPv4 address"),
         "ipv6" => (value.parse::<Ipv6Addr>().is_ok(), "value does not look like a valid IPv6 address"),
         "CIDRv4" => (value.parse::<Ipv4Net>().is_ok(), "value does not look like a valid IPv4 CIDR network"),
@@ -86,14 +90,17 @@ pub fn check_named(format: &str, value: &str) -> Result<(), String> {
             "value does not look like a valid unicast MAC address",
         ),
         "disk-size" => (like(r"[0-9]+(\.[0-9]+)?[KMGT]?"), "value does not look like a valid disk size"),
-        "urlencoded" => (like(r"[-%a-zA-Z0-9_.!~*'()]*"), "invalid urlencoded string"),
+        "urlencoded" => (like(r"[-%a-zA-Z0-9_.!~*'()]*"), "invalid urlencoded string: {}"),
         "pve-tag" => (like("[a-zA-Z0-9_][a-zA-Z0-9_+.-]*"), "invalid characters in tag"),
         "pve-configid" => (like("[a-zA-Z][a-zA-Z0-9_-]+"), "invalid configuration ID"),
+        "pve-iface" => (like(r"[a-zA-Z][a-zA-Z0-9_]{1,20}([:.][0-9]+)?"), "invalid network interface name '{}'"),
         "pve-bridge-id" => (like("[-_.a-zA-Z0-9]+"), "invalid bridge ID"),
         "pve-poolid" => (like("[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}"), "pool name contains invalid characters"),
         "pve-vmid" => (like("[1-9][0-9]{2,8}"), "value does not look like a valid VM ID"),
         "pve-storage-id" => (like("[a-zA-Z][a-zA-Z0-9._-]*[a-zA-Z0-9]"), "storage ID contains illegal characters"),
-        "pve-storage-content" => (like("images|rootdir|vztmpl|iso|backup|snippets|import"), "invalid content type"),
+        "pve-storage-content" => {
+            (like("images|rootdir|vztmpl|iso|backup|snippets|import"), "invalid content type '{}'")
+        }
         "pve-volume-id" => (like("[a-zA-Z][a-zA-Z0-9._-]*[a-zA-Z0-9]:.+"), "unable to parse volume ID"),
         "pve-volume-id-or-qm-path" if like("none|cdrom|/.+") => return Ok(()),
         "pve-volume-id-or-absolute-path" if value.starts_with('/') => return Ok(()),
@@ -103,29 +110,50 @@ pub fn check_named(format: &str, value: &str) -> Result<(), String> {
         }
         // Proxmox checks only the fields of a rule that have a value.
         _ if format.starts_with("pve-fw-") && value.is_empty() => return Ok(()),
-        "pve-fw-addr-spec" => (value.split(',').all(is_firewall_address), "invalid IP address"),
-        "pve-fw-sport-spec" | "pve-fw-dport-spec" => (value.split(',').all(is_port_range), "invalid port"),
+        "pve-fw-addr-spec" => return address_family(value).map(drop),
+        "pve-fw-sport-spec" | "pve-fw-dport-spec" => return value.split(',').try_for_each(check_port_range),
         "pve-fw-protocol-spec" => (
             value.parse::<u8>().is_ok()
                 || like("tcp|udp|udplite|sctp|dccp|icmp|icmpv6|ipv6-icmp|igmp|gre|esp|ah|vrrp|ospf|ipip|ipencap"),
-            "unknown protocol",
+            "unknown protocol '{}'",
         ),
         _ => return Ok(()),
     };
-    if valid { Ok(()) } else { Err(why.into()) }
+    if valid { Ok(()) } else { Err(why.replace("{}", value)) }
 }
 
-/// An address, a network, a range, an alias or a `+set`.
-fn is_firewall_address(text: &str) -> bool {
-    text.parse::<IpNet>().is_ok()
-        || text.splitn(2, '-').all(|end| end.parse::<IpAddr>().is_ok())
-        || matches(r"\+?((dc|guest|sdn)/)?[A-Za-z][A-Za-z0-9_-]+", text)
+/// Whether a rule's source or destination names an alias or a `+set`.
+pub fn is_reference(text: &str) -> bool {
+    matches(r"\+?((dc|guest|sdn)/)?[A-Za-z][A-Za-z0-9_-]+", text)
+}
+
+/// 4 or 6 for a list of addresses and networks or for a range, and nothing for a reference.
+pub fn address_family(text: &str) -> Result<Option<u8>, String> {
+    if is_reference(text) {
+        return Ok(None);
+    }
+    let mut families = BTreeSet::new();
+    for item in text.split([',', '-']) {
+        // A network may have no host bits.
+        let network = item.parse::<IpNet>().ok().filter(|network| *network == network.trunc());
+        let address = network.map(|network| network.addr()).or(item.parse().ok());
+        families.insert(if address.ok_or(format!("invalid IP address: {item}"))?.is_ipv4() { 4 } else { 6 });
+    }
+    match families.len() {
+        2 => Err(format!("detected mixed ipv4/ipv6 addresses in address list '{text}'")),
+        _ if text.contains(',') && text.contains('-') => Err("you can't use a range in a list".into()),
+        _ => Ok(families.pop_first()),
+    }
 }
 
 /// A range is `FROM:TO`; a hyphen belongs to service names only.
-fn is_port_range(text: &str) -> bool {
+fn check_port_range(text: &str) -> Result<(), String> {
+    let port = |text: &str| text.parse::<u16>().map_err(|_| format!("invalid port '{text}'"));
     match text.split_once(':') {
-        Some((from, to)) => matches!((from.parse::<u16>(), to.parse::<u16>()), (Ok(from), Ok(to)) if from <= to),
-        None => text.parse::<u16>().is_ok() || matches("[a-z][a-z0-9-]*", text),
+        Some((from, to)) if port(from)? > port(to)? => {
+            Err(format!("backwards range '{text}' not allowed, did you mean '{to}:{from}'?"))
+        }
+        None if !matches("[a-z][a-z0-9-]*", text) => port(text).map(drop),
+        _ => Ok(()),
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod authority;
 mod call;
 mod cloud_init;
 mod drive;
@@ -11,6 +12,7 @@ mod formats;
 mod keys;
 mod multipart;
 mod params;
+mod quorum;
 mod server;
 mod storage;
 mod task;
@@ -44,10 +46,15 @@ pub struct Host {
     pub staged: Option<api::Interfaces>,
 }
 
+impl Host {
+    const CPUS: u64 = 64;
+}
+
 pub struct Datacenter {
     pub release: Pve,
     pub hosts: Vec<Host>,
     pub access: Access,
+    pub quorum: quorum::Quorum,
     pub storages: Vec<Storage>,
     pub volumes: BTreeMap<VolumeId, Volume>,
     pub vms: BTreeMap<u32, Vm>,
@@ -77,6 +84,7 @@ impl Datacenter {
             release: options.pve,
             hosts: (0..options.hosts).map(host).collect(),
             access: Access::new(options.pve),
+            quorum: quorum::Quorum::default(),
             storages: options.storages.clone(),
             volumes: BTreeMap::new(),
             vms: BTreeMap::new(),
@@ -99,6 +107,12 @@ impl Datacenter {
     /// A VM as one host sees it. One that has moved elsewhere is as missing as one that never was.
     fn vm(&self, host: &str, id: u32) -> Result<&Vm> {
         self.vms.get(&id).filter(|vm| vm.host == host).ok_or_else(|| missing_vm(host, id))
+    }
+
+    /// What Proxmox says of a missing VM where it first looks for its process.
+    fn check_present(&self, host: &str, id: u32) -> Result<()> {
+        let missing = |_| fail(format!("unable to find configuration file for VM {id} on node '{host}'"));
+        self.vm(host, id).map(drop).map_err(missing)
     }
 
     fn vm_mut(&mut self, host: &str, id: u32) -> Result<&mut Vm> {

@@ -33,6 +33,10 @@ pub fn parse(content_type: &str, body: &Bytes) -> Result<(BTreeMap<String, Strin
         rest.strip_prefix(heading.as_bytes()).and_then(|part| split(part, b"\r\n\r\n")).ok_or_else(failed)?;
     let headers = String::from_utf8_lossy(headers);
     let disposition = headers.lines().next().unwrap_or_default();
+    // It is skipped in the search for its algorithm, and then missed.
+    if disposition == "form-data; name=\"checksum\"" {
+        return Err(ApiError::bare(400, "Bad Request"));
+    }
     let Some((field, filename)) =
         disposition.strip_prefix("form-data; name=\"").and_then(|rest| rest.split_once("\"; filename=\""))
     else {

@@ -27,7 +27,7 @@ pub enum Kind {
 
 pub const COUNT: Kind = Kind::Int(0, i64::MAX);
 pub const POSITIVE: Kind = Kind::Int(1, i64::MAX);
-pub const VMID: Kind = Kind::Int(100, 999_999_999);
+pub const VMID: Kind = Kind::Named("pve-vmid");
 
 #[derive(Clone, Copy)]
 pub struct Field {
@@ -69,13 +69,19 @@ pub fn problems(
         let field = fields().find(|field| field.is_called(name));
         let kind = field.map(|field| field.kind).or_else(|| other(name));
         if let Err(why) = kind.ok_or(UNKNOWN.into()).and_then(|kind| kind.check(value)) {
-            problems.insert(name.clone(), why);
+            problems.insert(name.clone(), qualified(name, &why));
         }
         if let Some(needed) = field.and_then(|field| field.requires).filter(|&needed| !values.contains_key(needed)) {
             problems.insert(needed.into(), format!("missing property - '{name}' requires this property"));
         }
     }
     problems
+}
+
+/// The faults inside a property string go by `PARAMETER.KEY`.
+fn qualified(name: &str, why: &str) -> String {
+    let lines = why.split_inclusive('\n').enumerate();
+    lines.map(|(index, line)| if index == 0 || line == "\n" { line.into() } else { format!("{name}.{line}") }).collect()
 }
 
 impl Kind {

@@ -18,7 +18,6 @@ use super::api::{self, Route};
 use super::call::Call;
 use super::error::{ApiError, Result};
 use super::multipart;
-use crate::Pve;
 use crate::faults::{Api, Fault, Interference};
 use crate::net::http::{self, HangUp, Response, header, percent_decode};
 use crate::world::Sim;
@@ -92,6 +91,10 @@ async fn answer(sim: Arc<Sim>, via: String, request: http::Request) -> std::resu
     });
     let response = match outcome.await {
         Ok(Ok(body)) => http::garbled(json_response(200, &body), effect),
+        // An upload's privileges are checked before its body is read.
+        Ok(Err(error)) if error.status == 403 && is_upload(&request) => {
+            refusal(&sim, ApiError { bare: true, ..error }).await
+        }
         Ok(Err(error)) => refusal(&sim, error).await,
         Err(Interference::Refused(status @ 595.., text)) => refusal(&sim, ApiError::bare(status, text)).await,
         Err(Interference::Refused(status, text)) => refusal(&sim, ApiError::new(status, text)).await,
@@ -162,9 +165,8 @@ async fn refusal(sim: &Sim, error: ApiError) -> Response {
         tokio::time::sleep(sim.options.unauthorized_delay).await;
     }
     let mut body = json!({ "data": null });
-    if sim.options.pve == Pve::V9 {
-        body["message"] = format!("{}\n", error.text).into();
-    }
+    // The router's own refusal is the one that is no Perl `die`.
+    body["message"] = format!("{}{}", error.text, if error.status == 501 { "" } else { "\n" }).into();
     if !error.parameters.is_empty() {
         body["errors"] = json!(error.parameters);
     }

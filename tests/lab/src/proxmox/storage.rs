@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 
 use super::Datacenter;
-use super::error::{Result, fail};
+use super::error::{ApiError, Result, fail};
 use crate::talos::{System, iso};
 use crate::world::{World, unix_time};
 use crate::{Storage, Violation, factory};
@@ -53,12 +53,30 @@ impl Volume {
             _ => "raw",
         }
     }
+
+    /// The format as QEMU sees it.
+    pub fn image_format(&self) -> &str {
+        if self.content == "iso" { "raw" } else { self.format() }
+    }
+
+    /// The size in whole sectors, as QEMU sees it.
+    pub fn virtual_size(&self) -> u64 {
+        self.size.checked_next_multiple_of(512).unwrap_or(self.size)
+    }
 }
 
 impl Datacenter {
     pub(super) fn storage(&self, name: &str) -> Result<&Storage> {
         let storage = self.storages.iter().find(|storage| storage.name == name);
         storage.ok_or_else(|| fail(format!("storage '{name}' does not exist")))
+    }
+
+    /// Refuses a storage that holds no disks.
+    pub(super) fn check_takes_disks(&self, name: &str) -> Result<()> {
+        match self.storage(name)?.takes("images") {
+            true => Ok(()),
+            false => Err(ApiError::parameter("storage", format!("storage '{name}' does not support vm images"))),
+        }
     }
 
     pub fn find_volume(&self, host: &str, volid: &str) -> Option<(VolumeId, &Volume)> {

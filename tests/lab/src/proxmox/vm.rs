@@ -91,6 +91,11 @@ impl Vm {
         self.props("agent", "enabled").flag("enabled")
     }
 
+    pub fn cpus(&self) -> u64 {
+        let count = |key| self.get(key).and_then(|count| count.parse::<u64>().ok()).unwrap_or(1);
+        count("cores").saturating_mul(count("sockets"))
+    }
+
     pub fn memory_mib(&self) -> u64 {
         self.props("memory", "current").get("current").and_then(|mib| mib.parse().ok()).unwrap_or(512)
     }
@@ -176,4 +181,9 @@ pub fn refers_to_volume(key: &str) -> bool {
 
 pub fn explicit_order(boot: &str) -> Option<Vec<String>> {
     Some(list(Props::read(boot, "legacy").get("order")?).map(String::from).collect())
+}
+
+/// An empty order is a single space.
+pub fn print_order(order: &[String]) -> String {
+    if order.is_empty() { " ".into() } else { format!("order={}", order.join(";")) }
 }

@@ -18,12 +18,11 @@ fn with_vm(options: Options, config: Params) -> Client {
 }
 
 #[test]
-fn errors_are_in_the_reason_phrase_and_only_on_9_in_the_body() {
+fn errors_are_in_the_reason_phrase_and_in_the_body() {
     let missing = "Configuration file 'nodes/pve1/qemu-server/100.conf' does not exist";
-    for (pve, body) in
-        [(Pve::V8, json!({ "data": null })), (Pve::V9, json!({ "data": null, "message": format!("{missing}\n") }))]
-    {
+    for pve in [Pve::V8, Pve::V9] {
         let reply = Client::start(Options { pve, ..Options::default() }).call(&format!("GET {CONFIG}"), &[]);
+        let body = json!({ "data": null, "message": format!("{missing}\n") });
         assert_eq!((reply.refusal(), &reply.body), ((500, missing), &body));
     }
 }
@@ -73,7 +72,6 @@ fn bad_parameters_are_refused_by_name() {
         ("name", "a_b", "valid DNS name"),
         ("virtio0", "local-lvm:8,ssd=1", "ssd: property is not defined"),
         ("scsi0", "local-lvm:8,cache=none,cache=none", "duplicate key"),
-        ("scsi0", "local:8", "does not support vm images"),
         ("scsi0", "local-lvm:8,import-from=local:import/a.raw", "requires special syntax"),
         ("scsi0", "local-lvm:0,import-from=local:iso/a.img", "has wrong type 'iso'"),
         ("ide2", "local:iso/a.iso", "explicit 'media=cdrom' is required"),
@@ -83,6 +81,8 @@ fn bad_parameters_are_refused_by_name() {
         let reply = api.call(UPDATE, &[(key, value)]);
         assert!(reply.status == 400 && reply.body["errors"][key].as_str().unwrap().contains(why), "{key}: {reply:?}");
     }
+    let errors = &api.call(UPDATE, &[("scsi0", "local:8")]).body["errors"];
+    assert_eq!(errors["storage"], "storage 'local' does not support vm images");
     let reply = api.send(api.request("DELETE /nodes/pve1/qemu/100").body("purge=1"));
     assert_eq!(reply.refusal(), (501, "Unexpected content for method 'DELETE'"));
     assert_eq!(api.call("GET /nonsense", &[]).refusal(), (501, "Method 'GET /nonsense' not implemented"));
@@ -155,7 +155,7 @@ fn changes_stay_pending_until_qemu_restarts() {
 
     api.run("POST /nodes/pve1/qemu/100/status/reset", &[]);
     let vm = api.lab.vm("guest").unwrap();
-    assert_eq!(vm.config["ide2"], "local:iso/a.iso,media=cdrom,size=1");
+    assert_eq!(vm.config["ide2"], "local:iso/a.iso,media=cdrom,size=512");
     assert_eq!(json!(vm.pending), json!({ "boot": "order=scsi0;ide2", "cores": "4" }));
     assert!(
         api.get("/nodes/pve1/qemu/100/pending")
@@ -203,7 +203,7 @@ fn uploads_are_strict_about_order_names_and_checksums() {
     let api = Client::start(Options { storages: vec![Storage::stock_local()], ..Options::default() });
     let (iso, md5) = (("content", "iso"), ("checksum-algorithm", "md5"));
     let checksum = ("checksum", "900150983CD24FB0D6963F7D28E17F72");
-    assert!(api.upload("pve1", &[iso, checksum, md5], "a.iso", b"abc").reason.starts_with("wrong Content-Disposition"));
+    assert_eq!(api.upload("pve1", &[iso, checksum, md5], "a.iso", b"abc").status, 400);
     assert_eq!(api.upload("pve1", &[iso], "a.txt", b"abc").body["errors"]["filename"], "wrong file extension");
     assert_eq!(api.upload("pve1", &[("content", "snippets")], "a.yaml", b"abc").status, 400);
     assert_eq!(
@@ -234,7 +234,7 @@ fn downloads_neither_overwrite_nor_decompress_imports() {
         download(&format!("{image}.raw.gz"), "b.raw", &[("compression", "gz")]),
         "decompression not supported for import"
     );
-    assert!(download(&format!("{image}.vhd"), "c.raw", &[]).contains("ERROR 400"));
+    assert_eq!(download(&format!("{image}.vhd"), "c.raw", &[]), "download failed: exit code 8");
     assert_eq!(json!(api.lab.downloads()), json!({ "pve1/local": 1 }));
 }
 
@@ -263,7 +263,7 @@ fn only_root_imports_an_iso_volume_and_only_by_its_path() {
     let elsewhere = as_root("local-lvm:0,import-from=/var/lib/vz/iso/a.img");
     assert_eq!(elsewhere.refusal(), (500, "can't find file '/var/lib/vz/iso/a.img'"));
     as_root(by_path).data();
-    assert_eq!(api.get(CONFIG)["scsi1"], "local-lvm:vm-100-disk-1,size=3");
+    assert_eq!(api.get(CONFIG)["scsi1"], "local-lvm:vm-100-disk-1,size=4M");
 }
 
 #[test]

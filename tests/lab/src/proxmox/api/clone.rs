@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Handler::Write;
 use super::Route;
 use super::qemu::unlocked;
+use crate::proxmox::authority::authorize_nic;
 use crate::proxmox::call::Call;
 use crate::proxmox::edit::Edit;
 use crate::proxmox::error::{ApiError, Result, fail};
@@ -57,16 +58,22 @@ fn template(world: &mut World, call: &Call) -> Result<Value> {
 
 fn clone(world: &mut World, call: &Call) -> Result<Value> {
     let id = call.number("newid").unwrap_or_default();
-    call.caller.need(&format!("/vms/{id}"), "VM.Allocate")?;
+    if !call.caller.may("VM.Allocate") {
+        return Err(ApiError::forbidden_unexplained());
+    }
     if let Some(pool) = call.get("pool").filter(|&pool| !world.options.pools.iter().any(|known| known == pool)) {
         return Err(ApiError::forbidden(format_args!("pool '{pool}' does not exist")));
     }
-    let is_linked = unlocked(world, call)?.flag("template") && !call.flag("full");
+    world.pve.quorum.check()?;
+    world.pve.check_present(call.host(), call.vmid())?;
+    let source = unlocked(world, call)?;
+    source.nics().iter().try_for_each(|nic| authorize_nic(&call.caller, nic))?;
+    let is_linked = source.flag("template") && !call.flag("full");
     if let Some(storage) = call.get("storage") {
         if is_linked {
             return Err(fail("parameter 'storage' not allowed for linked clones"));
         }
-        world.pve.storage(storage)?;
+        world.pve.check_takes_disks(storage)?;
         call.caller.need(&format!("/storage/{storage}"), "Datastore.AllocateSpace")?;
     }
     let check_free = move |world: &World| match world.pve.vms.contains_key(&id) {
@@ -95,7 +102,7 @@ fn clone(world: &mut World, call: &Call) -> Result<Value> {
 fn copy(world: &mut World, call: &Call, id: u32) -> Result<()> {
     let source = world.pve.vm(call.host(), call.vmid())?;
     let mut set = source.config.clone();
-    set.retain(|key, _| !["template", "lock", "meta"].contains(&key.as_str()) && !key.starts_with("unused"));
+    set.retain(|key, _| !["template", "lock"].contains(&key.as_str()) && !key.starts_with("unused"));
     for (key, value) in &mut set {
         if keys::split(key).0 == "net" {
             let nic = Nic::read(value);
@@ -104,16 +111,20 @@ fn copy(world: &mut World, call: &Call, id: u32) -> Result<()> {
             let mut drive = Drive::read(value);
             let storage = call.get("storage").or(drive.storage()).unwrap_or_default().to_owned();
             if drive.is_cloud_init() {
-                *value = format!("{storage}:cloudinit");
+                let format = world.pve.volume(call.host(), &drive.file)?.format();
+                *value = format!("{storage}:cloudinit,format={format},size=4M");
             } else if !drive.is_cdrom() {
                 drive.options.set("import-from", &drive.file);
                 *value = drive.options.print(&format!("{storage}:0"));
             }
         }
     }
-    set.insert("name".into(), call.get("name").map_or(format!("Copy-of-VM-{}", source.name()), String::from));
+    let name = format!("Copy-of-VM-{}", source.get("name").unwrap_or(call.text("vmid")));
+    set.insert("name".into(), call.get("name").map_or(name, String::from));
+    let mut smbios = source.props("smbios1", "");
+    smbios.set("uuid", uuid());
     set.extend(call.get("description").map(|notes| ("description".into(), notes.into())));
-    set.extend([("smbios1".into(), format!("uuid={}", uuid())), ("vmgenid".into(), uuid())]);
+    set.extend([("smbios1".into(), smbios.print("").split_off(1)), ("vmgenid".into(), uuid())]);
     let boot = set.remove("boot");
     world.edit_vm(call.host(), id, &Edit { set, ..Edit::default() })?;
     let vm = world.pve.vm_mut(call.host(), id)?;

@@ -24,7 +24,10 @@ pub const ROUTES: &[Route] = &[
     ]]),
     Route::new("GET /access/permissions", Read(permissions)).takes(&[&[optional("path", Text)]]),
     Route::new("GET /version", Read(version)),
-    Route::new("GET /nodes", Read(|world, _| Ok(world.pve.hosts.iter().map(host_entry).collect()))),
+    Route::new(
+        "GET /nodes",
+        Read(|world, call| Ok(world.pve.hosts.iter().map(|host| host_entry(call, host)).collect())),
+    ),
     Route::new("GET /nodes/{node}/version", Read(version)),
     Route::new("GET /cluster/status", Read(status)).needs("/", "Sys.Audit"),
     Route::new("GET /cluster/nextid", Read(next_id)).takes(&[&[optional("vmid", VMID)]]),
@@ -57,21 +60,24 @@ fn version(world: &World, _: &Call) -> Result<Value> {
     Ok(json!({ "version": version, "release": release, "repoid": "0123456789abcdef" }))
 }
 
-fn host_entry(host: &Host) -> Value {
+fn host_entry(call: &Call, host: &Host) -> Value {
+    let is_measured = host.online && call.caller.may("Sys.Audit");
     sparse(json!({
         "id": format!("node/{}", host.name),
         "type": "node",
         "node": host.name,
         "status": if host.online { "online" } else { "offline" },
-        "maxcpu": host.online.then_some(64),
-        "maxmem": host.online.then_some(512u64 << 30),
+        "maxcpu": is_measured.then_some(Host::CPUS),
+        "maxmem": is_measured.then_some(512u64 << 30),
     }))
 }
 
 fn status(world: &World, call: &Call) -> Result<Value> {
     let hosts = &world.pve.hosts;
-    let cluster = json!({ "type": "cluster", "id": "cluster", "name": "lab", "nodes": hosts.len(), "quorate": 1 });
-    let members = hosts.iter().zip(1..).map(|(host, number)| {
+    let (is_cluster, quorate) = (hosts.len() > 1, u8::from(!world.pve.quorum.is_lost));
+    let cluster =
+        json!({ "type": "cluster", "id": "cluster", "name": "lab", "nodes": hosts.len(), "quorate": quorate });
+    let members = hosts.iter().zip(usize::from(is_cluster)..).map(|(host, number)| {
         json!({
             "type": "node",
             "id": format!("node/{}", host.name),
@@ -82,7 +88,7 @@ fn status(world: &World, call: &Call) -> Result<Value> {
             "local": u8::from(host.name == call.via),
         })
     });
-    Ok([cluster].into_iter().chain(members).collect())
+    Ok(is_cluster.then_some(cluster).into_iter().chain(members).collect())
 }
 
 /// Reserves nothing, and answers with a string although the schema says integer.
@@ -101,7 +107,7 @@ fn resources(world: &World, call: &Call) -> Result<Value> {
         entries.extend(world.pve.vms.values().map(|vm| vm_entry(world, call, vm)));
     }
     if wanted("node") {
-        entries.extend(world.pve.hosts.iter().map(host_entry));
+        entries.extend(world.pve.hosts.iter().map(|host| host_entry(call, host)));
     }
     if wanted("storage") && call.caller.may("Datastore.Audit") {
         for host in &world.pve.hosts {

@@ -11,6 +11,7 @@ use super::Handler::{Read, Write};
 use super::{Route, sparse};
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{ApiError, Result, fail};
+use crate::proxmox::formats::{address_family, is_reference};
 use crate::proxmox::params::Kind::{self, Bool, MaxLength, Named, OneOf, Pattern, Text};
 use crate::proxmox::params::{COUNT, Field, optional, required};
 use crate::world::World;
@@ -103,8 +104,9 @@ fn stored(world: &World, call: &Call) -> Firewall {
     world.pve.firewalls.get(&call.vmid()).cloned().unwrap_or_default()
 }
 
-fn stored_mut<'a>(world: &'a mut World, call: &Call) -> &'a mut Firewall {
-    world.pve.firewalls.entry(call.vmid()).or_default()
+fn stored_mut<'a>(world: &'a mut World, call: &Call) -> Result<&'a mut Firewall> {
+    world.pve.quorum.lock(&format!("firewall-vm-{}", call.vmid()))?;
+    Ok(world.pve.firewalls.entry(call.vmid()).or_default())
 }
 
 fn digest(section: &impl std::fmt::Debug) -> String {
@@ -120,6 +122,7 @@ fn check_digest(call: &Call, section: &impl std::fmt::Debug) -> Result<()> {
 
 fn merged(mut fields: Fields, call: &Call) -> Fields {
     fields.extend(call.params.clone());
+    fields.entry("comment".into()).and_modify(|comment| *comment = comment.trim().into());
     let deleted = call.list("delete");
     fields.retain(|name, value| {
         !value.is_empty() && !deleted.contains(name) && !["digest", "delete", "pos"].contains(&name.as_str())
@@ -142,7 +145,7 @@ fn options(world: &World, call: &Call) -> Result<Value> {
 }
 
 fn set_options(world: &mut World, call: &Call) -> Result<Value> {
-    let options = &mut stored_mut(world, call).options;
+    let options = &mut stored_mut(world, call)?.options;
     check_digest(call, options)?;
     *options = merged(options.clone(), call);
     Ok(Value::Null)
@@ -176,30 +179,48 @@ fn verified(firewall: &Firewall, rule: Fields) -> Result<Fields> {
     if field("type") != "group" && !["ACCEPT", "REJECT", "DROP"].contains(&field("action")) {
         return Err(ApiError::parameter("action", format!("unknown action '{}'", field("action"))));
     }
-    for port in ["dport", "sport"] {
-        if rule.contains_key(port) && !rule.contains_key("proto") && !rule.contains_key("macro") {
-            return Err(ApiError::parameter("proto", format!("missing property - '{port}' requires this property")));
+    for port in ["dport", "sport"].into_iter().filter(|&port| rule.contains_key(port)) {
+        match field("proto") {
+            "" => {
+                return Err(ApiError::parameter(
+                    "proto",
+                    format!("missing property - '{port}' requires this property"),
+                ));
+            }
+            "tcp" | "udp" | "udplite" | "sctp" | "dccp" | "6" | "17" | "136" | "132" | "33" => {}
+            "icmp" | "icmpv6" | "ipv6-icmp" if port == "dport" => {}
+            other => return Err(ApiError::parameter(port, format!("protocol '{other}' does not support ports"))),
         }
     }
-    for end in ["source", "dest"] {
-        let set = field(end).strip_prefix('+').map(|set| set.trim_start_matches("guest/"));
-        if let Some(set) = set.filter(|set| !firewall.ipsets.contains_key(&set.to_lowercase())) {
-            return Err(ApiError::parameter(end, format!("no such ipset '{set}'")));
-        }
+    let mut family = match field("proto") {
+        "icmp" => Some(4),
+        "icmpv6" | "ipv6-icmp" => Some(6),
+        _ => None,
+    };
+    for end in ["source", "dest"].into_iter().filter(|&end| rule.contains_key(end)) {
+        let own = address_family(field(end)).unwrap_or_default();
+        let why = match field(end).strip_prefix('+').map(|set| set.trim_start_matches("guest/")) {
+            Some(set) if firewall.ipsets.contains_key(&set.to_lowercase()) => continue,
+            Some(set) => format!("no such ipset '{set}'"),
+            None if is_reference(field(end)) => format!("no such alias '{}'", field(end)),
+            None if std::mem::replace(&mut family, own).is_none_or(|other| Some(other) == own) => continue,
+            None => "detected mixed ipv4/ipv6 addresses in rule".into(),
+        };
+        return Err(ApiError::parameter(end, why));
     }
     Ok(rule)
 }
 
 /// Always inserts at the top, whatever `pos` says, and leaves the rule off unless told otherwise.
 fn add_rule(world: &mut World, call: &Call) -> Result<Value> {
-    let firewall = stored_mut(world, call);
+    let firewall = stored_mut(world, call)?;
     let rule = verified(firewall, merged(Fields::from([("enable".into(), "0".into())]), call))?;
     firewall.rules.insert(0, rule);
     Ok(Value::Null)
 }
 
 fn update_rule(world: &mut World, call: &Call) -> Result<Value> {
-    let firewall = stored_mut(world, call);
+    let firewall = stored_mut(world, call)?;
     let from = position(firewall, call)?;
     match call.number::<usize>("moveto").filter(|&to| to != from) {
         // The target is counted before the rule is taken out.
@@ -217,7 +238,7 @@ fn update_rule(world: &mut World, call: &Call) -> Result<Value> {
 }
 
 fn delete_rule(world: &mut World, call: &Call) -> Result<Value> {
-    let firewall = stored_mut(world, call);
+    let firewall = stored_mut(world, call)?;
     firewall.rules.remove(position(firewall, call)?);
     Ok(Value::Null)
 }
@@ -229,7 +250,7 @@ fn sets(world: &World, call: &Call) -> Result<Value> {
 }
 
 fn add_set(world: &mut World, call: &Call) -> Result<Value> {
-    let (sets, name) = (&mut stored_mut(world, call).ipsets, call.text("name").to_lowercase());
+    let (sets, name) = (&mut stored_mut(world, call)?.ipsets, call.text("name").to_lowercase());
     if sets.contains_key(&name) {
         return Err(ApiError::parameter("name", format!("IPSet '{name}' already exists")));
     }
@@ -243,7 +264,7 @@ fn set_of<'a>(firewall: &'a mut Firewall, call: &Call) -> Result<&'a mut IpSet> 
 }
 
 fn delete_set(world: &mut World, call: &Call) -> Result<Value> {
-    let firewall = stored_mut(world, call);
+    let firewall = stored_mut(world, call)?;
     if !set_of(firewall, call)?.entries.is_empty() && !call.flag("force") {
         return Err(fail(format!("IPSet '{}' is not empty", call.text("name"))));
     }
@@ -265,7 +286,7 @@ fn add_entry(world: &mut World, call: &Call) -> Result<Value> {
         Ok(net) => net.trunc().to_string(),
         Err(_) => return refuse(format!("no such alias '{text}'")),
     };
-    let entries = &mut set_of(stored_mut(world, call), call)?.entries;
+    let entries = &mut set_of(stored_mut(world, call)?, call)?.entries;
     if entries.contains_key(&cidr) {
         return refuse(format!("address '{cidr}' already exists"));
     }
@@ -276,7 +297,7 @@ fn add_entry(world: &mut World, call: &Call) -> Result<Value> {
 }
 
 fn delete_entry(world: &mut World, call: &Call) -> Result<Value> {
-    let entries = &mut set_of(stored_mut(world, call), call)?.entries;
+    let entries = &mut set_of(stored_mut(world, call)?, call)?.entries;
     check_digest(call, entries)?;
     entries.remove(call.text("cidr"));
     Ok(Value::Null)

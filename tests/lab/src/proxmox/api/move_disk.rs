@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Handler::Write;
 use super::Route;
 use super::qemu::unlocked;
+use crate::Pve;
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{Result, fail};
 use crate::proxmox::params::Kind::{Bool, MaxLength, Named, OneOf, Pattern};
@@ -42,12 +43,12 @@ fn movable(world: &World, call: &Call) -> Result<Drive> {
         return Err(fail("you can't move a cdrom"));
     }
     let volume = world.pve.volume(call.host(), &drive.file)?;
-    if volume.storage() == storage && call.get("format").is_none_or(|format| format == volume.format()) {
+    // 8 reads the format off the name, and takes a name without one for any format.
+    let is_any = world.pve.release == Pve::V8 && !world.pve.storage(volume.storage())?.file_based;
+    if volume.storage() == storage && call.get("format").is_none_or(|format| is_any || format == volume.format()) {
         return Err(fail("you can't move to the same storage with same format"));
     }
-    if !world.pve.storage(storage)?.takes("images") {
-        return Err(fail(format!("storage '{storage}' does not support vm images")));
-    }
+    world.pve.check_takes_disks(storage)?;
     if key == "tpmstate0" && world.guests.contains_key(&call.vmid()) {
         return Err(fail("cannot move TPM state while VM is running"));
     }
@@ -79,8 +80,7 @@ pub fn relocate(
 ) -> Result<()> {
     let missing = || fail(format!("volume '{source}' does not exist"));
     let (live, old) = world.pve.find_volume(host, source).ok_or_else(missing)?;
-    let keeps_format = world.pve.storage(storage)?.file_based;
-    let format = format.unwrap_or(if keeps_format { old.format() } else { "raw" }).to_owned();
+    let format = world.pve.format_on(storage, format.unwrap_or(old.format()))?;
     let size = if Drive::read(source).is_cloud_init() { "cloudinit" } else { "0" };
     let allocated = world.pve.realize_drive(target, vm, "scsi0", &format!("{storage}:{size},format={format}"))?;
     let volid = Drive::read(&allocated).file;

@@ -9,7 +9,7 @@ use super::{Route, sparse};
 use crate::proxmox::Host;
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{ApiError, Result, fail};
-use crate::proxmox::params::Kind::{Bool, Int, Named, OneOf, Pattern, Text};
+use crate::proxmox::params::Kind::{Bool, Int, Named, OneOf, Text};
 use crate::proxmox::params::{Field, list, optional, required};
 use crate::proxmox::task::Task;
 use crate::world::World;
@@ -29,7 +29,7 @@ const SETTINGS: &[Field] = &[
     optional("gateway6", Named("ipv6")),
     optional("mtu", Int(1280, 65520)),
 ];
-const NAME: &[Field] = &[required("iface", Pattern("[a-zA-Z][a-zA-Z0-9_]{1,19}"))];
+const NAME: &[Field] = &[required("iface", Named("pve-iface"))];
 
 pub const ROUTES: &[Route] = &[
     Route::new("GET /nodes/{node}/network", ReadEnvelope(index)).takes(&[&[optional("type", OneOf(TYPES))]]),
@@ -81,16 +81,13 @@ fn index(world: &World, call: &Call) -> Result<Value> {
             && (fields["type"] != "bridge" || call.caller.may("SDN.Audit|SDN.Use"))
     });
     let rows = visible.zip(1..).map(|((name, fields), priority)| {
-        let method = if fields.contains_key("cidr") { "static" } else { "manual" };
-        let active = host.interfaces.contains_key(name).then_some(1);
-        let mut row = json!({ "iface": name, "method": method, "priority": priority, "active": active });
-        for (key, value) in fields {
-            row[key] = match key.as_str() {
-                "autostart" | "bridge_vlan_aware" => (value == "1").then_some(1).into(),
-                "comments" => format!("{value}\n").into(),
-                _ => value.as_str().into(),
-            };
-        }
+        let mut row = describe(fields);
+        row["iface"] = name.as_str().into();
+        row["priority"] = priority.into();
+        // A NIC is up while a bridge has it.
+        let is_port = host.interfaces.values().any(|bridge| ports(bridge).contains(name));
+        row["active"] =
+            (is_port || (fields["type"] != "eth" && host.interfaces.contains_key(name))).then_some(1).into();
         sparse(row)
     });
     let only_in = |sign, one: &Interfaces, other: &Interfaces| -> String {
@@ -98,7 +95,40 @@ fn index(world: &World, call: &Call) -> Result<Value> {
         changed.map(|(name, fields)| format!("{sign}iface {name} {fields:?}\n")).collect()
     };
     let diff = only_in('-', &host.interfaces, &intended) + &only_in('+', &intended, &host.interfaces);
-    Ok(sparse(json!({ "data": Vec::from_iter(rows), "changes": (!diff.is_empty()).then_some(diff) })))
+    let changes =
+        (!diff.is_empty()).then(|| format!("--- /etc/network/interfaces\n+++ /etc/network/interfaces.new\n{diff}"));
+    Ok(sparse(json!({ "data": Vec::from_iter(rows), "changes": changes })))
+}
+
+/// An interface as Proxmox reads it back from the file, in which it has filled in defaults.
+fn describe(fields: &BTreeMap<String, String>) -> Value {
+    let method = |key| if fields.contains_key(key) { "static" } else { "manual" };
+    let has_6 = fields.contains_key("cidr6");
+    let families = [("inet", fields.contains_key("cidr") || !has_6), ("inet6", has_6)];
+    let mut row = match fields["type"].as_str() {
+        "bridge" => json!({ "bridge_fd": "0", "bridge_ports": "", "bridge_stp": "off" }),
+        "eth" => json!({ "exists": 1 }),
+        _ => json!({}),
+    };
+    (row["method"], row["method6"]) = (method("cidr").into(), method("cidr6").into());
+    row["families"] = families.into_iter().filter_map(|(family, has)| has.then_some(family)).collect();
+    row["bridge_vids"] = fields.get("bridge_vlan_aware").filter(|aware| *aware == "1").map(|_| "2-4094").into();
+    for (key, value) in fields {
+        row[key] = match key.as_str() {
+            "autostart" | "bridge_vlan_aware" => (value == "1").then_some(1).into(),
+            "comments" => format!("{value}\n").into(),
+            _ => value.as_str().into(),
+        };
+        if let Some((suffix, (address, prefix))) = key.strip_prefix("cidr").zip(value.split_once('/')) {
+            row[format!("address{suffix}")] = address.into();
+            row[format!("netmask{suffix}")] = prefix.into();
+        }
+    }
+    row
+}
+
+fn ports(fields: &BTreeMap<String, String>) -> Vec<String> {
+    list(fields.get("bridge_ports").map_or("", String::as_str)).map(String::from).collect()
 }
 
 fn create(world: &mut World, call: &Call) -> Result<Value> {
@@ -112,9 +142,15 @@ fn create(world: &mut World, call: &Call) -> Result<Value> {
 fn update(world: &mut World, call: &Call) -> Result<Value> {
     let host = host(world, call)?;
     let mut fields = existing(host, call)?;
-    // An address that is not sent again is switched off.
+    // An address that is not sent again is switched off: IPv6 is dropped, and IPv4 is still listed.
     let deleted = call.list("delete");
-    fields.retain(|key, _| !deleted.contains(key) && !["cidr", "cidr6"].contains(&key.as_str()));
+    fields.retain(|key, _| !deleted.contains(key) && !["cidr6", "method"].contains(&key.as_str()));
+    if call.get("cidr6").is_none() {
+        fields.remove("gateway6");
+    }
+    if call.get("cidr").is_none() && fields.contains_key("cidr") {
+        fields.insert("method".into(), "manual".into());
+    }
     stage(host, call, fields)
 }
 
@@ -125,9 +161,6 @@ fn existing(host: &Host, call: &Call) -> Result<BTreeMap<String, String>> {
 fn stage(host: &mut Host, call: &Call, mut fields: BTreeMap<String, String>) -> Result<Value> {
     let name = call.text("iface");
     fields.extend(call.params.clone().into_iter().filter(|(key, _)| !["iface", "delete"].contains(&key.as_str())));
-    let ports = |fields: &BTreeMap<String, String>| {
-        Vec::from_iter(list(fields.get("bridge_ports").map_or("", String::as_str)).map(String::from))
-    };
     let intended = host.intended();
     for (other, theirs) in intended.iter().filter(|(other, _)| *other != name) {
         if let Some(port) = ports(&fields).into_iter().find(|port| ports(theirs).contains(port)) {
@@ -139,6 +172,10 @@ fn stage(host: &mut Host, call: &Call, mut fields: BTreeMap<String, String>) -> 
                 format!("Default gateway already exists on interface '{other}'."),
             ));
         }
+    }
+    // A VLAN of any name passes for a port.
+    if let Some(port) = ports(&fields).iter().find(|port| !intended.contains_key(*port) && !port.contains('.')) {
+        return Err(fail(format!("bridge '{name}' - unable to find bridge port '{port}'")));
     }
     host.staging().insert(name.into(), fields);
     Ok(Value::Null)

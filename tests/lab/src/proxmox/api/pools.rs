@@ -11,6 +11,8 @@ use crate::proxmox::params::Kind::{Bool, Named, OneOf, Text};
 use crate::proxmox::params::{optional, required};
 use crate::world::World;
 
+const LOCK: &str = "file-user_cfg";
+
 pub const ROUTES: &[Route] = &[
     Route::new("GET /pools", Read(read)).takes(&[&[
         optional("poolid", Named("pve-poolid")),
@@ -44,17 +46,26 @@ fn read(world: &World, call: &Call) -> Result<Value> {
 }
 
 fn create(world: &mut World, call: &Call) -> Result<Value> {
-    let pool = call.text("poolid").to_owned();
-    if world.options.pools.contains(&pool) {
-        return Err(fail(format!("create pool failed: pool '{pool}' already exists")));
+    let (pool, pools) = (call.text("poolid"), &mut world.options.pools);
+    let refuse = |why: String| fail(format!("create pool failed: {why}"));
+    world.pve.quorum.lock(LOCK).map_err(|why| refuse(why.text))?;
+    if pools.iter().any(|known| known == pool) {
+        return Err(refuse(format!("pool '{pool}' already exists")));
     }
-    world.options.pools.push(pool);
+    if let Some((parent, _)) = pool.rsplit_once('/').filter(|(parent, _)| pools.iter().all(|known| known != parent)) {
+        return Err(refuse(format!("parent '{parent}' of pool '{pool}' does not exist")));
+    }
+    pools.push(pool.into());
     Ok(Value::Null)
 }
 
 fn delete(world: &mut World, call: &Call) -> Result<Value> {
     let pool = call.text("poolid");
     let refuse = |why: String| fail(format!("delete pool failed: pool '{pool}' {why}"));
+    world.pve.quorum.lock(LOCK).map_err(|why| fail(format!("delete pool failed: {why}")))?;
+    if let Some(inner) = world.options.pools.iter().find(|known| known.starts_with(&format!("{pool}/"))) {
+        return Err(refuse(format!("is not empty (contains pool '{inner}')")));
+    }
     if let Some(vm) = world.pve.vms.values().find(|vm| vm.pool.as_deref() == Some(pool)) {
         return Err(refuse(format!("is not empty (contains VM {})", vm.id)));
     }
@@ -66,14 +77,16 @@ fn delete(world: &mut World, call: &Call) -> Result<Value> {
 fn update(world: &mut World, call: &Call) -> Result<Value> {
     let refuse = |why: String| fail(format!("update pools failed: {why}"));
     let (pool, leaving) = (call.text("poolid"), call.flag("delete"));
+    world.pve.quorum.lock(LOCK).map_err(|why| refuse(why.text))?;
     if !world.options.pools.iter().any(|known| known == pool) {
         return Err(refuse(format!("pool '{pool}' does not exist")));
     }
     let ids: Vec<u32> = call.list("vms").iter().filter_map(|id| id.parse().ok()).collect();
     for id in &ids {
-        call.caller.need(&format!("/vms/{id}"), "Permissions.Modify|VM.Allocate")?;
-        let vm = world.pve.vms.get(id).ok_or_else(|| refuse(format!("no such VMID '{id}'")))?;
-        match vm.pool.as_deref() {
+        let allowed = call.caller.need(&format!("/vms/{id}"), "Permissions.Modify|VM.Allocate");
+        allowed.map_err(|why| refuse(why.to_string()))?;
+        // Nothing checks that the VM exists.
+        match world.pve.vms.get(id).and_then(|vm| vm.pool.as_deref()) {
             current if leaving && current != Some(pool) => return Err(refuse(format!("VM {id} is not a pool member"))),
             _ if leaving => {}
             Some(current) if current == pool => return Err(refuse(format!("VM {id} is already a pool member"))),

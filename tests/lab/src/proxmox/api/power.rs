@@ -8,12 +8,13 @@ use tokio::time::timeout;
 use super::Handler::{Read, Write};
 use super::qemu::unlocked;
 use super::{Route, agent, sparse};
+use crate::Pve;
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{Result, fail};
 use crate::proxmox::params::Kind::Bool;
 use crate::proxmox::params::{COUNT, Field, optional};
 use crate::proxmox::task::Task;
-use crate::proxmox::{Bus, Drive, Props, Vm, keys};
+use crate::proxmox::{Bus, Drive, Host, Props, Vm, keys};
 use crate::world::{Cause, World};
 
 const POWER: &str = "VM.PowerMgmt";
@@ -38,13 +39,12 @@ pub const ROUTES: &[Route] = &[
 
 pub fn summary(world: &World, vm: &Vm) -> Value {
     let guest = world.guests.get(&vm.id);
-    let count = |key| vm.get(key).and_then(|count| count.parse::<u64>().ok()).unwrap_or(1);
     sparse(json!({
         "vmid": vm.id,
         "name": vm.name(),
         "status": if guest.is_some() { "running" } else { "stopped" },
         "uptime": guest.map_or(0, |guest| guest.started.elapsed().as_secs()),
-        "cpus": count("cores").saturating_mul(count("sockets")),
+        "cpus": vm.cpus(),
         "maxmem": vm.memory_mib().saturating_mul(1 << 20),
         "tags": vm.get("tags"),
         "lock": vm.get("lock"),
@@ -67,10 +67,18 @@ fn check_running(world: &World, call: &Call) -> Result<()> {
 }
 
 fn start(world: &mut World, call: &Call) -> Result<Value> {
+    world.pve.quorum.check()?;
     Ok(Task::spawn(world, call, "qmstart", call.text("vmid"), |call, task| async move {
         let _lock = call.lock_vm().await?;
         task.work().await?;
-        let warnings = call.sim.change(|world| world.start_vm(unlocked(world, &call)?.id, Cause::Api))?;
+        let warnings = match call.sim.change(|world| world.start_vm(unlocked(world, &call)?.id, Cause::Api)) {
+            // 8 leaves it to QEMU's network script to find that out.
+            Err(error) if error.text.starts_with("bridge '") && call.sim.options.pve == Pve::V8 => {
+                task.log(error.text);
+                return Err(fail("start failed: QEMU exited with code 1"));
+            }
+            outcome => outcome?,
+        };
         warnings.into_iter().for_each(|warning| task.log(format!("WARN: {warning}")));
         Ok(())
     }))
@@ -84,7 +92,13 @@ fn stop(world: &mut World, call: &Call) -> Result<Value> {
     Ok(Task::spawn(world, call, "qmstop", call.text("vmid"), |call, task| async move {
         let _lock = call.lock_vm().await?;
         task.work().await?;
-        call.sim.change(|world| unlocked(world, &call).map(|vm| vm.id).map(|id| world.power_off(id, Cause::Api)))
+        call.sim.change(|world| {
+            world.pve.check_present(call.host(), call.vmid())?;
+            let id = unlocked(world, &call)?.id;
+            let was_running = world.guests.contains_key(&id);
+            world.power_off(id, Cause::Api);
+            if was_running { world.apply_pending(call.host(), id) } else { Ok(()) }
+        })
     }))
 }
 
@@ -111,21 +125,25 @@ async fn power_down(call: &Call, task: &Task) -> Result<()> {
     let (sim, id) = (&call.sim, call.vmid());
     let _lock = call.lock_vm().await?;
     task.work().await?;
+    sim.read(|world| world.pve.check_present(call.host(), id))?;
     if sim.read(|world| unlocked(world, call).map(Vm::has_agent_port))? {
         // Pinging the agent takes long enough for a guest to get past its firmware.
         let _ = timeout(agent::PING, sim.until(|world| (!world.is_in_firmware(id)).then_some(()))).await;
+    }
+    if !sim.read(|world| world.guests.contains_key(&id)) {
+        return Ok(());
     }
     sim.change(|world| world.press_power_button(id));
     let patience = Duration::from_secs(call.number::<u32>("timeout").unwrap_or(60).into());
     match timeout(patience, sim.until(|world| (!world.guests.contains_key(&id)).then_some(()))).await {
         Ok(()) => {}
         Err(_) if call.flag("forceStop") => {
-            task.log("VM quit/powerdown failed - terminating now with SIGTERM");
+            task.log("VM still running - terminating now with SIGTERM");
             sim.change(|world| world.power_off(id, Cause::Api));
         }
         Err(_) => return Err(fail("VM quit/powerdown failed - got timeout")),
     }
-    Ok(())
+    sim.change(|world| world.apply_pending(call.host(), id))
 }
 
 /// The QEMU process lives on, so pending changes stay pending.
@@ -199,6 +217,9 @@ impl World {
             if device.flag("pcie") && !vm.get("machine").is_some_and(|machine| machine.contains("q35")) {
                 return Err(fail("q35 machine model is not enabled"));
             }
+        }
+        if vm.cpus() > Host::CPUS {
+            return Err(fail(format!("MAX {} vcpus allowed per VM on this node", Host::CPUS)));
         }
         if vm.get("hugepages").is_some() && !vm.flag("numa") {
             return Err(fail("numa needs to be enabled to use hugepages"));

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::Handler::{Read, Slow, Write};
 use super::{Route, power, sparse};
-use crate::Violation;
 use crate::proxmox::call::Call;
 use crate::proxmox::drive::{parse_size, print_size};
 use crate::proxmox::edit::Edit;
@@ -14,9 +13,10 @@ use crate::proxmox::error::{ApiError, Result, fail};
 use crate::proxmox::params::Kind::{Bool, Int, MaxLength, Named, Pattern};
 use crate::proxmox::params::{Field, VMID, optional, required};
 use crate::proxmox::task::{Task, linger};
-use crate::proxmox::vm::Pending;
+use crate::proxmox::vm::{Pending, explicit_order, print_order};
 use crate::proxmox::{Drive, Vm, keys};
 use crate::world::{World, unix_time, uuid};
+use crate::{Pve, Violation};
 
 const ANY_CONFIG: &str = "VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|\
     VM.Config.HWType|VM.Config.Options|VM.Config.Cloudinit";
@@ -32,7 +32,7 @@ const RESIZE: &[Field] = &[
 
 pub const ROUTES: &[Route] = &[
     Route::new("GET /nodes/{node}/qemu", Read(list)).takes(&[&[optional("full", Bool)]]),
-    Route::new("POST /nodes/{node}/qemu", Write(create)).on_vm("VM.Allocate").takes(&[CREATE, IMPORT]).and_vm_keys(),
+    Route::new("POST /nodes/{node}/qemu", Write(create)).takes(&[CREATE, IMPORT]).and_vm_keys(),
     Route::new("DELETE /nodes/{node}/qemu/{vmid}", Write(destroy))
         .on_vm("VM.Allocate")
         .takes(&[&[optional("purge destroy-unreferenced-disks skiplock", Bool)]]),
@@ -75,6 +75,10 @@ pub fn unlocked<'a>(world: &'a World, call: &Call) -> Result<&'a Vm> {
 
 fn create(world: &mut World, call: &Call) -> Result<Value> {
     let id = call.vmid();
+    world.pve.quorum.check()?;
+    if !call.caller.may("VM.Allocate") {
+        return Err(ApiError::forbidden_unexplained());
+    }
     if let Some(pool) = call.get("pool").filter(|&pool| !world.options.pools.iter().any(|known| known == pool)) {
         return Err(ApiError::forbidden(format_args!("pool '{pool}' does not exist")));
     }
@@ -84,6 +88,7 @@ fn create(world: &mut World, call: &Call) -> Result<Value> {
     let edit = edit_of(call);
     let mut stub = Vm { id, host: call.host().into(), ..Vm::default() };
     edit.check(&world.pve, &call.caller, &stub)?;
+    edit.authorize_devices(&call.caller, &stub)?;
     if let Some(other) = world.pve.vms.get(&id) {
         return Err(fail(format!("unable to create VM {id} - VM {id} already exists on node '{}'", other.host)));
     }
@@ -95,7 +100,8 @@ fn create(world: &mut World, call: &Call) -> Result<Value> {
         call.sim.change(|world| {
             let built = worked.and_then(|()| furnish(world, &call, edit));
             if built.is_err() {
-                remove(world, call.host(), id, false);
+                free_disks(world, call.host(), id, false);
+                remove(world, id);
             }
             built.map_err(|error| fail(format!("unable to create VM {id} - {error}")))
         })?;
@@ -113,8 +119,10 @@ fn furnish(world: &mut World, call: &Call, mut edit: Edit) -> Result<()> {
     let boot = edit.set.remove("boot");
     world.edit_vm(call.host(), call.vmid(), &edit)?;
     let vm = world.pve.vm_mut(call.host(), call.vmid())?;
-    let order = vm.boot_order();
-    let boot = boot.unwrap_or_else(|| if order.is_empty() { " ".into() } else { format!("order={}", order.join(";")) });
+    if call.sim.options.pve == Pve::V8 {
+        vm.config.extend(edit.set.remove_entry("tags"));
+    }
+    let boot = boot.unwrap_or_else(|| print_order(&vm.boot_order()));
     let meta = format!("creation-qemu=10.0.2,ctime={}", unix_time());
     for (key, value) in [("boot", boot), ("meta", meta), ("smbios1", format!("uuid={}", uuid())), ("vmgenid", uuid())] {
         vm.config.entry(key.into()).or_insert(value);
@@ -144,17 +152,24 @@ fn destroy(world: &mut World, call: &Call) -> Result<Value> {
             if foreign {
                 world.ledger.violated(Violation::ForeignVmDeleted { id });
             }
-            remove(world, call.host(), id, call.flag("destroy-unreferenced-disks"));
+            // The disks go first, so without a quorum the VM is left without them.
+            free_disks(world, call.host(), id, call.flag("destroy-unreferenced-disks"));
+            world.pve.quorum.write_config(call.host(), id)?;
+            remove(world, id);
             world.ledger.vms_deleted += 1;
             Ok(())
         })
     }))
 }
 
-/// Removes a VM with its firewall and the disks that it owns.
-fn remove(world: &mut World, host: &str, id: u32, unreferenced_too: bool) {
-    let Some(vm) = world.pve.vms.remove(&id) else { return };
+fn remove(world: &mut World, id: u32) {
+    world.pve.vms.remove(&id);
     world.pve.firewalls.remove(&id);
+}
+
+/// Frees the disks that a VM owns.
+fn free_disks(world: &mut World, host: &str, id: u32, unreferenced_too: bool) {
+    let Some(vm) = world.pve.vms.get(&id) else { return };
     let owned = world.pve.volumes.values().filter(|volume| volume.owner == Some(id) && volume.is_on(host));
     let doomed: Vec<_> =
         owned.map(|volume| volume.volid.clone()).filter(|volid| unreferenced_too || vm.uses(volid)).collect();
@@ -202,24 +217,47 @@ fn checked_edit(world: &World, call: &Call) -> Result<Edit> {
     if edit.set.is_empty() && edit.delete.is_empty() && edit.revert.is_empty() {
         return Err(fail("no options specified"));
     }
-    edit.check(&world.pve, &call.caller, unlocked(world, call)?)?;
+    edit.check(&world.pve, &call.caller, world.pve.vm(call.host(), call.vmid())?)?;
+    edit.check_balloon(unlocked(world, call)?)?;
     Ok(edit)
 }
 
+/// What happens under the VM's file lock, where the digest and the `lock` key are checked a second time.
+fn update(world: &mut World, call: &Call, edit: &Edit) -> Result<()> {
+    let vm = unlocked(world, call)?;
+    edit.authorize_devices(&call.caller, vm)?;
+    let is_running = world.guests.contains_key(&vm.id);
+    if let Some((key, why)) = edit.unauthorized_wipe(&call.caller, vm) {
+        let order = vm.get("boot").and_then(explicit_order).filter(|order| order.iter().any(|device| device == key));
+        let boot = order.map(|order| print_order(&Vec::from_iter(order.into_iter().filter(|device| device != key))));
+        let rest = Edit { set: boot.map(|boot| ("boot".into(), boot)).into_iter().collect(), ..Edit::default() };
+        world.edit_vm(call.host(), call.vmid(), &rest)?;
+        world.pve.vm_mut(call.host(), call.vmid())?.pending.insert(key.into(), Pending::Delete { force: true });
+        let stage =
+            if is_running { "hotplug problem -".into() } else { format!("unable to apply pending change {key} :") };
+        return Err(ApiError::parameter(key, format!("{stage} {why}\n")));
+    }
+    world.edit_vm(call.host(), call.vmid(), edit)?;
+    if edit.set.iter().any(|(key, value)| keys::is_drive(key) && Drive::read(value).is_cloud_init()) {
+        world.build_cloud_init(call.host(), call.vmid())?;
+    }
+    Ok(())
+}
+
 async fn update_now(call: Call) -> Result<Value> {
+    let edit = call.sim.read(|world| checked_edit(world, &call))?;
     let _lock = call.lock_vm().await?;
-    call.sim.change(|world| world.edit_vm(call.host(), call.vmid(), &checked_edit(world, &call)?))?;
+    call.sim.change(|world| update(world, &call, &edit))?;
     Ok(Value::Null)
 }
 
 async fn update_in_task(call: Call) -> Result<Value> {
-    let lock = call.lock_vm().await?;
     let upid = call.sim.change(|world| {
         let edit = checked_edit(world, &call)?;
         Ok(Task::spawn(world, &call, "qmconfig", call.text("vmid"), |call, task| async move {
-            let _lock = lock;
+            let _lock = call.lock_vm().await?;
             task.work().await?;
-            call.sim.change(|world| world.edit_vm(call.host(), call.vmid(), &edit))
+            call.sim.change(|world| update(world, &call, &edit))
         }))
     })?;
     linger(&call.sim, upid, call.number("background_delay")).await
@@ -237,10 +275,11 @@ fn grow(world: &mut World, call: &Call) -> Result<()> {
     let key = call.text("disk");
     let drive = unlocked(world, call)?.get(key).map(Drive::read);
     let mut drive = drive.ok_or_else(|| fail(format!("disk '{key}' does not exist")))?;
+    let storage = drive.storage().ok_or_else(|| fail(format!("unable to parse volume ID '{}'", drive.file)))?;
     if drive.is_cdrom() {
         return Err(fail("you can't resize a cdrom"));
     }
-    call.caller.need(&format!("/storage/{}", drive.storage().unwrap_or_default()), "Datastore.AllocateSpace")?;
+    call.caller.need(&format!("/storage/{storage}"), "Datastore.AllocateSpace")?;
     let old = world.pve.volume(call.host(), &drive.file)?.size;
     let (base, amount) = call.text("size").strip_prefix('+').map_or((0, call.text("size")), |more| (old, more));
     let new = base.saturating_add(parse_size(amount).unwrap_or_default());
@@ -250,6 +289,7 @@ fn grow(world: &mut World, call: &Call) -> Result<()> {
     for volume in world.pve.volumes.values_mut().filter(|v| v.volid == drive.file && v.is_on(call.host())) {
         volume.size = new;
     }
+    world.pve.quorum.write_config(call.host(), call.vmid())?;
     drive.options.set("size", print_size(new));
     world.pve.vm_mut(call.host(), call.vmid())?.config.insert(key.into(), drive.print());
     Ok(())

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Handler::{Read, Slow, Write};
 use super::{Route, sparse};
 use crate::proxmox::call::Call;
-use crate::proxmox::error::{Result, fail};
+use crate::proxmox::error::{ApiError, Result, fail};
 use crate::proxmox::params::Kind::{Bool, Int, Named};
 use crate::proxmox::params::{VMID, optional};
 use crate::proxmox::task::{Task, linger};
@@ -67,7 +67,8 @@ fn volume(world: &World, call: &Call) -> Result<Value> {
     let volid = volid(call)?;
     let missing = |_| fail(format!("volume_size_info on '{volid}' failed - no format"));
     let volume = world.pve.volume(call.host(), &volid).map_err(missing)?;
-    Ok(json!({ "path": world.volume_path(volume)?, "format": volume.format(), "size": volume.size, "used": 0 }))
+    let format = volume.image_format();
+    Ok(json!({ "path": world.volume_path(volume)?, "format": format, "size": volume.virtual_size(), "used": 0 }))
 }
 
 fn content(world: &mut World, call: &Call) -> Result<Value> {
@@ -86,7 +87,7 @@ fn content(world: &mut World, call: &Call) -> Result<Value> {
             "content": volume.content,
             "format": volume.format(),
             "size": volume.size,
-            "ctime": volume.created,
+            "ctime": if storage.is_lvm() { json!(volume.created.to_string()) } else { json!(volume.created) },
             "vmid": volume.owner,
         }))
     });
@@ -96,7 +97,9 @@ fn content(world: &mut World, call: &Call) -> Result<Value> {
 fn volid(call: &Call) -> Result<String> {
     let name = call.text("storage");
     match call.text("volume").split_once(':') {
-        Some((other, _)) if other != name => Err(fail(format!("storage ID mismatch ({other} != {name})"))),
+        Some((other, _)) if other != name => {
+            Err(ApiError::parameter("volume", format!("storage ID mismatch ({other} != {name})\n")))
+        }
         Some(_) => Ok(call.text("volume").to_owned()),
         None => Ok(format!("{name}:{}", call.text("volume"))),
     }

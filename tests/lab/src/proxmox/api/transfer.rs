@@ -44,7 +44,7 @@ fn authorize_fetch(call: &Call) -> Result<()> {
     if call.caller.may("Sys.Audit") && call.caller.may("Sys.Modify") {
         return Ok(());
     }
-    call.caller.need(&format!("/nodes/{}", call.host()), "Sys.AccessNetwork")
+    if call.caller.may("Sys.AccessNetwork") { Ok(()) } else { Err(ApiError::forbidden_unexplained()) }
 }
 
 async fn metadata(call: Call) -> Result<Value> {
@@ -80,11 +80,13 @@ fn verify_checksum(call: &Call, bytes: &[u8]) -> std::result::Result<(), String>
 }
 
 /// `qemu-img info`, told the format by the extension. Anything passes as raw.
-fn verify_format(volid: &str, bytes: &[u8]) -> Result<()> {
-    if volid.ends_with(".qcow2") && Format::of(bytes) != Format::Qcow2 {
-        return Err(fail(format!("qemu-img: Could not open '{volid}': Image is not in qcow2 format")));
-    }
-    Ok(())
+fn verify_format(volid: &str, path: &str, bytes: &[u8]) -> Result<()> {
+    let why = match volid.rsplit('.').next() {
+        Some("qcow2") if Format::of(bytes) != Format::Qcow2 => "Image is not in qcow2 format",
+        Some("vmdk") if !bytes.starts_with(b"KDMV") => "invalid VMDK image descriptor",
+        _ => return Ok(()),
+    };
+    Err(fail(format!("qemu-img: Could not open '{path}': {why}")))
 }
 
 fn upload(world: &mut World, call: &Call) -> Result<Value> {
@@ -101,7 +103,7 @@ fn upload(world: &mut World, call: &Call) -> Result<Value> {
     Ok(Task::spawn(world, call, "imgcopy", "", |call, task| async move {
         task.work().await?;
         verify_checksum(&call, &call.file).map_err(fail)?;
-        verify_format(&volid, &call.file)?;
+        verify_format(&volid, &format!("/var/tmp/pveupload-{:032x}", fastrand::u128(..)), &call.file)?;
         call.sim.change(|world| world.pve.write_file(call.host(), &volid, call.file.clone()))
     }))
 }
@@ -121,12 +123,18 @@ fn download(world: &mut World, call: &Call) -> Result<Value> {
 }
 
 async fn transfer(call: Call, task: Task, volid: String, place: String) -> Result<()> {
-    let path = format!("/var/lib/vz/{}", volid.split_once(':').unwrap_or_default().1.replace("iso/", "template/iso/"));
-    match (call.get("compression"), call.text("content")) {
-        (None, _) | (Some("gz" | "lzo" | "zst" | "bz2"), "iso") => {}
+    let folder = call.sim.read(|world| world.storage_path(call.text("storage")));
+    let path = format!("{folder}/{}", volid.split_once(':').unwrap_or_default().1.replace("iso/", "template/iso/"));
+    let draft = format!("{path}.tmp_dwnl.{}", std::process::id());
+    let decompressor = match (call.get("compression"), call.text("content")) {
+        (None, _) => "",
+        (Some("gz"), "iso") => "zcat",
+        (Some("lzo"), "iso") => "lzop -d -c",
+        (Some("zst"), "iso") => "zstd -q -d -c",
+        (Some("bz2"), "iso") => "bzcat -q",
         (Some(_), "iso") => return Err(fail("no decompression method found")),
         (Some(_), content) => return Err(fail(format!("decompression not supported for {content}"))),
-    }
+    };
     task.log(format!("downloading {} to {path}", call.text("url")));
     // There is no lock: downloads of one name that start together all run.
     let existing =
@@ -141,14 +149,16 @@ async fn transfer(call: Call, task: Task, volid: String, place: String) -> Resul
 
     let mut bytes = fetch(call.text("url")).await.map_err(|why| {
         task.log(why.to_string());
-        fail(format!("download failed: {why}"))
+        // Only the log has the reason. These are wget's codes for a server's error and for the network's.
+        fail(format!("download failed: exit code {}", if why.to_string().starts_with("ERROR ") { 8 } else { 4 }))
     })?;
     call.sim.note(|world| *world.ledger.downloads.entry(place).or_default() += 1);
     verify_checksum(&call, &bytes).map_err(fail)?;
     if let Some(method) = call.get("compression") {
-        bytes = factory::decompress(method, &bytes).ok_or_else(|| fail("decompression failed: exit code 1"))?.into();
+        let failed = || fail(format!("command '{decompressor} {draft}' failed: exit code 1"));
+        bytes = factory::decompress(method, &bytes).ok_or_else(failed)?.into();
     }
-    verify_format(&volid, &bytes)?;
+    verify_format(&volid, &draft, &bytes).map_err(|why| fail(format!("failed to verify file: {why}")))?;
     call.sim.change(|world| world.pve.write_file(call.host(), &volid, bytes))
 }
 
