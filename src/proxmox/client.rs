@@ -183,6 +183,15 @@ impl Client {
         again
     }
 
+    /// The same for a host without a quorum. Only work that leaves nothing behind when it fails so may ask.
+    pub(super) async fn may_await_quorum(&self, tries: u32, error: &ApiError) -> bool {
+        let again = error.is_read_only() && tries < self.patience.contentions;
+        if again {
+            self.back_off(tries, error).await;
+        }
+        again
+    }
+
     /// The pause doubles and is jittered, so that nodes that collided once do not collide again.
     async fn back_off(&self, tries: u32, error: &ApiError) {
         tracing::debug!("trying again after: {error}");
@@ -311,7 +320,7 @@ impl Client {
     }
 }
 
-/// Proxmox 8 explains an error in the status line alone; 9 does so in the body too, with all its lines.
+/// The status line has an error's first line. The body has all of them, unless the HTTP layer raised it.
 fn explanation(reason: Option<String>, body: &[u8]) -> String {
     #[derive(Deserialize)]
     struct Failure {

@@ -40,7 +40,7 @@ pub enum ApiError {
     #[error("{0} needs a second factor to log in. Use `proxmox.api_token` instead")]
     SecondFactor(String),
     /// Proxmox answered with an error.
-    #[error("Proxmox answered {call} with {status}: {message}")]
+    #[error("Proxmox answered {call} with {status}: {message}{}", hint(.message))]
     Refused {
         /// Method and path.
         call: String,
@@ -58,7 +58,7 @@ pub enum ApiError {
         cause: String,
     },
     /// A background task ended badly.
-    #[error("Proxmox task {upid} failed: {status}\n\nThe end of its log:\n{log}")]
+    #[error("Proxmox task {upid} failed: {status}{}\n\nThe end of its log:\n{log}", hint(.status))]
     Task {
         /// The task.
         upid: String,
@@ -67,6 +67,15 @@ pub enum ApiError {
         /// Its last lines.
         log: String,
     },
+}
+
+const READ_ONLY: [&str; 2] = ["unable to open file '/etc/pve/", "Permission denied"];
+
+fn hint(message: &str) -> &'static str {
+    match READ_ONLY.iter().all(|text| message.contains(text)) {
+        true => ". /etc/pve is read-only while the host has no quorum; `pvecm status` there shows whether it has one",
+        false => "",
+    }
 }
 
 impl ApiError {
@@ -89,6 +98,12 @@ impl ApiError {
         ["can't lock file", "got lock request timeout", "no quorum", "VM is locked ("]
             .iter()
             .any(|text| self.says(text))
+    }
+
+    /// The host could not write a VM's file, which is all that it says there of a lost quorum. Unlike contention, this
+    /// comes last: a disk may have been made, grown or freed by then.
+    pub fn is_read_only(&self) -> bool {
+        READ_ONLY.iter().all(|text| self.says(text))
     }
 
     /// The call may have been carried out.

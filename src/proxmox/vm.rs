@@ -181,6 +181,8 @@ impl Vm {
             match self.client.run(&request).await {
                 Err(error) if error.says("checksum mismatch") && tries < 20 => {}
                 Err(error) if self.client.may_retry(tries, &error).await => {}
+                // Each try would make another disk that no file lists.
+                Err(error) if !edit.allocates() && self.client.may_await_quorum(tries, &error).await => {}
                 result => return result,
             }
         }
@@ -188,7 +190,17 @@ impl Vm {
 
     /// Detaches a disk and destroys its data. A slot that is empty is left so.
     pub async fn wipe_slot(&self, key: &str) -> Result<(), ApiError> {
-        self.client.run(&Request::put(self.path(&["config"])).with("delete", key).with("force", 1).repeatable()).await
+        let doomed = self.config().await?.and_then(|config| config.volume(key));
+        self.client
+            .run(&Request::put(self.path(&["config"])).with("delete", key).with("force", 1).repeatable())
+            .await?;
+        // A disk that was still pending is only set aside.
+        self.edit(|live| {
+            let aside =
+                live.disks().filter(|(slot, volume)| slot.starts_with("unused") && Some(volume) == doomed.as_ref());
+            ConfigEdit { delete: aside.map(|(slot, _)| slot.to_owned()).collect(), ..ConfigEdit::default() }
+        })
+        .await
     }
 
     /// Grows a disk to a size. One that has the size already is left alone.
@@ -250,7 +262,10 @@ impl Vm {
             tries += 1;
             match self.client.run(&Request::delete(self.path(&[])).with("purge", 1)).await {
                 Err(error) if error.is_vm_elsewhere() && tries > 1 => return Ok(()),
-                Err(error) if self.client.may_retry(tries, &error).await => {
+                Err(error)
+                    if self.client.may_retry(tries, &error).await
+                        || self.client.may_await_quorum(tries, &error).await =>
+                {
                     self.client.outlast(&self.host, "qmdestroy").await?;
                     if identity(self.config().await?) != doomed {
                         return Ok(());

@@ -4,6 +4,7 @@
 //! said to them. So the lab is held to that without a witness. It may differ only where [`explained`] says why.
 
 mod answer;
+mod client;
 mod coverage;
 mod difference;
 mod explained;
