@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub enum Release {
     /// The one of 1.12 that all tests use.
     OnPath,
-    /// `talosctl-MINOR` in the folder `TALOS_JUDGES`.
+    /// `talosctl-MINOR` in the folder `TALOSCTLS`.
     Outside(&'static str),
 }
 
@@ -37,7 +37,7 @@ impl<'a> Talosctl<'a> {
         let mut command = match self.release {
             Release::OnPath => self.project.command("talosctl"),
             Release::Outside(minor) => {
-                let folder = std::env::var("TALOS_JUDGES").expect("TALOS_JUDGES names a folder");
+                let folder = std::env::var("TALOSCTLS").expect("TALOSCTLS names a folder");
                 self.project.unprivileged(&format!("{folder}/talosctl-{minor}"))
             }
         };
