@@ -159,11 +159,9 @@ fn reset_bridges(root: &Api, options: &Options) {
     for bridge in root.list(&format!("{network}?type=bridge"), "iface").iter().filter(|name| *name != "vmbr0") {
         root.run(&format!("DELETE {network}/{bridge}"), &[]);
     }
-    for (bridge, port) in options.bridges.iter().filter(|name| *name != "vmbr0").zip(["eno2", "eno3"]) {
-        root.run(
-            &format!("POST {network}"),
-            &[("iface", bridge), ("type", "bridge"), ("bridge_ports", port), ("autostart", "1")],
-        );
+    for bridge in options.bridges.iter().filter(|name| *name != "vmbr0") {
+        let settings = [("iface", &**bridge), ("type", "bridge"), ("bridge_vlan_aware", "1"), ("autostart", "1")];
+        root.run(&format!("POST {network}"), &settings);
     }
     root.run(&format!("PUT {network}"), &[]);
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::access::Caller;
+use super::api::TapRefusal;
 use super::authority::{authorize_key, authorize_nic, authorize_volume};
 use super::error::{ApiError, Result, fail};
 use super::keys;
@@ -217,9 +218,10 @@ impl World {
     fn change_key(&mut self, host: &str, id: u32, key: &str, change: Pending) -> Result<()> {
         self.pve.quorum.write_config(host, id)?;
         let running = self.guests.contains_key(&id);
-        let bridges = self.pve.host(host).map(|host| host.bridges.clone()).unwrap_or_default();
-        let vm = self.pve.vm_mut(host, id)?;
         let new = if let Pending::Set(value) = &change { Some(value.as_str()) } else { None };
+        let nic = new.filter(|_| running && keys::split(key).0 == "net").map(Nic::read);
+        let refusal = nic.and_then(|nic| self.pve.host(host)?.refuses_tap(&nic.options));
+        let vm = self.pve.vm_mut(host, id)?;
         vm.pending.remove(key);
         if vm.get(key) == new {
             return Ok(());
@@ -228,11 +230,12 @@ impl World {
             vm.pending.insert(key.into(), change);
             return Ok(());
         }
-        let nic = new.filter(|_| running && keys::split(key).0 == "net").map(Nic::read);
-        if let Some(bridge) = nic.as_ref().and_then(|nic| nic.options.get("bridge"))
-            && !bridges.iter().any(|known| known == bridge)
-        {
-            let why = format!("VM {id} qmp command 'netdev_add' failed - bridge '{bridge}' does not exist");
+        if let Some(refusal) = refusal {
+            let why = match refusal {
+                _ if !is_same_nic(vm.get(key), new) => format!("VM {id} qmp command 'netdev_add' failed - {refusal}"),
+                TapRefusal::NoBridge(bridge) => format!("interface {bridge} does not exist"),
+                TapRefusal::NoPort(_) => refusal.to_string(),
+            };
             vm.pending.insert(key.into(), change);
             return Err(ApiError::parameter(key, format!("hotplug problem - {why}\n")));
         }
@@ -286,13 +289,7 @@ fn is_hot(vm: &Vm, key: &str, new: Option<&str>) -> bool {
         }
         "tablet" => hotplug.contains("usb"),
         "balloon" => (vm.get(key) == Some("0")) == (new == Some("0")),
-        "net" => {
-            let device = |value| {
-                let Nic { model, mac, options } = Nic::read(value);
-                (model, mac, ["mtu", "queues"].map(|option| options.get(option).map(String::from)))
-            };
-            hotplug.contains("network") || vm.get(key).map(device) == new.map(device)
-        }
+        "net" => hotplug.contains("network") || is_same_nic(vm.get(key), new),
         bus @ ("ide" | "sata" | "scsi" | "virtio") => match (vm.get(key).map(Drive::read), new.map(Drive::read)) {
             (Some(old), Some(new)) if old.is_cdrom() && new.is_cdrom() => true,
             (Some(old), Some(new)) if old.file == new.file => {
@@ -303,4 +300,13 @@ fn is_hot(vm: &Vm, key: &str, new: Option<&str>) -> bool {
         },
         _ => false,
     }
+}
+
+/// Whether the guest keeps its device, and only the host's end of it changes.
+fn is_same_nic(old: Option<&str>, new: Option<&str>) -> bool {
+    let device = |value| {
+        let Nic { model, mac, options } = Nic::read(value);
+        (model, mac, ["mtu", "queues"].map(|option| options.get(option).map(String::from)))
+    };
+    old.map(device) == new.map(device)
 }

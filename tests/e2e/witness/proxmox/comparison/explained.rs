@@ -91,13 +91,6 @@ const EXPLAINED: &[Explained] = &[
         places: "data|errors|reason|status|data/0/macro",
         why: "a gap: the lab has no list of macros, so it neither refuses an unknown one nor respells `ssh`",
     },
-    Explained {
-        topic: "network",
-        releases: BOTH,
-        requests: &["iface=vmbr1 iface=eno2"],
-        places: "data/vmbr1/bridge_(vids|vlan_aware)",
-        why: "the lab's own bridges are VLAN-aware, and those made on the witness are not",
-    },
 ];
 
 fn is_unread(difference: &Difference) -> bool {

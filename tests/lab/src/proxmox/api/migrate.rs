@@ -151,10 +151,8 @@ fn check(world: &World, call: &Call, vm: &Vm) -> Result<()> {
         };
         return Err(fail(format!("can't migrate local disk '{volid}': {why}")));
     }
-    let nics = vm.nics();
-    let mut bridges = nics.iter().filter_map(|nic| nic.options.get("bridge")).filter(|_| running);
-    let missing = bridges.find(|&bridge| host.bridges.iter().all(|known| known != bridge));
-    missing.map_or(Ok(()), |bridge| Err(fail(format!("[{target}] bridge '{bridge}' does not exist"))))
+    let refusal = vm.nics().iter().filter(|_| running).find_map(|nic| host.refuses_tap(&nic.options));
+    refusal.map_or(Ok(()), |why| Err(fail(format!("[{target}] {why}"))))
 }
 
 fn carry_out(world: &mut World, call: &Call) -> Result<()> {

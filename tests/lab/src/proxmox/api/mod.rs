@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 pub use self::agent::PING;
 pub use self::firewall::{Firewall, IpSet};
-pub use self::network::{Interfaces, installed};
+pub use self::network::{Interfaces, TapRefusal, installed};
 use super::call::Call;
 use super::error::{ApiError, Result, fail};
 use super::keys;

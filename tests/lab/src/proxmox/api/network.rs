@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use super::Handler::{ReadEnvelope, Write};
 use super::{Route, sparse};
-use crate::proxmox::Host;
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{ApiError, Result, fail};
 use crate::proxmox::params::Kind::{Bool, Int, Named, OneOf, Text};
 use crate::proxmox::params::{Field, list, optional, required};
 use crate::proxmox::task::Task;
+use crate::proxmox::{Host, Props};
 use crate::world::World;
 
 /// A host's interfaces by name, each with its settings as the API names them.
@@ -57,10 +57,30 @@ pub fn installed(bridges: &[String], address: String, gateway: impl ToString) ->
     interfaces
 }
 
+/// Why a NIC's tap cannot join a bridge.
+#[derive(Debug, thiserror::Error)]
+pub enum TapRefusal {
+    #[error("bridge '{0}' does not exist")]
+    NoBridge(String),
+    #[error("no physical interface on bridge '{0}'")]
+    NoPort(String),
+}
+
 impl Host {
     /// The staging file, which the first edit copies from the one in effect.
     pub fn staging(&mut self) -> &mut Interfaces {
         self.staged.get_or_insert_with(|| self.interfaces.clone())
+    }
+
+    /// A bridge that is not VLAN-aware gets a tag from a VLAN on each of its ports.
+    pub fn refuses_tap(&self, nic: &Props) -> Option<TapRefusal> {
+        let bridge = nic.get("bridge")?;
+        if !self.bridges.iter().any(|known| known == bridge) {
+            return Some(TapRefusal::NoBridge(bridge.into()));
+        }
+        let fields = self.interfaces.get(bridge)?;
+        let can_tag = fields.get("bridge_vlan_aware").is_some_and(|aware| aware == "1") || !ports(fields).is_empty();
+        (nic.get("tag").is_some() && !can_tag).then(|| TapRefusal::NoPort(bridge.into()))
     }
 
     fn intended(&self) -> Interfaces {

@@ -71,9 +71,13 @@ fn start(world: &mut World, call: &Call) -> Result<Value> {
     Ok(Task::spawn(world, call, "qmstart", call.text("vmid"), |call, task| async move {
         let _lock = call.lock_vm().await?;
         task.work().await?;
+        // QEMU's network script finds these out. Only 9 looks for the bridge beforehand.
+        let is_from_script = |text: &str| {
+            text.starts_with("no physical interface")
+                || (text.starts_with("bridge '") && call.sim.options.pve == Pve::V8)
+        };
         let warnings = match call.sim.change(|world| world.start_vm(unlocked(world, &call)?.id, Cause::Api)) {
-            // 8 leaves it to QEMU's network script to find that out.
-            Err(error) if error.text.starts_with("bridge '") && call.sim.options.pve == Pve::V8 => {
+            Err(error) if is_from_script(&error.text) => {
                 task.log(error.text);
                 return Err(fail("start failed: QEMU exited with code 1"));
             }
@@ -204,10 +208,8 @@ impl World {
                 return Err(fail(format!("storage '{storage}' does not support content-type '{content}'")));
             }
         }
-        for bridge in vm.nics().iter().filter_map(|nic| nic.options.get("bridge")) {
-            if !self.pve.host(&vm.host).is_some_and(|host| host.bridges.iter().any(|known| known == bridge)) {
-                return Err(fail(format!("bridge '{bridge}' does not exist")));
-            }
+        if let Some(why) = vm.nics().iter().find_map(|nic| self.pve.host(&vm.host)?.refuses_tap(&nic.options)) {
+            return Err(fail(why.to_string()));
         }
         for device in vm.numbered("hostpci").into_iter().map(|(_, value)| Props::read(value, "host")) {
             let mut here = self.options.pci_mappings.iter().filter(|mapping| mapping.hosts.contains(&vm.host));
