@@ -62,9 +62,19 @@ pub struct Bridge {
     pub name: BridgeName,
     #[serde(default)]
     r#type: String,
+    #[serde(default)]
+    bridge_ports: String,
+    #[serde(default, deserialize_with = "reply::flag")]
+    bridge_vlan_aware: bool,
 }
 
 impl Bridge {
+    /// Whether a NIC on it can have a VLAN tag. A Linux bridge that is not VLAN-aware tags on its ports.
+    pub fn can_tag(&self) -> bool {
+        let has_port = self.bridge_ports.split_whitespace().any(|port| port != "none");
+        self.r#type != "bridge" || self.bridge_vlan_aware || has_port
+    }
+
     /// Whether it is an SDN VNet, whose privileges live under a zone of its own.
     pub fn is_vnet(&self) -> bool {
         !matches!(self.r#type.as_str(), "bridge" | "OVSBridge")

@@ -141,6 +141,13 @@ impl VmSpec {
             let (host, name) = (&self.host, &nic.bridge);
             match facts.bridges.iter().find(|bridge| bridge.name == *name) {
                 Some(bridge) if bridge.is_vnet() => {}
+                Some(bridge) if nic.vlan.is_some() && !bridge.can_tag() => {
+                    let detail = format!(
+                        "{name} on {host} is not VLAN-aware and has no port, so Proxmox would not start a VM with a \
+                         tag on it. Make the bridge VLAN-aware, or leave `vlan` out."
+                    );
+                    findings.push(Finding::not_yet(Subject::Nic(index, "vlan"), "The bridge cannot tag", detail));
+                }
                 Some(_) => {
                     let vlan = nic.vlan.map(|vlan| format!("/{vlan}")).unwrap_or_default();
                     needs.grant(format!("/sdn/zones/localnetwork/{name}{vlan}"), &["SDN.Use"]);

@@ -1,6 +1,7 @@
 //! `talos_proxmox_bridge`.
 
 use super::configure;
+use super::servers::{Web, qcow2};
 use crate::harness::{Cli, Project};
 
 const BRIDGES: &str = r#"
@@ -58,4 +59,35 @@ fn bridges_wait_for_others_changes_and_share_one_reload() {
     lab.plant_vm(900, "pve1", &[("net0", "virtio,bridge=vmbr1")]);
     project.destroy().fails_with("would cut off: VM 900 on pve1");
     assert_eq!(["vmbr1", "lan0"].map(|name| lab.interface("pve1", name).is_some()), [true, false]);
+}
+
+#[test]
+fn a_tag_needs_a_bridge_that_is_vlan_aware_or_has_a_port() {
+    let (project, web) = (Project::new(Cli::Tofu), Web::serve(qcow2()));
+    project.lab().grant("Sys.Modify");
+    let hcl = |setting: &str| {
+        format!(
+            r#"resource "talos_proxmox_bridge" "lan" {{
+              host = "pve1"
+              name = "lan"
+              {setting}
+            }}
+            resource "talos_proxmox_image" "cloud" {{
+              host = "pve1"
+              url  = "{}/a.qcow2"
+            }}
+            resource "talos_proxmox_vm" "tagged" {{
+              host    = "pve1"
+              name    = "tagged"
+              image   = talos_proxmox_image.cloud.file_id
+              network = [{{ bridge = talos_proxmox_bridge.lan.name, vlan = 7 }}]
+            }}"#,
+            web.url
+        )
+    };
+    configure(&project, &hcl("")).apply().fails_with("The bridge cannot tag (`network[0].vlan`)");
+    assert_eq!(project.lab().report().vms_created, 0);
+    configure(&project, &hcl("vlan_aware = true")).apply().succeeds().says("Warning: The bridge cannot tag");
+    assert!(project.lab().vm("tagged").unwrap().running);
+    configure(&project, &hcl(r#"ports = ["eno2"]"#)).converge().never_says("cannot tag");
 }
