@@ -286,6 +286,9 @@ fn grow(world: &mut World, call: &Call) -> Result<()> {
     if new < old {
         return Err(fail("shrinking disks is not supported"));
     }
+    if new > old && drive.file.ends_with(".vmdk") {
+        return Err(fail("can't resize this image format"));
+    }
     for volume in world.pve.volumes.values_mut().filter(|v| v.volid == drive.file && v.is_on(call.host())) {
         volume.size = new;
     }
