@@ -65,6 +65,25 @@ fn what_is_missing_warns_at_plan_and_fails_before_a_vm_is_made(cli: Cli) {
 }
 
 #[test]
+fn a_vmdk_that_would_have_to_grow_is_refused_at_plan() {
+    let mut options = Options::default();
+    options.storages.push(Storage::directory("files", &["images"]));
+    let project = Project::with(Cli::Tofu, options);
+    let cluster = |boot: &str, data_gib: u32| {
+        let data = format!(r#"{{ data = {{ storage = "files", format = "vmdk", size_gib = {data_gib} }} }}"#);
+        let disk = format!(r#"{{ storage = "files", format = {boot:?} }}"#);
+        Cluster::of(1, 0).on("cp-1", "disk", &disk).on("cp-1", "data_disks", &data)
+    };
+    project.configure(cluster("vmdk", 8)).plan().fails_with("A vmdk cannot grow (`disk.format`)");
+    project.configure(cluster("qcow2", 8)).apply().succeeds();
+    project
+        .configure(cluster("vmdk", 9))
+        .plan()
+        .fails_with("A vmdk cannot grow (`data_disks")
+        .never_says("`disk.format`");
+}
+
+#[test]
 fn a_storage_or_bridge_is_inferred_only_when_there_is_one() {
     let mut options = Options { bridges: vec!["vmbr0".into(), "vmbr1".into()], ..Options::default() };
     options.storages.push(Storage::block("zfs"));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::VmSpec;
 use crate::lifecycle::inventory::listed;
 use crate::lifecycle::{Error, Finding, HostFacts, Severity, Site, Subject};
-use crate::proxmox::hardware::{Access, Hardware, PciSource, key_access};
+use crate::proxmox::hardware::{Access, Format, Hardware, PciSource, key_access};
 use crate::proxmox::{Content, HostName, PoolName, StorageName, agent_privilege};
 
 /// What making, reading, changing and deleting any VM takes.
@@ -128,6 +128,7 @@ impl VmSpec {
             needs.storage(&disk.storage, Content::Images, subject, &["Datastore.AllocateSpace"]);
         }
         let mut findings = self.check_bridges(&facts, &mut needs);
+        findings.extend(self.check_growth(&needs, has.map(|has| &has.hardware)));
         findings.extend(self.check_root_only(site, &mut needs, has.map(|has| &has.hardware)));
         findings.extend(self.check_pool_and_mappings(site, &mut needs).await?);
         findings.extend(needs.check(site, &self.host, self.pool.as_ref()).await?);
@@ -163,6 +164,21 @@ impl VmSpec {
             }
         }
         findings
+    }
+
+    /// Proxmox cannot grow a vmdk. A disk is converted before it grows, and one that is copied from an image grows too.
+    fn check_growth(&self, needs: &Needs, has: Option<&Hardware>) -> Vec<Finding> {
+        let imports = needs.storages.iter().any(|(_, content, _)| *content == Content::Import);
+        let growing = self.hardware.disks().filter(|(serial, disk)| match has {
+            Some(has) => has.disks().any(|(own, was)| own == *serial && was.size_gib < disk.size_gib),
+            None => imports && serial.is_none(),
+        });
+        let refusals = growing.filter(|(_, disk)| disk.format == Some(Format::Vmdk)).map(|(serial, _)| {
+            let detail = "This disk has to grow to its `size_gib`, which Proxmox does only for `raw` and `qcow2`. Use \
+                one of those; a later apply can convert the disk.";
+            Finding::error(Subject::Disk(serial.map(str::to_owned), "format"), "A vmdk cannot grow", detail)
+        });
+        refusals.collect()
     }
 
     /// What only root may set is no obstacle where it is set already.
