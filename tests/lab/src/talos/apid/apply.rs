@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tonic::Status;
 
 use super::wire::{Applied, ApplyMode, ApplyRequest};
@@ -95,7 +95,7 @@ fn reconfigure(
              cannot apply more configuration changes until next reboot",
         ));
     }
-    let needs_reboot = os.version().minor <= 13 && read_at_boot(&old) != read_at_boot(&new);
+    let needs_reboot = os.version().minor <= 13 && read_at_boot(&old.v1alpha1) != read_at_boot(&new.v1alpha1);
     let mode = match request.mode() {
         ApplyMode::Auto if needs_reboot => ApplyMode::Reboot,
         ApplyMode::Auto => ApplyMode::NoReboot,
@@ -142,15 +142,32 @@ fn outcome(mode: ApplyMode) -> Applied {
     Applied { mode: mode.into(), mode_details: details.into() }
 }
 
-/// What is left of `machine` without the settings that can change live.
-fn read_at_boot(config: &Config) -> Value {
-    let mut machine = config.v1alpha1["machine"].clone();
+/// What is left of the legacy document without the settings that can change live.
+fn read_at_boot(v1alpha1: &Value) -> Value {
+    let mut machine = v1alpha1["machine"].clone();
     for (pointer, live) in [("/features", LIVE_FEATURES), ("", LIVE)] {
         if let Some(settings) = machine.pointer_mut(pointer).and_then(Value::as_object_mut) {
             settings.retain(|key, _| !live.split_whitespace().any(|name| name == key));
         }
     }
-    machine
+    let mut rest = json!({"machine": machine, "version": v1alpha1["version"], "persist": v1alpha1["persist"]});
+    drop_zeros(&mut rest);
+    rest
+}
+
+/// Go cannot tell an empty string or a 0 from a field that is not set. In a map it can.
+fn drop_zeros(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null() && *field != "" && *field != 0);
+            fields.retain(|key, field| key != "baseRuntimeSpecOverrides" || *field != json!({}));
+            let structs =
+                fields.iter_mut().filter(|(key, _)| !["env", "baseRuntimeSpecOverrides"].contains(&key.as_str()));
+            structs.for_each(|(_, field)| drop_zeros(field));
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_zeros),
+        _ => {}
+    }
 }
 
 /// The changed lines with the `machine.token` line for context. Talos's diffs can show secrets, so the lab's always
@@ -164,4 +181,54 @@ fn diff(old: &str, new: &str) -> String {
     let changes = [only_in(old, new, '-'), only_in(new, old, '+')].concat().concat();
     let context = new.lines().find(|line| line.trim_start().starts_with("token:")).unwrap_or_default();
     if changes.is_empty() { "No changes.".into() } else { format!("--- a\n+++ b\n {context}\n{changes}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A v1alpha1 document with the sections of `path`, and perhaps a value there.
+    fn document(path: &str, value: Option<Value>) -> Value {
+        let mut document = json!({"version": "v1alpha1", "machine": {}, "cluster": {}});
+        let mut keys = path.split('.');
+        let last = keys.next_back().unwrap_or_default();
+        let section = keys.fold(&mut document, |node, key| match key {
+            "[]" => {
+                *node = json!([{}]);
+                &mut node[0]
+            }
+            key => &mut node[key],
+        });
+        let mut fields = section.as_object().cloned().unwrap_or_default();
+        fields.remove(last);
+        fields.extend(value.map(|value| (last.to_owned(), value)));
+        *section = fields.into();
+        document
+    }
+
+    #[test]
+    fn an_edit_needs_a_reboot_where_talos_says_so() {
+        let rows = include_str!("../../../data/reboots.tsv").lines().skip(1);
+        let mut disputed = Vec::new();
+        for row in rows.map(|line| Vec::from_iter(line.split('\t'))) {
+            let (path, with) = (row[0], |value| document(row[0], value));
+            if path.starts_with(char::is_uppercase) {
+                assert!(!row.contains(&"reboot"), "the lab looks only at v1alpha1, and {path} needs a reboot");
+                continue;
+            }
+            let one = Some(if row[1] == "-" && row[4] == "-" { json!({}) } else { json!("a") });
+            let edits = [
+                (document("none", None), with(one.clone())),
+                (with(None), with(one.clone())),
+                (with(one), with(Some(json!("b")))),
+                (with(None), with(row[1].parse().ok())),
+            ];
+            for (column, ((old, new), theirs)) in edits.iter().zip(&row[2..]).enumerate() {
+                if *theirs != "-" && (*theirs == "reboot") != (read_at_boot(old) != read_at_boot(new)) {
+                    disputed.push(format!("{path}, edit {column}: {theirs}"));
+                }
+            }
+        }
+        assert_eq!(disputed, [""; 0]);
+    }
 }

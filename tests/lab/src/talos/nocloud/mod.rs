@@ -1,5 +1,7 @@
 //! The NoCloud platform: what Talos takes from a volume labelled `cidata`.
 
+mod types;
+
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
@@ -52,6 +54,7 @@ impl Seed {
         let Some(text) = self.text("network-config") else { return Ok(None) };
         let document = yaml::document(&text)?;
         let document = document.get("network").unwrap_or(&document);
+        types::check(document)?;
         let links = match document["version"].as_u64().unwrap_or_default() {
             1 => version_1(document)?,
             2 => version_2(document, version)?,
@@ -76,10 +79,8 @@ fn check_ip(what: &str, value: &Value) -> Result<(), String> {
 }
 
 fn check_nameservers(addresses: &Value) -> Result<(), String> {
-    if !addresses.is_null() && !addresses.is_array() {
-        return Err("cannot unmarshal the nameserver addresses into a list".into());
-    }
-    addresses.items().iter().try_for_each(|address| check_ip("nameserver", address))
+    let mut given = addresses.items().iter().filter(|address| !address.is_null());
+    given.try_for_each(|address| parse::<IpAddr>("nameserver", &address.text().unwrap_or_default()).map(drop))
 }
 
 fn version_1(document: &Value) -> Result<Vec<LinkSpec>, String> {
@@ -157,13 +158,44 @@ fn addressed(shape: Shape, settings: &Value, version: Version) -> Result<LinkSpe
     check_ip("gateway4", &settings["gateway4"])?;
     check_ip("gateway6", &settings["gateway6"])?;
     check_nameservers(&settings["nameservers"]["addresses"])?;
-    for route in settings["routes"].items() {
+    for route in settings["routes"].items().iter().filter(|route| !route.is_null()) {
         parse::<IpAddr>("route gateway", &route["via"].text().unwrap_or_default())?;
         if route["to"] != "default" || version < (Version { minor: 11, patch: 2 }) {
             parse::<IpNet>("route destination", &route["to"].text().unwrap_or_default())?;
         }
     }
+    let given = settings["addresses"].items().iter().filter(|address| !address.is_null());
     let addresses =
-        settings["addresses"].texts().iter().map(|text| parse("address", text)).collect::<Result<_, _>>()?;
+        given.map(|address| parse("address", &address.text().unwrap_or_default())).collect::<Result<_, _>>()?;
     Ok(LinkSpec { addresses, dhcp: settings["dhcp4"].is_true(), ..LinkSpec::new(shape) })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn a_network_config_is_discarded_where_talos_discards_it() -> Result<(), Box<dyn std::error::Error>> {
+        let whole: Vec<Value> = serde_json::from_str(include_str!("../../../data/network-configs.json"))?;
+        let mut rows =
+            include_str!("../../../data/network-configs.tsv").lines().map(|row| Vec::from_iter(row.split('\t')));
+        let (spoilers, mut disputed) = (rows.next().ok_or("no header")?, Vec::new());
+        for row in rows {
+            for (spoiler, theirs) in spoilers.iter().zip(&row).skip(2) {
+                let mut document = whole[row[0].parse::<usize>()? - 1].clone();
+                *document.pointer_mut(row[1]).ok_or(row[1])? = spoiler.parse()?;
+                let seed = Seed([("network-config".into(), document.to_string().into())].into());
+                let links =
+                    seed.platform(Version { minor: 13, patch: 9 }).ok().flatten().map(|read| read.network.links);
+                let count = links.map(|links| BTreeSet::from_iter(links.iter().flat_map(|link| &link.addresses)).len());
+                if count != theirs.parse().ok() {
+                    disputed.push(format!("{} = {spoiler}: {theirs}, not {count:?}", row[1]));
+                }
+            }
+        }
+        assert_eq!(disputed, [""; 0]);
+        Ok(())
+    }
 }
