@@ -4,7 +4,9 @@
 
 mod conformance;
 mod differential;
+mod edits;
 mod inputs;
+mod judged;
 mod nodes;
 mod patching;
 mod random;

@@ -153,8 +153,8 @@ fn compare(path: &str, is_legacy: bool, old: Option<&Node>, new: Option<&Node>, 
         (_, None) => Change::Removed,
         _ => Change::Altered,
     };
-    // What is added or removed whole is named whole, except where its parts differ in what they take.
-    if keys.is_empty() || !(change == Change::Altered || path == "machine.features") {
+    // What is added or removed whole is named whole. So `machine.features` then takes a reboot, as it does in Talos.
+    if keys.is_empty() || change != Change::Altered {
         return found.push(Difference { path: path.to_owned(), is_legacy, change });
     }
     for key in keys {

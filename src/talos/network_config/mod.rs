@@ -1,11 +1,26 @@
 //! What Talos makes of a NoCloud `network-config`. It reads less than cloud-init does, and says so only on its console.
 
+mod shape;
+
 use std::net::IpAddr;
 use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use super::yaml::{self, Node};
+use super::yaml::{self, Node, Value};
+
+/// The settings of a bond that are one of a few words: their keys in versions 1 and 2, and the words.
+const BOND_WORDS: [([&str; 2], &[&str]); 3] = [
+    (
+        ["params.bond-mode", "parameters.mode"],
+        &["balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb"],
+    ),
+    (["params.bond-lacp-rate", "parameters.lacp-rate"], &["slow", "fast"]),
+    (
+        ["params.bond-xmit-hash-policy", "parameters.transmit-hash-policy"],
+        &["layer2", "layer2+3", "layer3+4", "encap2+3", "encap3+4"],
+    ),
+];
 
 /// A document as Talos reads it. No message quotes a value.
 #[derive(Debug, Default, PartialEq)]
@@ -27,17 +42,24 @@ impl Reading {
             reading.fatal.push("it is not a YAML document".to_owned());
             return reading;
         };
-        match word(root, "version").as_str() {
-            "1" => list(root, "config").for_each(|(index, entry)| reading.entry(&format!("config[{index}]"), entry)),
-            "2" => reading.version_2(root),
-            _ => reading.fatal.push("`version` is neither 1 nor 2".to_owned()),
+        reading.fatal = shape::faults(root);
+        match root.get("version").map(Node::resolved).as_deref() {
+            _ if !reading.fatal.is_empty() => {}
+            Some(Value::Int(1)) => {
+                list(root, "config").for_each(|(index, entry)| reading.entry(&format!("config[{index}]"), entry));
+            }
+            Some(Value::Int(2)) => reading.version_2(root),
+            _ => reading.fatal.push("`version` is not the number 1 or 2".to_owned()),
         }
         reading
     }
 
     fn entry(&mut self, at: &str, entry: &Node) {
         match word(entry, "type").as_str() {
-            "physical" | "vlan" | "bond" => {
+            kind @ ("physical" | "vlan" | "bond") => {
+                if kind == "bond" {
+                    BOND_WORDS.iter().for_each(|([key, _], words)| self.one_of(at, entry, key, words));
+                }
                 list(entry, "subnets")
                     .for_each(|(index, subnet)| self.subnet(&format!("{at}.subnets[{index}]"), subnet));
             }
@@ -69,7 +91,11 @@ impl Reading {
     fn version_2(&mut self, root: &Node) {
         for section in ["ethernets", "bonds", "vlans"] {
             for link in root.get(section).map(Node::entries).unwrap_or_default() {
-                self.link(&format!("{section}.{}", link.key), &link.node);
+                let at = format!("{section}.{}", link.key);
+                if section == "bonds" {
+                    BOND_WORDS.iter().for_each(|([_, key], words)| self.one_of(&at, &link.node, key, words));
+                }
+                self.link(&at, &link.node);
             }
         }
         self.ignored.extend(root.get("bridges").map(|_| "`bridges`".to_owned()));
@@ -100,12 +126,18 @@ impl Reading {
     }
 
     fn each<T: FromStr>(&mut self, at: &str, node: &Node, key: &str, what: &str) -> Vec<T> {
-        let Some(values) = node.find(key).filter(|values| !values.is_null()) else { return Vec::new() };
-        let parsed = values.items().iter().map(|item| item.spelling()?.parse().ok()).collect::<Option<Vec<T>>>();
-        parsed.filter(|_| values.spelling().is_none()).unwrap_or_else(|| {
+        let parsed = list(node, key).map(|(_, item)| item.spelling()?.parse().ok()).collect::<Option<Vec<T>>>();
+        parsed.unwrap_or_else(|| {
             self.fatal.push(format!("`{at}.{key}` is not a list of {what}"));
             Vec::new()
         })
+    }
+
+    fn one_of(&mut self, at: &str, node: &Node, key: &str, words: &[&str]) {
+        let text = word(node, key);
+        if !text.is_empty() && !words.contains(&text.as_str()) {
+            self.fatal.push(format!("`{at}.{key}` is none of {}", words.join(", ")));
+        }
     }
 
     fn optional_ip(&mut self, at: &str, node: &Node, key: &str) {
@@ -121,11 +153,12 @@ impl Reading {
 }
 
 fn word(node: &Node, key: &str) -> String {
-    node.get(key).filter(|value| !value.is_null()).and_then(Node::spelling).unwrap_or_default().into_owned()
+    node.find(key).and_then(Node::spelling).unwrap_or_default().into_owned()
 }
 
+/// The items of a list with their indices. Talos drops those that are null.
 fn list<'a>(node: &'a Node, key: &str) -> impl Iterator<Item = (usize, &'a Node)> + use<'a> {
-    node.get(key).map(Node::items).unwrap_or_default().iter().enumerate()
+    node.find(key).map(Node::items).unwrap_or_default().iter().enumerate().filter(|(_, item)| !item.is_null())
 }
 
 #[cfg(test)]
