@@ -2,6 +2,7 @@
 //! repository are named by the environment, and their tests are ignored; `docs/witnesses.md` says how to run them.
 
 mod clients;
+mod facts;
 mod machined;
 mod proxmox;
 mod talos;

@@ -1,1 +1,9 @@
 //! Talos's own packages, as judges of what the provider writes.
+
+mod api_server;
+mod documents;
+mod judge;
+mod network;
+mod node;
+mod reboots;
+mod wiring;

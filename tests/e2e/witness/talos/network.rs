@@ -1,0 +1,282 @@
+//! From HCL to the kernel's links: Talos boots from each seed that the lab was sent.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::de::IgnoredAny;
+use talos_lab::Lab;
+
+use super::judge::{Applied, Judge, Lease, Machine, Mode, Renumbering, Talos};
+use super::node::{Node, SAVED_CONFIG, SAVED_NETWORK};
+use super::wiring::{self, Nic, Operator, Port, Resolvers, Vip, Wiring};
+use crate::harness::{Cli, Cluster, Project, eventually};
+
+const NAMESERVERS: [&str; 2] = ["192.0.2.53", "2001:db8::53"];
+
+fn some<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> Option<T> {
+    Some(text.parse().unwrap())
+}
+
+/// A NIC at the lab's `n`th address.
+fn in_lab(lab: &Lab, n: u32) -> Nic {
+    let address = IpNet::new(lab.address(n).into(), lab.subnet().prefix_len()).ok();
+    Nic { address, gateway: Some(lab.address(1).into()), ..Nic::default() }
+}
+
+/// A VM of the lab, with the NICs that its HCL gave it.
+pub struct Guest<'a> {
+    pub lab: &'a Lab,
+    pub name: &'a str,
+    pub nics: &'a [Nic],
+}
+
+impl Guest<'_> {
+    pub fn macs(&self) -> Vec<String> {
+        let config = self.lab.vm(self.name).unwrap().config;
+        let mac = |index| config[&format!("net{index}")].split([',', '=']).nth(1).unwrap().to_owned();
+        (0..self.nics.len()).map(mac).collect()
+    }
+
+    /// What the lab's DHCP gave it.
+    fn lease(&self) -> Option<(IpNet, IpAddr)> {
+        let is_fixed = |ip: &IpAddr| self.nics.iter().any(|nic| nic.address.is_some_and(|net| net.addr() == *ip));
+        let leased = self.lab.node(self.name)?.addresses.into_iter().find(|ip| ip.is_ipv4() && !is_fixed(ip))?;
+        Some((IpNet::new(leased, self.lab.subnet().prefix_len()).unwrap(), self.lab.address(1).into()))
+    }
+
+    /// Its first boot, from its newest seed. DHCP answers on every NIC, whether or not that should ask.
+    pub fn machine(&self) -> Machine {
+        let names_it = format!("\"local-hostname\": \"{}\"", self.name);
+        let mut seeds = self.lab.uploads().into_iter().rev();
+        let seed = seeds.find(|seed| seed.iso_file("meta-data").is_some_and(|text| text.contains(&names_it))).unwrap();
+        let renumbering = Renumbering::of(self.lab);
+        let (nics, seed) = (self.macs(), Some(renumbering.seed(&seed.bytes)));
+        let mut machine = Machine { nics, seed, renumbering: Some(renumbering), ..Machine::default() };
+        for (index, nic) in self.nics.iter().enumerate() {
+            let stray = (format!("203.0.113.{}/24", index + 2).parse().unwrap(), "203.0.113.1".parse().unwrap());
+            let vlan = nic.guest_vlan.map(|id| format!(".{id}")).unwrap_or_default();
+            let offers = [Some(("", stray)), self.lease().filter(|_| nic.uses_dhcp()).map(|lease| (&*vlan, lease))];
+            for (suffix, (address, router)) in offers.into_iter().flatten() {
+                machine.leases.insert(format!("eth{index}{suffix}"), Lease { address, router, hostname: "from-dhcp" });
+            }
+        }
+        machine
+    }
+
+    /// What its HCL asks of a node without a config.
+    fn unconfigured(&self) -> Wiring {
+        let resolvers =
+            Resolvers { dns_servers: NAMESERVERS.into_iter().flat_map(some).collect(), ..Default::default() };
+        let links = wiring::links(self.nics, self.lease());
+        Wiring { hostname: self.name.to_owned(), links, resolvers, ..Wiring::default() }
+    }
+
+    /// What its HCL asks of a node of [`cluster`].
+    pub fn wanted(&self) -> Wiring {
+        let mut wanted = self.unconfigured();
+        let nic = self.nics.iter().position(|nic| nic.primary == Some(true)).unwrap_or(0);
+        let primary = wanted.links.get_mut(&Port { nic, vlan: self.nics[nic].guest_vlan }).unwrap();
+        wanted.resolvers.search_domains = vec!["example.com".to_owned()];
+        wanted.kubelet = primary.addresses.iter().map(IpNet::addr).collect();
+        if self.name.starts_with("cp-") {
+            primary.operators.insert(Operator::Vip { vip: Vip { ip: self.lab.address(10).into() } });
+            wanted.etcd.clone_from(&wanted.kubelet);
+        }
+        wanted
+    }
+
+    /// Boots Talos, which has to make what is wanted, as the lab's node has.
+    #[track_caller]
+    fn boots<'j>(&self, judge: &'j mut Judge, machine: &Machine, wanted: &Wiring) -> Node<'j> {
+        let (mut node, macs) = (Node::boot(judge, machine), self.macs());
+        node.settles_on(self.name, wanted, |node| Wiring::of(node, &macs));
+
+        let simulated = self.lab.node(self.name).unwrap();
+        let addresses = wanted.links.values().flat_map(|link| &link.addresses).map(IpNet::addr);
+        assert_eq!(BTreeSet::from_iter(simulated.addresses), addresses.collect(), "the lab's {}", self.name);
+        assert_eq!(simulated.hostname, wanted.hostname);
+        node
+    }
+}
+
+pub fn cluster(talos: Talos, contract: &str, nodes: &[(&str, Vec<Nic>)]) -> Cluster {
+    let cluster = Cluster::of(0, 0)
+        .versions(talos.version(), "1.34.3")
+        .set("config_contract", &format!("{contract:?}"))
+        .set("nameservers", &format!("{NAMESERVERS:?}"))
+        .set("search_domains", r#"["example.com"]"#);
+    nodes.iter().fold(cluster, |cluster, (name, nics)| {
+        cluster.with(name).only_on(name, "network", &serde_json::to_string(nics).unwrap())
+    })
+}
+
+/// Only a primary NIC's IPv4 address is ever dialled, and that is the lab's.
+pub fn shapes(lab: &Lab) -> Vec<(&'static str, Vec<Nic>)> {
+    let (dhcp, primary) = (Nic::default(), Some(true));
+    let storage = |address| Nic { address: some(address), mtu: Some(1450), ..dhcp };
+    let ipv6 = |address, gateway, nic| Nic { address6: some(address), gateway6: some(gateway), ..nic };
+    vec![
+        ("cp-1", vec![ipv6("2001:db8::11/64", "2001:db8::1", in_lab(lab, 11))]),
+        (
+            "cp-2",
+            vec![storage("198.51.100.12/24"), Nic { primary, guest_vlan: Some(7), mtu: Some(1400), ..in_lab(lab, 12) }],
+        ),
+        ("cp-3", vec![storage("198.51.100.13/24"), Nic { primary, ..dhcp }]),
+        ("w-1", vec![dhcp]),
+        ("w-2", vec![in_lab(lab, 102), storage("198.51.100.102/24"), Nic { dhcp: Some(false), ..dhcp }]),
+        ("w-3", vec![Nic { guest_vlan: Some(4094), ..dhcp }, ipv6("2001:db8:1::103/64", "fe80::1", dhcp)]),
+    ]
+}
+
+fn seeds_make_the_network_of_the_hcl(talos: Talos, contract: &str) {
+    let (project, judge) = (Project::new(Cli::Tofu), &mut Judge::start(talos));
+    let (lab, mut nodes) = (project.lab(), shapes(project.lab()));
+    project.configure(cluster(talos, contract, &nodes)).apply().succeeds();
+    let mut disks = Vec::new();
+    for (name, nics) in &nodes {
+        let guest = Guest { lab, name, nics };
+        let mut node = guest.boots(judge, &guest.machine(), &guest.wanted());
+        let state = node.until("config and network are saved", |node| Some(node.state()).filter(|all| all.len() == 2));
+        assert!(Some(&state[SAVED_CONFIG]) == lab.node(name).unwrap().config.as_ref(), "the config of {name}");
+        // The seed is ejected after the first boot.
+        guest.boots(judge, &Machine { seed: None, state: state.clone(), ..guest.machine() }, &guest.wanted());
+        disks.push(state);
+    }
+
+    // Nothing may depend on the order in which the kernel finds the NICs.
+    let guest = Guest { lab, name: nodes[1].0, nics: &nodes[1].1 };
+    guest.boots(judge, &Machine { nics: guest.macs().into_iter().rev().collect(), ..guest.machine() }, &guest.wanted());
+
+    // The VIP moves onto a VLAN and an address goes; a NIC changes to DHCP, and another goes.
+    nodes[0].1 = vec![Nic { guest_vlan: Some(9), ..in_lab(lab, 11) }];
+    nodes[4].1 = vec![Nic { gateway: None, ..in_lab(lab, 102) }, Nic::default()];
+    project.configure(cluster(talos, contract, &nodes)).apply().succeeds();
+    for ((name, nics), mut state) in [0, 4].map(|index| (&nodes[index], disks[index].clone())) {
+        let guest = Guest { lab, name, nics };
+        let old = state[SAVED_NETWORK].clone();
+        state.insert(SAVED_CONFIG.to_owned(), lab.node(name).unwrap().config.unwrap());
+        let mut node = guest.boots(judge, &Machine { state, ..guest.machine() }, &guest.wanted());
+        let state =
+            node.until("the network is saved", |node| Some(node.state()).filter(|all| all[SAVED_NETWORK] != old));
+        guest.boots(judge, &Machine { seed: None, state, ..guest.machine() }, &guest.wanted());
+
+        // By itself, the seed of an edit configures no node.
+        waits_in_maintenance(&mut Node::boot(judge, &guest.machine()));
+    }
+
+    // Name servers change without a reboot, and a link stays as it is through that.
+    let guest = Guest { lab, name: nodes[1].0, nics: &nodes[1].1 };
+    let (mut node, mut wanted) = (guest.boots(judge, &guest.machine(), &guest.wanted()), guest.wanted());
+    project.configure(cluster(talos, contract, &nodes).only_on("cp-2", "nameservers", r#"["192.0.2.54"]"#));
+    project.apply().succeeds();
+    assert_eq!(node.apply(&lab.node("cp-2").unwrap().config.unwrap()), Applied::Mode(Mode::NoReboot));
+    wanted.resolvers.dns_servers = Vec::from_iter(some("192.0.2.54"));
+    node.settles_on("after a live edit", &wanted, |node| Wiring::of(node, &guest.macs()));
+}
+
+fn waits_in_maintenance(node: &mut Node<'_>) {
+    node.until("maintenance mode", |node| node.only::<IgnoredAny>("runtime", "MaintenanceServiceRequests.runtime"));
+    assert!(!node.state().contains_key(SAVED_CONFIG));
+}
+
+macro_rules! on_each_contract {
+    ($test:ident) => {
+        mod $test {
+            use crate::witness::talos::judge::Talos;
+            crate::witness::talos::network::on_each_contract!(
+                $test: talos_1_13 V1_13 "1.13", talos_1_13_contract_1_9 V1_13 "1.9",
+                talos_1_14 V1_14 "1.14", talos_1_14_contract_1_12 V1_14 "1.12", talos_1_14_contract_1_11 V1_14 "1.11"
+            );
+        }
+    };
+    ($test:ident: $($name:ident $talos:ident $contract:literal),+) => {$(
+        #[test]
+        #[ignore = "make witness"]
+        fn $name() {
+            super::$test(Talos::$talos, $contract);
+        }
+    )+};
+}
+pub(super) use on_each_contract;
+
+on_each_contract!(seeds_make_the_network_of_the_hcl);
+
+/// Both routes have the same metric, and the kernel refuses the later one.
+#[test]
+#[ignore = "make witness"]
+fn of_two_gateways_only_one_gets_a_route() {
+    for talos in Talos::ALL {
+        let (project, judge) = (Project::new(Cli::Tofu), &mut Judge::start(talos));
+        let second = Nic { address: some("198.51.100.11/24"), gateway: some("198.51.100.1"), ..Nic::default() };
+        let nics = vec![in_lab(project.lab(), 11), second];
+        project.configure(cluster(talos, talos.minor(), &[("cp-1", nics.clone())])).apply().succeeds();
+        let guest = Guest { lab: project.lab(), name: "cp-1", nics: &nics };
+        let mut node = Node::boot(judge, &Machine { leases: [].into(), ..guest.machine() });
+        node.settles_on("routes asked for, and routes made", &(2, 1), |node| {
+            let made = Wiring::of(node, &guest.macs()).links.values().map(|link| link.routes.len()).sum::<usize>();
+            (node.resources::<IgnoredAny>("network", "RouteSpecs.net").len(), made)
+        });
+    }
+}
+
+#[test]
+#[ignore = "make witness"]
+fn a_snippet_and_a_node_without_a_cluster_wait_in_maintenance_on_their_network() {
+    for talos in Talos::ALL {
+        let (project, judge) = (Project::new(Cli::Tofu), &mut Judge::start(talos));
+        let lab = project.lab();
+        let alone = [Nic { guest_vlan: Some(7), ..in_lab(lab, 21) }];
+        let typed = [
+            Nic {
+                address6: some("2001:db8::22/64"),
+                gateway6: some("fe80::1"),
+                mtu: Some(1400),
+                gateway: None,
+                ..in_lab(lab, 22)
+            },
+            Nic { guest_vlan: Some(8), ..Nic::default() },
+        ];
+        let (version, json) = (talos.version(), |nics: &[Nic]| serde_json::to_string(nics).unwrap());
+        project.configure(format!(
+            r#"resource "talos_proxmox_node" "alone" {{
+              name          = "alone"
+              host          = "pve1"
+              talos_version = "{version}"
+              network       = {}
+              nameservers   = {NAMESERVERS:?}
+            }}
+            resource "talos_proxmox_image" "talos" {{
+              host          = "pve1"
+              talos_version = "{version}"
+            }}
+            resource "talos_nocloud_snippet" "typed" {{
+              name        = "typed"
+              host        = "pve1"
+              hostname    = "typed"
+              network     = {}
+              nameservers = {NAMESERVERS:?}
+            }}
+            resource "talos_proxmox_vm" "typed" {{
+              name    = "typed"
+              host    = "pve1"
+              image   = talos_proxmox_image.talos.file_id
+              nocloud = talos_nocloud_snippet.typed.seed
+              network = [{{ mtu = 1400 }}, {{}}]
+            }}"#,
+            json(&alone),
+            json(&typed),
+        ));
+        project.apply().succeeds();
+        eventually("the lab's Talos has booted", || lab.node("typed").is_some());
+        for guest in [Guest { lab, name: "alone", nics: &alone }, Guest { lab, name: "typed", nics: &typed }] {
+            let mut machine = guest.machine();
+            machine.leases.values_mut().for_each(|lease| lease.hostname = "");
+            waits_in_maintenance(&mut guest.boots(judge, &machine, &guest.unconfigured()));
+        }
+
+        // Only a config's hostname outranks that of a lease.
+        let mut node = Node::boot(judge, &Guest { lab, name: "typed", nics: &typed }.machine());
+        node.settles_on("the hostname", &"from-dhcp".to_owned(), |node| node.run("uname", &["--nodename"]).text());
+    }
+}
