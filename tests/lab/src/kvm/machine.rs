@@ -50,6 +50,7 @@ impl Machine {
         for [flag, value] in command_line.array_windows() {
             match flag.as_str() {
                 "-device" => machine.add_device(options(value, "driver")),
+                "-readconfig" => machine.add_devices_of(&std::fs::read_to_string(value)?),
                 "-drive" => machine.add_drive(value),
                 "-blockdev" => drop(machine.add_node(&serde_json::from_str(value)?)?),
                 "-object" if value.starts_with("iothread,") => {
@@ -84,6 +85,16 @@ impl Machine {
     pub fn add_device(&mut self, device: Options) {
         if let Some(id) = device.get("id").cloned() {
             self.devices.insert(id, device);
+        }
+    }
+
+    /// Adds the `[device "ID"]` sections of a config file. That is where a q35 machine gets its PCI bridges.
+    fn add_devices_of(&mut self, config: &str) {
+        for (id, body) in config.split("[device \"").skip(1).filter_map(|section| section.split_once("\"]")) {
+            let lines = body.lines().map(str::trim).take_while(|line| !line.starts_with('['));
+            let pairs = lines.filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
+            let device = pairs.map(|(key, value)| (key.trim().into(), value.trim().trim_matches('"').into()));
+            self.devices.insert(id.into(), device.collect());
         }
     }
 
