@@ -17,7 +17,7 @@ const INCIDENTAL: &str = "CSRFPreventionToken avail cpu ctime disk diskread disk
 const NAMING: [&str; 12] =
     ["n", "pos", "volid", "iface", "key", "id", "storage", "poolid", "vmid", "name", "cidr", "node"];
 
-const MASKS: [(&str, &str); 13] = [
+const MASKS: [(&str, &str); 14] = [
     (r"UPID:([^:]+):[0-9A-F]{8}:[0-9A-F]{8,9}:[0-9A-F]{8}:", "UPID:$1:"),
     (r"terraform@pve!\w+", "TOKEN"),
     (r"BC:24:11(:[0-9A-F]{2}){3}", "MAC"),
@@ -27,6 +27,7 @@ const MASKS: [(&str, &str); 13] = [
     (r"creation-qemu=[0-9.]+,ctime=[0-9]+", "creation-qemu=VERSION,ctime=TIME"),
     (r" at /usr/share/perl5/\S+ line [0-9]+\.", ""),
     (r"qemu-img\S*: ", "qemu-img: "),
+    (r"path=[0-9a-f:.]+,id=[0-9a-f:]+,subsystem-id=[0-9a-f:]+,iommugroup=[0-9]+", "DEVICE"),
     (r"MAX [0-9]+ vcpus", "MAX N vcpus"),
     (r"pveupload-[0-9a-f]+", "pveupload-NAME"),
     (r"\.tmp(_dwnl|_dcom)?\.[0-9]+", ".tmp.PID"),
