@@ -1,5 +1,7 @@
 //! Reaching Proxmox, and plans while something does not answer.
 
+use std::time::Duration;
+
 use talos_lab::{Effect, Rule};
 
 use crate::harness::{Cli, Cluster, Project, with_both_clis};
@@ -74,6 +76,25 @@ fn a_plan_asks_a_dead_node_once_and_never_waits(cli: Cli) {
     assert!(requests.iter().all(|request| request.method == "GET"));
 
     project.configure(cluster.with("w-2")).plan().succeeds().says("1 to add, 1 to change, 0 to destroy");
+}
+
+#[test]
+fn a_plan_ends_when_a_node_is_silent_and_proxmox_is_slow_to_show_its_vms() {
+    let project = Project::new(Cli::Tofu);
+    let lab = project.lab();
+    project.configure(Cluster::of(1, 0)).apply().succeeds();
+    lab.black_hole("cp-1");
+    // More than the provider reads at once.
+    let held = Vec::from_iter((900..920).map(|id| {
+        lab.plant_vm(id, "pve1", &[]);
+        lab.inject(Rule::proxmox("GET", &format!("/nodes/pve1/qemu/{id}/config")), Effect::Hold)
+    }));
+    let plan = project.start(&["plan"]);
+    assert!(held[0].wait_until_hit(Duration::from_secs(60)));
+    // The node's time to answer runs out meanwhile.
+    std::thread::sleep(Duration::from_millis(1500));
+    held.iter().for_each(|fault| fault.release());
+    plan.wait().succeeds().says("Node cp-1 does not answer");
 }
 
 #[test]

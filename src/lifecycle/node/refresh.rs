@@ -73,15 +73,20 @@ pub async fn refresh(
         ask_peers.clone().await;
         std::future::pending().await
     };
-    let (leased, mut answer) = tokio::select! {
-        answers = async { tokio::join!(ask_agent, read(address)) } => answers,
+    let ask_node = async {
+        let (leased, mut answer) = tokio::join!(ask_agent, read(address));
+        if leased.is_some() && leased != address {
+            (now.address, answer) = (leased, read(leased).await);
+        }
+        let is_silent = !matches!(answer, Some(Ok(_) | Err(TalosError::Foreign(_))));
+        Ok::<_, Error>((answer, is_silent, is_silent && !found.vm.is_running().await?))
+    };
+    // Once begun, `ask_peers` may hold every slot for a call to Proxmox. It has to be driven while we wait for one.
+    let (answer, is_silent, is_off) = tokio::select! {
+        outcome = ask_node => outcome?,
         never = suspect => never,
     };
-    if leased.is_some() && leased != address {
-        (now.address, answer) = (leased, read(leased).await);
-    }
-    let is_silent = !matches!(answer, Some(Ok(_) | Err(TalosError::Foreign(_))));
-    if is_silent && !found.vm.is_running().await? {
+    if is_off {
         now.vm.started = false;
         return Ok(Some(now));
     }
