@@ -45,9 +45,10 @@ peers: ## Take over a cluster that bpg/proxmox 0.111.1 and siderolabs/talos 0.11
 	PEERS="$(abspath $(PEERS))" cargo test --locked --workspace --test e2e -- --ignored peers::migration:: --nocapture
 
 # Each witness whose variable is set. One Proxmox host serves one test at a time.
-WITNESSES = $(if $(PVE),witness::proxmox::) $(if $(TALOS_JUDGES),witness::talos::) $(if $(TALOSCTLS),witness::clients::)
+WITNESSES = $(if $(PVE),witness::proxmox::) $(if $(TALOS_JUDGES),witness::talos::) $(if $(TALOSCTLS),witness::clients::) \
+	$(if $(TALOS_GUEST),witness::machined::)
 witness: build ## Test against Proxmox's own API server at PVE, and against Talos's own code; see docs/witnesses.md
-	@test -n "$(strip $(WITNESSES))" || { echo "make witness: set PVE, TALOS_JUDGES or TALOSCTLS; see docs/witnesses.md" >&2; exit 1; }
+	@test -n "$(strip $(WITNESSES))" || { echo "make witness: set PVE, TALOS_JUDGES, TALOS_GUEST or TALOSCTLS; see docs/witnesses.md" >&2; exit 1; }
 	tests/tools.sh $(TEST_TOOLS)
 	cargo test --locked --workspace --test e2e -- --ignored --test-threads 1 $(WITNESSES)
 
