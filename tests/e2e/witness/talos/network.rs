@@ -1,6 +1,6 @@
 //! From HCL to the kernel's links: Talos boots from each seed that the lab was sent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -148,9 +148,9 @@ fn seeds_make_the_network_of_the_hcl(talos: Talos, contract: &str) {
     let guest = Guest { lab, name: nodes[1].0, nics: &nodes[1].1 };
     guest.boots(judge, &Machine { nics: guest.macs().into_iter().rev().collect(), ..guest.machine() }, &guest.wanted());
 
-    // The VIP moves onto a VLAN and an address goes; a NIC changes to DHCP, and another goes.
+    // The VIP moves onto a VLAN and an address goes; a NIC changes to DHCP and to another MTU, and another goes.
     nodes[0].1 = vec![Nic { guest_vlan: Some(9), ..in_lab(lab, 11) }];
-    nodes[4].1 = vec![Nic { gateway: None, ..in_lab(lab, 102) }, Nic::default()];
+    nodes[4].1 = vec![Nic { gateway: None, ..in_lab(lab, 102) }, Nic { mtu: Some(1500), ..Nic::default() }];
     project.configure(cluster(talos, contract, &nodes)).apply().succeeds();
     for ((name, nics), mut state) in [0, 4].map(|index| (&nodes[index], disks[index].clone())) {
         let guest = Guest { lab, name, nics };
@@ -201,6 +201,24 @@ macro_rules! on_each_contract {
 pub(super) use on_each_contract;
 
 on_each_contract!(seeds_make_the_network_of_the_hcl);
+
+/// This fails: Talos applies the network that it saved before it reads the seed, and a seed without an MTU resets none.
+#[test]
+#[ignore = "make witness"]
+fn an_mtu_that_is_unset_is_gone_after_the_reboot() {
+    for talos in Talos::ALL {
+        let (project, judge) = (Project::new(Cli::Tofu), &mut Judge::start(talos));
+        let (lab, mut state) = (project.lab(), BTreeMap::new());
+        for mtu in [Some(1450), None] {
+            let nics = vec![Nic { mtu, ..in_lab(lab, 11) }];
+            project.configure(cluster(talos, talos.minor(), &[("cp-1", nics.clone())])).apply().succeeds();
+            state.insert(SAVED_CONFIG.to_owned(), lab.node("cp-1").unwrap().config.unwrap());
+            let guest = Guest { lab, name: "cp-1", nics: &nics };
+            let mut node = guest.boots(judge, &Machine { state, ..guest.machine() }, &guest.wanted());
+            state = node.until("the network is saved", |node| Some(node.state()).filter(|all| all.len() == 2));
+        }
+    }
+}
 
 /// Both routes have the same metric, and the kernel refuses the later one.
 #[test]
