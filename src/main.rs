@@ -50,8 +50,8 @@ fn run() -> Result<ExitCode, Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["doctor"] => {
-            let site = resources::site_from_environment()?;
-            let report = runtime.build()?.block_on(doctor::examine(&site.proxmox, &site.factory));
+            let dc = resources::datacenter_from_environment()?;
+            let report = runtime.build()?.block_on(doctor::examine(&dc.proxmox, &dc.factory));
             println!("{report}");
             return Ok(if report.is_fit() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }

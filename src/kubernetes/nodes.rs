@@ -125,7 +125,7 @@ impl Client {
     }
 
     /// Sets or removes labels and replaces all taints, unless the Node has changed since it was read.
-    pub async fn dress_node(
+    pub async fn set_labels_and_taints(
         &self,
         node: &Node,
         labels: &BTreeMap<String, Option<String>>,

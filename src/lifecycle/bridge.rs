@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::guest::Needs;
 use super::inventory::listed;
 use super::site::Keyed;
-use super::{Error, Finding, Job, Site, Subject};
+use super::{Datacenter, Error, Finding, Operation, Subject};
 use crate::proxmox::network::{BridgeSettings, HostNetwork};
 use crate::proxmox::{BridgeName, HostName};
 
@@ -71,12 +71,12 @@ pub struct Bridges(Keyed<HostName, Queue>);
 
 impl Bridges {
     /// Everything that can be known to fail in changing a host's network.
-    pub async fn check(site: &Site, host: &HostName) -> Result<Vec<Finding>, Error> {
+    pub async fn check(dc: &Datacenter, host: &HostName) -> Result<Vec<Finding>, Error> {
         let mut needs = Needs::default();
         needs.grant(format!("/nodes/{host}"), &["Sys.Modify"]);
         needs.grant("/sdn/zones/localnetwork", &["SDN.Use"]);
-        let mut findings = needs.check(site, host, None).await?;
-        if site.proxmox.brief().network(host).await?.staged.is_some() {
+        let mut findings = needs.check(dc, host, None).await?;
+        if dc.proxmox.brief().network(host).await?.staged.is_some() {
             let detail = format!("The apply refuses to start until those on {host} are applied or reverted.");
             findings.push(Finding::warning(Subject::Setting("host"), "Other network changes are staged", detail));
         }
@@ -84,8 +84,8 @@ impl Bridges {
     }
 
     /// A bridge as it is now; `None` only if it is proven gone.
-    pub async fn look(site: &Site, host: &HostName, name: &BridgeName) -> Result<Option<BridgeSettings>, Error> {
-        let network = site.proxmox.brief().network(host).await?;
+    pub async fn look(dc: &Datacenter, host: &HostName, name: &BridgeName) -> Result<Option<BridgeSettings>, Error> {
+        let network = dc.proxmox.brief().network(host).await?;
         if network.staged.is_some() {
             let detail =
                 format!("{host} has staged network changes, and Proxmox shows those instead of what is in effect.");
@@ -93,29 +93,35 @@ impl Bridges {
         }
         let (bridge, path) = (network.bridge(name), format!("/sdn/zones/localnetwork/{name}"));
         if bridge.is_none()
-            && !site.inventory.privileges(&path).await?.iter().any(|held| held == "SDN.Use" || held == "SDN.Audit")
+            && !dc.inventory.privileges(&path).await?.iter().any(|held| held == "SDN.Use" || held == "SDN.Audit")
         {
             let detail =
-                format!("{} lacks SDN.Use on {path}, without which the bridge is hidden.", site.proxmox.principal());
+                format!("{} lacks SDN.Use on {path}, without which the bridge is hidden.", dc.proxmox.principal());
             return Err(Error::refused("The bridge is out of sight", detail));
         }
         Ok(bridge)
     }
 
     /// Carries out an order. Whoever gets the host's turn carries out all that are waiting.
-    pub async fn submit(&self, site: &Site, job: &Job, host: &HostName, order: &Arc<Order>) -> Result<(), Error> {
-        job.step(format!("changing the network of {host}"));
+    pub async fn submit(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        host: &HostName,
+        order: &Arc<Order>,
+    ) -> Result<(), Error> {
+        op.step(format!("changing the network of {host}"));
         let queue = self.0.get(host.clone());
         let waiting = || queue.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         waiting().push(order.clone());
-        let _turn = job.queue(queue.turn.lock()).await;
+        let _turn = op.queue(queue.turn.lock()).await;
         if order.outcome.get().is_none() {
             let mut count = 0;
             while std::mem::replace(&mut count, waiting().len()) != count {
                 tokio::time::sleep(QUIET).await;
             }
             let batch = std::mem::take(&mut *waiting());
-            let result = carry_out(site, host, &batch).await;
+            let result = carry_out(dc, host, &batch).await;
             batch.iter().for_each(|order| order.conclude(result.as_ref().copied()));
         }
         // There is no outcome if the job that had taken this order ran out of time.
@@ -123,8 +129,8 @@ impl Bridges {
     }
 }
 
-async fn carry_out(site: &Site, host: &HostName, batch: &[Arc<Order>]) -> Result<(), Error> {
-    let before = site.proxmox.network(host).await?;
+async fn carry_out(dc: &Datacenter, host: &HostName, batch: &[Arc<Order>]) -> Result<(), Error> {
+    let before = dc.proxmox.network(host).await?;
     if let Some(diff) = &before.staged {
         let detail = format!(
             "{host} has network changes that are staged and not applied. A reload would apply them too, so nothing was \
@@ -135,12 +141,12 @@ async fn carry_out(site: &Site, host: &HostName, batch: &[Arc<Order>]) -> Result
     // Deletions go first, since they may free a port.
     let (deletions, others): (Vec<_>, Vec<_>) = batch.iter().partition(|order| order.change == BridgeChange::Delete);
     for order in deletions.into_iter().chain(others) {
-        match stage(site, host, &before, order).await {
+        match stage(dc, host, &before, order).await {
             Ok(()) => order.staged.store(true, Relaxed),
             Err(error) => order.conclude(Err(&error)),
         }
     }
-    let after = site.proxmox.network(host).await?;
+    let after = dc.proxmox.network(host).await?;
     let ports = |order: &Order| [&before, &after].map(|network| network.bridge(&order.name).unwrap_or_default().ports);
     let is_ours = |name: &str| {
         batch
@@ -158,13 +164,13 @@ async fn carry_out(site: &Site, host: &HostName, batch: &[Arc<Order>]) -> Result
         return Err(Error::refused("Other network changes are staged", detail));
     }
     if after.staged.is_some() {
-        site.proxmox.reload_network(host).await?;
-        site.forget_inventory();
+        dc.proxmox.reload_network(host).await?;
+        dc.forget_inventory();
     }
     Ok(())
 }
 
-async fn stage(site: &Site, host: &HostName, network: &HostNetwork, order: &Order) -> Result<(), Error> {
+async fn stage(dc: &Datacenter, host: &HostName, network: &HostNetwork, order: &Order) -> Result<(), Error> {
     let name = &order.name;
     let refuse = |summary, detail| Err(Finding::error(Subject::Setting("name"), summary, detail).into());
     let wanted = match (&order.change, network.bridge(name)) {
@@ -178,7 +184,7 @@ async fn stage(site: &Site, host: &HostName, network: &HostNetwork, order: &Orde
         (BridgeChange::Create(settings) | BridgeChange::Update(settings), _) => Some(settings),
         (BridgeChange::Delete, None) => return Ok(()),
         (BridgeChange::Delete, Some(live)) => {
-            let mut users = site.vms_that(Some(host), |config| config.uses_bridge(name)).await?;
+            let mut users = dc.vms_that(Some(host), |config| config.uses_bridge(name)).await?;
             users.extend(live.gateway.map(|_| "the host's own default route".to_owned()));
             if !users.is_empty() {
                 let detail = format!(
@@ -191,5 +197,5 @@ async fn stage(site: &Site, host: &HostName, network: &HostNetwork, order: &Orde
             None
         }
     };
-    Ok(site.proxmox.stage_bridge(host, name, wanted).await?)
+    Ok(dc.proxmox.stage_bridge(host, name, wanted).await?)
 }

@@ -23,7 +23,7 @@ pub struct ClusterId(pub String);
 
 /// Everything that a cluster's nodes share.
 #[derive(Clone)]
-pub struct Cluster {
+pub struct ClusterSpec {
     /// What goes into every machine config.
     pub settings: ClusterSettings,
     /// Whether the owner has named the contract, and not left it to follow from the Talos version.
@@ -59,7 +59,7 @@ pub struct Rollout {
     pub snapshot_dir: Option<PathBuf>,
 }
 
-impl Cluster {
+impl ClusterSpec {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.settings.name

@@ -67,7 +67,7 @@ impl Finding {
     }
 }
 
-/// Why a procedure stopped. The [`Job`](super::Job) adds what it was doing.
+/// Why a procedure stopped. The [`Operation`](super::Operation) adds what it was doing.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// We decided against it.

@@ -13,24 +13,24 @@ use crate::proxmox::{ApiError, Client, ConfigEdit, Guest, HostName, Vm, VmConfig
 
 /// A VM of ours.
 #[derive(Clone)]
-pub(super) struct Marked {
+pub(super) struct OwnedVm {
     pub vm: Vm,
     pub marker: Marker,
 }
 
 /// Every marked VM at one moment.
 #[derive(Clone, Default)]
-pub(super) struct Census {
-    pub marked: BTreeMap<VmId, Marked>,
+pub(super) struct VmListing {
+    pub owned: BTreeMap<VmId, OwnedVm>,
     /// VMs whose marker could not be read, as on a host that is offline. While there are any, nothing is proven absent.
     pub unread: BTreeSet<VmId>,
     /// VMs without a marker. They never gain one but through us, so they are read only once.
     foreign: BTreeSet<VmId>,
 }
 
-impl Census {
-    pub fn of<'a>(&'a self, cluster: &'a ClusterId) -> impl Iterator<Item = &'a Marked> {
-        self.marked.values().filter(|each| each.marker.is_in(cluster))
+impl VmListing {
+    pub fn of<'a>(&'a self, cluster: &'a ClusterId) -> impl Iterator<Item = &'a OwnedVm> {
+        self.owned.values().filter(|each| each.marker.is_in(cluster))
     }
 
     pub fn is_bootstrapped(&self, cluster: &ClusterId) -> bool {
@@ -41,7 +41,7 @@ impl Census {
         self.forget(vm.id);
         match notes {
             Some(Notes { marker: Some(marker), .. }) => {
-                drop(self.marked.insert(vm.id, Marked { vm: vm.clone(), marker }))
+                drop(self.owned.insert(vm.id, OwnedVm { vm: vm.clone(), marker }))
             }
             Some(Notes { unreadable: true, .. }) => drop(self.unread.insert(vm.id)),
             Some(_) => drop(self.foreign.insert(vm.id)),
@@ -50,14 +50,14 @@ impl Census {
     }
 
     fn forget(&mut self, id: VmId) {
-        self.marked.remove(&id);
+        self.owned.remove(&id);
         self.unread.remove(&id);
         self.foreign.remove(&id);
     }
 }
 
 /// What has become of a VM that a state holds.
-pub(super) enum Whereabouts {
+pub(super) enum Lookup {
     /// It is proven gone.
     Absent,
     /// It is gone, and its id belongs to another VM.
@@ -73,52 +73,52 @@ pub(super) struct Found {
     pub notes: Notes,
 }
 
-pub(super) struct Fleet {
+pub(super) struct VmIndex {
     proxmox: Client,
     lost_hosts: BTreeSet<HostName>,
-    census: Mutex<Census>,
-    surveyed: OnceCell<()>,
+    listing: Mutex<VmListing>,
+    loaded: OnceCell<()>,
     /// A survey excludes our own writes, or it could put an old reading back over a new one.
     writes: tokio::sync::RwLock<()>,
 }
 
-impl Fleet {
+impl VmIndex {
     pub fn new(proxmox: Client, lost_hosts: BTreeSet<HostName>) -> Self {
-        Self { proxmox, lost_hosts, census: Mutex::default(), surveyed: OnceCell::new(), writes: Default::default() }
+        Self { proxmox, lost_hosts, listing: Mutex::default(), loaded: OnceCell::new(), writes: Default::default() }
     }
 
     /// Looks at the census that this process took first and has kept up with its own writes.
-    pub async fn recall<T>(&self, look: impl FnOnce(&Census) -> T) -> Result<T, Error> {
-        self.surveyed.get_or_try_init(|| self.read_all()).await?;
-        Ok(look(&self.census()))
+    pub async fn cached<T>(&self, look: impl FnOnce(&VmListing) -> T) -> Result<T, Error> {
+        self.loaded.get_or_try_init(|| self.read_all()).await?;
+        Ok(look(&self.listing()))
     }
 
     /// Takes a new census.
-    pub async fn survey(&self) -> Result<Census, Error> {
+    pub async fn reload(&self) -> Result<VmListing, Error> {
         self.read_all().await?;
-        let _ = self.surveyed.set(());
-        Ok(self.census().clone())
+        let _ = self.loaded.set(());
+        Ok(self.listing().clone())
     }
 
     async fn read_all(&self) -> Result<(), Error> {
         let _alone = self.writes.write().await;
         let (guests, hosts) = tokio::try_join!(self.proxmox.guests(), self.proxmox.hosts())?;
         let offline = |guest: &Guest| hosts.iter().any(|host| host.name == guest.host && host.is_offline());
-        let mut census = Census::default();
+        let mut listing = VmListing::default();
         let mut readings = Vec::new();
         for guest in guests.iter().filter(|guest| guest.is_vm()) {
-            if self.census().foreign.contains(&guest.id) {
-                census.foreign.insert(guest.id);
+            if self.listing().foreign.contains(&guest.id) {
+                listing.foreign.insert(guest.id);
             } else if !offline(guest) {
                 readings.push(self.read_notes(guest));
             } else if !self.lost_hosts.contains(&guest.host) {
-                census.unread.insert(guest.id);
+                listing.unread.insert(guest.id);
             }
         }
         for (vm, notes) in try_join_all(readings).await? {
-            census.record(&vm, notes);
+            listing.record(&vm, notes);
         }
-        *self.census() = census;
+        *self.listing() = listing;
         Ok(())
     }
 
@@ -137,7 +137,7 @@ impl Fleet {
     }
 
     /// Finds a VM wherever it has moved, and waits for it if it is still being made.
-    pub async fn locate(&self, wanted: &VmRef) -> Result<Whereabouts, Error> {
+    pub async fn locate(&self, wanted: &VmRef) -> Result<Lookup, Error> {
         let guests = self.proxmox.guests().await?;
         self.locate_in(&self.proxmox, &guests, wanted, true).await
     }
@@ -149,11 +149,11 @@ impl Fleet {
         guests: &[Guest],
         wanted: &VmRef,
         wait: bool,
-    ) -> Result<Whereabouts, Error> {
+    ) -> Result<Lookup, Error> {
         let id = wanted.id;
         let out_of_sight = async |why: String| match proxmox.is_taken(id).await? {
             true => Err(Error::refused(format!("VM {id} is out of sight"), why)),
-            false => Ok(Whereabouts::Absent),
+            false => Ok(Lookup::Absent),
         };
         let Some(guest) = guests.iter().find(|guest| guest.id == id) else {
             let principal = proxmox.principal();
@@ -161,12 +161,12 @@ impl Fleet {
                 .await;
         };
         if !guest.is_vm() {
-            return Ok(Whereabouts::Replaced);
+            return Ok(Lookup::Replaced);
         }
         if self.lost_hosts.contains(&guest.host)
             && proxmox.hosts().await?.iter().all(|host| host.name != guest.host || host.is_offline())
         {
-            return Ok(Whereabouts::Absent);
+            return Ok(Lookup::Absent);
         }
         let vm = proxmox.vm(guest.host.clone(), id);
         let Some(config) = (if wait { vm.settled_config().await } else { vm.config().await })? else {
@@ -186,24 +186,28 @@ impl Fleet {
             None => wanted.mac.is_some_and(|mac| config.has_mac(mac)),
         };
         Ok(if is_ours {
-            Whereabouts::Present(Box::new(Found { vm, guest: guest.clone(), config, notes }))
+            Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes }))
         } else {
-            Whereabouts::Replaced
+            Lookup::Replaced
         })
     }
 
     /// Changes a VM's marker, and in the same write whatever `change` returns.
     pub async fn mark(
         &self,
-        marked: &Marked,
+        owned: &OwnedVm,
         change: impl Fn(&mut Marker, &VmConfig) -> ConfigEdit + Send + Sync,
-    ) -> Result<Marked, Error> {
-        self.rewrite(marked, None, change).await
+    ) -> Result<OwnedVm, Error> {
+        self.rewrite(owned, None, change).await
     }
 
     /// Changes only the marker.
-    pub async fn amend(&self, marked: &Marked, change: impl Fn(&mut Marker) + Send + Sync) -> Result<Marked, Error> {
-        let write = self.mark(marked, |marker, _| {
+    pub async fn update_marker(
+        &self,
+        owned: &OwnedVm,
+        change: impl Fn(&mut Marker) + Send + Sync,
+    ) -> Result<OwnedVm, Error> {
+        let write = self.mark(owned, |marker, _| {
             change(marker);
             ConfigEdit::default()
         });
@@ -213,11 +217,11 @@ impl Fleet {
     /// Like [`Self::mark`], and sets the text of the notes. A marker that someone erased is put back as we last knew it.
     pub async fn rewrite(
         &self,
-        marked: &Marked,
+        owned: &OwnedVm,
         text: Option<&str>,
         change: impl Fn(&mut Marker, &VmConfig) -> ConfigEdit + Send + Sync,
-    ) -> Result<Marked, Error> {
-        let Marked { vm, marker: known } = marked;
+    ) -> Result<OwnedVm, Error> {
+        let OwnedVm { vm, marker: known } = owned;
         let _shared = self.writes.read().await;
         let mut written: Option<Marker> = None;
         vm.edit(|live| {
@@ -239,30 +243,30 @@ impl Fleet {
                 "The marker of {vm} has changed under us: another apply may be running. Let it end, then apply again."
             )
         };
-        let marked = Marked {
+        let owned = OwnedVm {
             vm: vm.clone(),
             marker: written.ok_or_else(|| Error::refused("The VM is no longer ours", detail()))?,
         };
-        self.census().record(vm, Some(Notes::new("", marked.marker.clone())));
-        Ok(marked)
+        self.listing().record(vm, Some(Notes::new("", owned.marker.clone())));
+        Ok(owned)
     }
 
     /// Enters a VM that we have just made.
-    pub async fn enter(&self, marked: &Marked) {
+    pub async fn insert(&self, owned: &OwnedVm) {
         let _shared = self.writes.read().await;
-        self.census().record(&marked.vm, Some(Notes::new("", marked.marker.clone())));
+        self.listing().record(&owned.vm, Some(Notes::new("", owned.marker.clone())));
     }
 
     /// Strikes a VM that we have just destroyed, unless its id has already gone to the next.
-    pub async fn strike(&self, marked: &Marked) {
+    pub async fn remove(&self, owned: &OwnedVm) {
         let _shared = self.writes.read().await;
-        let mut census = self.census();
-        if census.marked.get(&marked.vm.id).is_none_or(|entry| entry.marker.token == marked.marker.token) {
-            census.forget(marked.vm.id);
+        let mut listing = self.listing();
+        if listing.owned.get(&owned.vm.id).is_none_or(|entry| entry.marker.token == owned.marker.token) {
+            listing.forget(owned.vm.id);
         }
     }
 
-    fn census(&self) -> MutexGuard<'_, Census> {
-        self.census.lock().unwrap_or_else(PoisonError::into_inner)
+    fn listing(&self) -> MutexGuard<'_, VmListing> {
+        self.listing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

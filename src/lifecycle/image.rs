@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::inventory::listed;
-use super::{Error, Finding, Job, Site, Subject};
+use super::{Datacenter, Error, Finding, Operation, Subject};
 use crate::proxmox::{Content, HostName, StorageName, VolumeId};
 use crate::talos::factory::{Build, FactoryError, Install};
 use crate::talos::schematic::Schematic;
@@ -74,21 +74,21 @@ impl ImageSpec {
         VolumeId::file(self.storage.clone(), Self::content(self.install), &name)
     }
 
-    fn needs_factory(&self, site: &Site) -> bool {
-        self.source == ImageSource::Factory || self.installer == site.factory.installer(&self.build)
+    fn needs_factory(&self, dc: &Datacenter) -> bool {
+        self.source == ImageSource::Factory || self.installer == dc.factory.installer(&self.build)
     }
 
     /// Asks the factory whether it can build this. A factory that does not answer may yet, or may not be needed.
-    pub(super) async fn check(&self, site: &Site) -> Vec<Finding> {
+    pub(super) async fn check(&self, dc: &Datacenter) -> Vec<Finding> {
         if let (ImageSource::File(file), Install::DiskImage) = (&self.source, self.install)
-            && let Some(refusal) = needs_root(site, file)
+            && let Some(refusal) = needs_root(dc, file)
         {
             return vec![refusal];
         }
-        if !self.needs_factory(site) {
+        if !self.needs_factory(dc) {
             return Vec::new();
         }
-        self.ask_factory(site).await.unwrap_or_else(|error| {
+        self.ask_factory(dc).await.unwrap_or_else(|error| {
             let detail = format!(
                 "The Talos version and extensions were not checked: {error}. Check `image_factory_url`, or set `image` \
                  and `installer_image` on a site with no factory."
@@ -97,8 +97,8 @@ impl ImageSpec {
         })
     }
 
-    async fn ask_factory(&self, site: &Site) -> Result<Vec<Finding>, FactoryError> {
-        let (version, releases) = (&self.build.version, site.inventory.releases().await?);
+    async fn ask_factory(&self, dc: &Datacenter) -> Result<Vec<Finding>, FactoryError> {
+        let (version, releases) = (&self.build.version, dc.inventory.releases().await?);
         if !releases.contains(version) {
             let nearby = listed(releases.iter().filter(|release| release.contract() == version.contract()));
             let detail = format!(
@@ -112,16 +112,16 @@ impl ImageSpec {
             let detail =
                 format!("The image factory has no schematic {id}. Register it there, or use `extensions` instead.");
             let unknown = Finding::not_yet(Subject::Setting("schematic_id"), "Unknown schematic", detail);
-            return Ok(site
+            return Ok(dc
                 .factory
-                .briefly(site.factory.schematic(id))
+                .briefly(dc.factory.schematic(id))
                 .await?
                 .is_none()
                 .then_some(unknown)
                 .into_iter()
                 .collect());
         };
-        let offered = site.inventory.extensions(version).await?;
+        let offered = dc.inventory.extensions(version).await?;
         let unknown = extensions.iter().filter(|name| !offered.contains(name)).map(|name| {
             let nearest = offered.iter().min_by_key(|offer| strsim::levenshtein(offer, name));
             let hint = nearest.map(|nearest| format!(" Did you mean {nearest}?")).unwrap_or_default();
@@ -135,32 +135,32 @@ impl ImageSpec {
     }
 
     /// Makes sure that the factory can build the image and its installer.
-    pub(super) async fn register(&self, site: &Site, job: &Job) -> Result<(), Error> {
-        if let Some(extensions) = self.extensions.as_ref().filter(|_| self.needs_factory(site)) {
-            job.step("registering the image's schematic");
-            site.inventory.register(&Schematic::new(extensions.clone(), self.kernel_args.clone())).await?;
+    pub(super) async fn register(&self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
+        if let Some(extensions) = self.extensions.as_ref().filter(|_| self.needs_factory(dc)) {
+            op.step("registering the image's schematic");
+            dc.inventory.register(&Schematic::new(extensions.clone(), self.kernel_args.clone())).await?;
         }
         Ok(())
     }
 
     /// Makes sure that the host has the image and the factory knows the installer. The image stays for later nodes.
-    pub(super) async fn provide(&self, site: &Site, job: &Job, host: &HostName) -> Result<VolumeId, Error> {
+    pub(super) async fn provide(&self, dc: &Datacenter, op: &Operation, host: &HostName) -> Result<VolumeId, Error> {
         let file = self.file();
-        self.register(site, job).await?;
+        self.register(dc, op).await?;
         let url = match &self.source {
-            ImageSource::Factory => site.factory.image_url(&self.build, self.install),
+            ImageSource::Factory => dc.factory.image_url(&self.build, self.install),
             ImageSource::Url(url) => url.clone(),
             ImageSource::File(_) => {
-                return site.require_file(host, &file, Subject::Setting("image")).await.map(|()| file);
+                return dc.require_file(host, &file, Subject::Setting("image")).await.map(|()| file);
             }
         };
-        job.step(format!("fetching {file} on {host}"));
-        site.presence(host, &file).await?.get_or_try_init(|| site.proxmox.download(host, &file, &url)).await?;
+        op.step(format!("fetching {file} on {host}"));
+        dc.presence(host, &file).await?.get_or_try_init(|| dc.proxmox.download(host, &file, &url)).await?;
         Ok(file)
     }
 }
 
-impl Site {
+impl Datacenter {
     /// Set once a file is known to be there. Proxmox has no lock on downloads, so all that share a storage take turns
     /// at setting it.
     pub(super) async fn presence(&self, host: &HostName, file: &VolumeId) -> Result<Arc<OnceCell<()>>, Error> {
@@ -182,22 +182,22 @@ impl Site {
 }
 
 /// A disk image that is kept as `iso` content can be imported only by its path on the host.
-pub(super) fn needs_root(site: &Site, image: &VolumeId) -> Option<Finding> {
+pub(super) fn needs_root(dc: &Datacenter, image: &VolumeId) -> Option<Finding> {
     let detail = format!(
         "{image} is kept as `iso` content, from which Proxmox lets only root@pam import, and no token counts as root. \
          Log in with `proxmox.username = \"root@pam\"` and `proxmox.password`. Or keep the image as `import` content: \
          give its `talos_proxmox_image` a `file_name` that ends in `.qcow2` or `.raw`, whichever format it has."
     );
-    (image.content() == Some(Content::Iso) && !site.proxmox.is_root())
+    (image.content() == Some(Content::Iso) && !dc.proxmox.is_root())
         .then(|| Finding::error(Subject::Setting("image"), "Only root@pam may do this", detail))
 }
 
 /// What `import-from` has to say for a disk image, if not its volume id.
-pub(super) async fn import_path(site: &Site, file: &VolumeId) -> Result<Option<String>, Error> {
+pub(super) async fn import_path(dc: &Datacenter, file: &VolumeId) -> Result<Option<String>, Error> {
     if file.content() != Some(Content::Iso) {
         return Ok(None);
     }
     let detail = format!("The storage of {file} has no path on the host. Keep the image as `import` content.");
-    let path = site.proxmox.path_of(file).await?.filter(|path| crate::proxmox::Properties::can_hold(path));
+    let path = dc.proxmox.path_of(file).await?.filter(|path| crate::proxmox::Properties::can_hold(path));
     Ok(Some(path.ok_or(Finding::error(Subject::Setting("image"), "The image cannot be imported", detail))?))
 }

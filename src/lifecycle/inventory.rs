@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::site::Keyed;
-use super::{Error, Finding, Site, Subject};
+use super::{Datacenter, Error, Finding, Subject};
 use crate::proxmox::{
     ApiError, Bridge, BridgeName, Client, Content, Guest, Host, HostName, MappingName, PoolName, Privileges, Storage,
     StorageName,
@@ -131,7 +131,7 @@ impl Inventory {
     }
 }
 
-impl Site {
+impl Datacenter {
     /// The storages and bridges of a host. An unknown or offline host is refused.
     pub async fn host(&self, host: &HostName) -> Result<Arc<HostFacts>, Error> {
         self.inventory.host(host).await

@@ -14,7 +14,7 @@ use super::{Error, Failure};
 use crate::pace::Pace;
 
 /// The work on one node, VM or cluster.
-pub struct Job {
+pub struct Operation {
     name: String,
     limit: Duration,
     progress: Mutex<Progress>,
@@ -28,7 +28,7 @@ struct Progress {
     deadline: Option<Instant>,
 }
 
-impl Job {
+impl Operation {
     /// Work on `name` that may take up to `limit`, not counting the time that it spends in a queue.
     pub fn new(name: impl Display, limit: Duration) -> Self {
         let progress = Progress { step: "starting".to_owned(), advice: None, last_seen: None, deadline: after(limit) };
@@ -70,7 +70,7 @@ impl Job {
     pub(super) fn wait(&self, what: impl Display) -> Wait<'_> {
         let step = format!("waiting for {what}");
         self.step(&step);
-        Wait { job: self, step, advice: None, logged: Mutex::default(), pace: Pace::start() }
+        Wait { op: self, step, advice: None, logged: Mutex::default(), pace: Pace::start() }
     }
 
     /// How long to put up with something that should pass by itself, leaving most of the limit for what follows.
@@ -108,7 +108,7 @@ fn after(duration: Duration) -> Option<Instant> {
 
 /// A wait that remembers what it last saw, so that a timeout can say why.
 pub(super) struct Wait<'a> {
-    job: &'a Job,
+    op: &'a Operation,
     step: String,
     advice: Option<String>,
     logged: Mutex<String>,
@@ -130,9 +130,9 @@ impl Wait<'_> {
     pub async fn not_yet(&self, seen: impl ToString) {
         let seen = seen.to_string();
         if std::mem::replace(&mut *self.logged.lock().unwrap_or_else(PoisonError::into_inner), seen.clone()) != seen {
-            tracing::debug!("{}: not yet: {seen}", self.job.name);
+            tracing::debug!("{}: not yet: {seen}", self.op.name);
         }
-        self.job.report(self.step.clone(), self.advice.clone(), Some(seen));
+        self.op.report(self.step.clone(), self.advice.clone(), Some(seen));
         self.pace.pause().await;
     }
 }
@@ -145,26 +145,26 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_timeout_names_the_step_and_what_was_last_seen() {
-        let job = Job::new("cp-2", 10 * MINUTE);
+        let op = Operation::new("cp-2", 10 * MINUTE);
         let work = async {
-            let wait = job.wait("etcd");
+            let wait = op.wait("etcd");
             loop {
                 wait.not_yet("still a learner").await;
             }
         };
-        let failure = job.run::<()>(&CancellationToken::new(), work).await.unwrap_err();
+        let failure = op.run::<()>(&CancellationToken::new(), work).await.unwrap_err();
         assert_eq!(failure.step, "waiting for etcd");
         assert_eq!(failure.error.to_string(), "not done after 10m; last seen: still a learner");
     }
 
     #[tokio::test(start_paused = true)]
     async fn queueing_does_not_count_against_the_limit() {
-        let job = Job::new("cp-2", MINUTE);
+        let op = Operation::new("cp-2", MINUTE);
         let work = async {
-            job.queue(tokio::time::sleep(60 * MINUTE)).await;
+            op.queue(tokio::time::sleep(60 * MINUTE)).await;
             tokio::time::sleep(MINUTE / 2).await;
             Ok(())
         };
-        assert!(job.run(&CancellationToken::new(), work).await.is_ok());
+        assert!(op.run(&CancellationToken::new(), work).await.is_ok());
     }
 }

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::ClusterId;
-use super::node::Heritage;
+use super::node::Adopted;
 use crate::proxmox::{VmId, VolumeId};
 use crate::talos::config::Role;
 
@@ -132,8 +132,8 @@ pub(super) struct Marker {
     pub step: Option<Step>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub heritage: Option<Heritage>,
+    #[serde(rename = "heritage", default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adopted>,
     /// The members of etcd that had no marker when this control plane was adopted, and have none yet. Their VMs cannot
     /// be told from any other, so they are never taken for gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -158,7 +158,7 @@ impl Marker {
             recipe: None,
             step: None,
             lease: None,
-            heritage: None,
+            adopted: None,
             unadopted: Vec::new(),
             later: serde_json::Map::new(),
         }

@@ -23,10 +23,10 @@ pub mod snippet;
 pub mod standalone;
 pub mod stored_image;
 
-pub use cluster::{Cluster, ClusterId, Member, Rollout};
+pub use cluster::{ClusterId, ClusterSpec, Member, Rollout};
 pub use error::{Error, Failure, Finding, Severity, Subject};
 pub use image::{ImageSource, ImageSpec};
 pub use inventory::HostFacts;
-pub use job::Job;
+pub use job::Operation;
 pub use marker::{Notes, Token};
-pub use site::{AllowDestroy, Site};
+pub use site::{AllowDestroy, Datacenter};

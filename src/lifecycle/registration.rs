@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::job::Wait;
 use super::node::NodeSpec;
-use super::{Cluster, Error, Job, Member, Site, etcd};
+use super::{ClusterSpec, Datacenter, Error, Member, Operation, etcd};
 use crate::kubernetes::{Client, KubernetesError, Node, NodeTaint};
 
 /// How long the API of a cluster with quorum may be away, as while the VIP moves.
@@ -21,12 +21,12 @@ pub(super) fn find<'a>(nodes: &'a [Node], hostname: &str) -> Option<&'a Node> {
 }
 
 /// Sets the labels that a member's kubelet may not, as soon as it has registered.
-pub(super) async fn label(job: &Job, cluster: &Cluster, member: &Member) -> Result<(), Error> {
+pub(super) async fn label(op: &Operation, cluster: &ClusterSpec, member: &Member) -> Result<(), Error> {
     if member.admin_labels.is_empty() {
         return Ok(());
     }
     let api = cluster.kubernetes()?;
-    let wait = job.wait(format!("{} to register with Kubernetes, to label it", member.hostname));
+    let wait = op.wait(format!("{} to register with Kubernetes, to label it", member.hostname));
     loop {
         let node = registered(&api, &wait, &member.hostname).await;
         match api.label_node(node.name(), &member.admin_labels).await {
@@ -37,18 +37,23 @@ pub(super) async fn label(job: &Job, cluster: &Cluster, member: &Member) -> Resu
 }
 
 /// Brings a worker's restricted labels and its taints from `known` to `wanted`. Its kubelet may change neither.
-pub(super) async fn dress(job: &Job, cluster: &Cluster, known: &NodeSpec, wanted: &NodeSpec) -> Result<(), Error> {
+pub(super) async fn set_labels(
+    op: &Operation,
+    cluster: &ClusterSpec,
+    known: &NodeSpec,
+    wanted: &NodeSpec,
+) -> Result<(), Error> {
     let dropped = known.admin_labels().into_keys().map(|key| (key, None));
     let labels = dropped.chain(wanted.admin_labels().into_iter().map(|(key, value)| (key, Some(value)))).collect();
     let api = cluster.kubernetes()?;
-    let wait = job.wait(format!("Kubernetes to take the labels and taints of {}", wanted.hostname));
+    let wait = op.wait(format!("Kubernetes to take the labels and taints of {}", wanted.hostname));
     let is_ours = |key: &String| known.taints.contains_key(key) || wanted.taints.contains_key(key);
     loop {
         let node = registered(&api, &wait, &wanted.hostname).await;
         let others = node.taints().iter().filter(|taint| !is_ours(&taint.key)).cloned();
         let ours = wanted.taints.iter().map(|(key, taint)| NodeTaint::new(key, taint.value(), taint.effect()));
         let taints: Vec<_> = others.chain(ours).collect();
-        match api.dress_node(&node, &labels, &taints).await {
+        match api.set_labels_and_taints(&node, &labels, &taints).await {
             Ok(()) => return Ok(()),
             Err(error) => wait.not_yet(error).await,
         }
@@ -76,17 +81,22 @@ pub(super) async fn delete(api: &Client, hostname: &str) -> Result<(), Kubernete
 
 /// Deletes the Node that a drained machine of this name has left, should its delete not have got that far. The new
 /// kubelet would take it over with its cordon, and the marker that said whose that was went with the old VM.
-pub(super) async fn delete_drained(site: &Site, job: &Job, cluster: &Cluster, hostname: &str) -> Result<(), Error> {
+pub(super) async fn delete_drained(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    hostname: &str,
+) -> Result<(), Error> {
     let api = cluster.kubernetes()?;
-    let wait = job.wait(format!("Kubernetes to forget an earlier {hostname}"));
+    let wait = op.wait(format!("Kubernetes to forget an earlier {hostname}"));
     let forget = async || match find(&api.nodes().await?, hostname).filter(|node| node.is_cordoned()) {
         Some(node) => api.delete_node(node.name()).await,
         None => Ok(()),
     };
     while let Err(error) = forget().await {
         // The API may be waiting for this very node.
-        let etcd = etcd::observe(site, cluster, &site.fleet.recall(Clone::clone).await?).await?;
-        if etcd.members.is_none() || wait.elapsed() > job.patience(API_PATIENCE) {
+        let etcd = etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?;
+        if etcd.members.is_none() || wait.elapsed() > op.patience(API_PATIENCE) {
             tracing::warn!("{hostname}: going on without a look for an earlier Node: {error}");
             break;
         }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::fleet::Fleet;
+use super::fleet::VmIndex;
 use super::inventory::Inventory;
 use super::{ClusterId, Finding, Subject, Token};
 use crate::proxmox::{self, HostName, VmId, VolumeId};
@@ -41,7 +41,7 @@ impl AllowDestroy {
 }
 
 /// One Proxmox cluster, and what this process knows and is doing there.
-pub struct Site {
+pub struct Datacenter {
     /// Its API.
     pub proxmox: proxmox::Client,
     /// Where images come from.
@@ -51,7 +51,7 @@ pub struct Site {
     /// Names this process in its leases.
     pub(super) holder: Token,
     pub(super) inventory: Inventory,
-    pub(super) fleet: Fleet,
+    pub(super) index: VmIndex,
     /// The ids that this process is giving to VMs, has given, or has found taken.
     pub(super) vm_ids: tokio::sync::Mutex<BTreeSet<VmId>>,
     /// Files that are known to be on a host; on every host, for a shared storage.
@@ -75,7 +75,7 @@ pub(super) struct ClusterWork {
     pub snapshot: tokio::sync::OnceCell<()>,
 }
 
-impl Site {
+impl Datacenter {
     /// Nothing is asked of Proxmox yet. VMs on `lost_hosts` count as gone while their host is offline.
     pub fn new(
         proxmox: proxmox::Client,
@@ -86,7 +86,7 @@ impl Site {
         Self {
             holder: Token::generate(),
             inventory: Inventory::new(proxmox.brief(), factory.clone()),
-            fleet: Fleet::new(proxmox.clone(), lost_hosts),
+            index: VmIndex::new(proxmox.clone(), lost_hosts),
             proxmox,
             factory,
             allow_destroy,

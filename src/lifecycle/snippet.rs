@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::guest::Needs;
-use super::{Error, Finding, Job, Site, Subject};
+use super::{Datacenter, Error, Finding, Operation, Subject};
 use crate::keyword::keywords;
 use crate::nocloud::{Document, Documents};
 use crate::proxmox::sftp::{SftpError, Ssh};
@@ -31,7 +31,7 @@ impl Delivery {
 
 /// Where a seed is kept.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Shelf {
+pub struct SeedLocation {
     /// The host that it is written on.
     pub host: HostName,
     /// The storage there.
@@ -45,7 +45,7 @@ pub struct Shelf {
 /// A seed's files that are there, each with its stamp.
 pub type Stamps = BTreeMap<VolumeId, String>;
 
-impl Shelf {
+impl SeedLocation {
     /// Its ISO.
     pub fn iso(&self) -> VolumeId {
         VolumeId::file(self.storage.clone(), Content::Iso, &format!("nocloud-{}.iso", self.name))
@@ -70,13 +70,13 @@ impl Shelf {
     }
 
     /// Everything that Proxmox can tell us would fail in writing it.
-    pub async fn check(&self, site: &Site) -> Result<Vec<Finding>, Error> {
+    pub async fn check(&self, dc: &Datacenter) -> Result<Vec<Finding>, Error> {
         let (mut needs, content) = (Needs::default(), self.delivery.content());
         needs.storage(&self.storage, content, Subject::Setting("storage"), &["Datastore.Audit", "Datastore.Allocate"]);
         if self.delivery == Delivery::Iso {
             needs.grant(format!("/storage/{}", self.storage), &["Datastore.AllocateTemplate"]);
         }
-        needs.check(site, &self.host, None).await
+        needs.check(dc, &self.host, None).await
     }
 
     /// Which of the files that it could have are there.
@@ -90,15 +90,15 @@ impl Shelf {
     /// Writes a new seed. `touched` is set once files may exist that are ours.
     pub async fn create(
         &self,
-        site: &Site,
-        job: &Job,
+        dc: &Datacenter,
+        op: &Operation,
         ssh: &Ssh,
         documents: &Documents,
         touched: &AtomicBool,
     ) -> Result<Stamps, Error> {
-        job.step("checking Proxmox");
-        site.insist(|| self.check(site)).await?;
-        if let Some(file) = self.look(&site.proxmox).await?.into_keys().next() {
+        op.step("checking Proxmox");
+        dc.require(|| self.check(dc)).await?;
+        if let Some(file) = self.look(&dc.proxmox).await?.into_keys().next() {
             let detail = format!(
                 "{} has a file {file} that this resource's state does not hold, and some VM may be using it. Give this \
                  seed another `name`; or, if an interrupted apply left the file, add an `import` block with the \
@@ -109,48 +109,53 @@ impl Shelf {
             return Err(Finding::error(Subject::Setting("name"), "The seed exists already", detail).into());
         }
         touched.store(true, Relaxed);
-        let written = self.write(site, job, ssh, documents).await;
-        if written.is_err() && self.look(&site.proxmox.brief()).await.is_ok_and(|stamps| stamps.is_empty()) {
+        let written = self.write(dc, op, ssh, documents).await;
+        if written.is_err() && self.look(&dc.proxmox.brief()).await.is_ok_and(|stamps| stamps.is_empty()) {
             touched.store(false, Relaxed);
         }
         written
     }
 
     /// Makes its files hold exactly these documents.
-    pub async fn write(&self, site: &Site, job: &Job, ssh: &Ssh, documents: &Documents) -> Result<Stamps, Error> {
-        job.step(format!("writing the seed {} on {}", self.name, self.host));
+    pub async fn write(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        ssh: &Ssh,
+        documents: &Documents,
+    ) -> Result<Stamps, Error> {
+        op.step(format!("writing the seed {} on {}", self.name, self.host));
         match self.delivery {
-            Delivery::Iso => site.proxmox.upload(&self.host, &self.iso(), &documents.to_seed().to_iso()?).await?,
+            Delivery::Iso => dc.proxmox.upload(&self.host, &self.iso(), &documents.to_seed().to_iso()?).await?,
             Delivery::Snippets => {
                 let files: Vec<_> = documents.iter().map(|(document, text)| (self.snippet(document), text)).collect();
-                site.proxmox.write_snippets(ssh, &self.host, &files).await.map_err(|error| match error {
+                dc.proxmox.write_snippets(ssh, &self.host, &files).await.map_err(|error| match error {
                     SftpError::Proxmox(error) => error.into(),
                     error => Error::refused("The snippets could not be written", error.to_string()),
                 })?;
             }
         }
-        let (mut stamps, wanted) =
-            (self.look(&site.proxmox).await?, self.files(documents.iter().map(|(kind, _)| kind)));
+        let (mut stamps, wanted) = (self.look(&dc.proxmox).await?, self.files(documents.iter().map(|(kind, _)| kind)));
         if let Some(file) = wanted.iter().find(|file| !stamps.contains_key(file)) {
             let detail =
                 format!("{file} was written, but {} does not list it. Check `proxmox.ssh.addresses`.", self.host);
             return Err(Error::refused("The seed went elsewhere", detail));
         }
         for (file, _) in stamps.extract_if(.., |file, _| !wanted.contains(file)).collect::<Vec<_>>() {
-            site.proxmox.delete_file(&self.host, &file).await?;
+            dc.proxmox.delete_file(&self.host, &file).await?;
         }
         Ok(stamps)
     }
 
     /// Deletes its files. They may hold secrets, so they go even while a VM refers to them. After a write that was
     /// `interrupted`, an upload may still be on its way.
-    pub async fn delete(&self, site: &Site, job: &Job, interrupted: bool) -> Result<(), Error> {
-        job.step(format!("deleting the seed {} on {}", self.name, self.host));
+    pub async fn delete(&self, dc: &Datacenter, op: &Operation, interrupted: bool) -> Result<(), Error> {
+        op.step(format!("deleting the seed {} on {}", self.name, self.host));
         if interrupted {
-            site.proxmox.outlast_uploads().await?;
+            dc.proxmox.outlast_uploads().await?;
         }
-        for file in self.look(&site.proxmox).await?.keys() {
-            site.proxmox.delete_file(&self.host, file).await?;
+        for file in self.look(&dc.proxmox).await?.keys() {
+            dc.proxmox.delete_file(&self.host, file).await?;
         }
         Ok(())
     }

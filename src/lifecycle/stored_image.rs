@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::guest::Needs;
 use super::inventory::listed;
-use super::{Error, Finding, ImageSpec, Job, Site, Subject};
+use super::{Datacenter, Error, Finding, ImageSpec, Operation, Subject};
 use crate::proxmox::{Content, HostName, Remote, TransferError, VmConfig, VolumeId};
 
 /// Where an image comes from.
@@ -29,40 +29,40 @@ pub struct StoredImage {
 
 impl StoredImage {
     /// Everything that Proxmox and the factory can tell us would fail in fetching it.
-    pub async fn check(&self, site: &Site) -> Result<Vec<Finding>, Error> {
+    pub async fn check(&self, dc: &Datacenter) -> Result<Vec<Finding>, Error> {
         let mut needs = Needs::default();
         let privileges = ["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"];
         let content = self.file.content().unwrap_or(Content::Iso);
         needs.storage(&self.file.storage, content, Subject::Setting("storage"), &privileges);
         needs.downloads = !matches!(&self.provenance, Provenance::Url(remote) if remote.needs_relay(&self.file));
-        let mut findings = needs.check(site, &self.host, None).await?;
+        let mut findings = needs.check(dc, &self.host, None).await?;
         if let Provenance::Factory(image) = &self.provenance {
-            findings.extend(image.check(site).await);
+            findings.extend(image.check(dc).await);
         }
         Ok(findings)
     }
 
     /// Makes sure that the file is there, and returns whether its content is vouched for: it was fetched now, its
     /// checksum matches, or the factory built it. `fetched` is set from the moment that the file may be our work.
-    pub async fn provide(&self, site: &Site, job: &Job, fetched: &AtomicBool) -> Result<bool, Error> {
+    pub async fn provide(&self, dc: &Datacenter, op: &Operation, fetched: &AtomicBool) -> Result<bool, Error> {
         let Self { host, file, provenance } = self;
-        job.step("checking Proxmox");
-        site.insist(|| self.check(site)).await?;
+        op.step("checking Proxmox");
+        dc.require(|| self.check(dc)).await?;
         let remote = match provenance {
             Provenance::Factory(image) => {
-                image.register(site, job).await?;
-                Remote { url: site.factory.image_url(&image.build, image.install), checksum: None, compression: None }
+                image.register(dc, op).await?;
+                Remote { url: dc.factory.image_url(&image.build, image.install), checksum: None, compression: None }
             }
             Provenance::Url(remote) => remote.clone(),
         };
-        job.step(format!("fetching {file} on {host}"));
+        op.step(format!("fetching {file} on {host}"));
         let fetch = async || {
-            site.proxmox.outlast_download(host, file).await?;
-            if site.proxmox.has_file(host, file).await? {
+            dc.proxmox.outlast_download(host, file).await?;
+            if dc.proxmox.has_file(host, file).await? {
                 return Ok(());
             }
             fetched.store(true, Relaxed);
-            site.proxmox.fetch(host, file, &remote).await.map_err(|error| {
+            dc.proxmox.fetch(host, file, &remote).await.map_err(|error| {
                 let is_in_doubt = matches!(&error, TransferError::Proxmox(error) if error.is_uncertain());
                 fetched.store(is_in_doubt, Relaxed);
                 match error {
@@ -76,25 +76,25 @@ impl StoredImage {
                 }
             })
         };
-        site.presence(host, file).await?.get_or_try_init(fetch).await?;
+        dc.presence(host, file).await?.get_or_try_init(fetch).await?;
         if fetched.load(Relaxed) || matches!(provenance, Provenance::Factory(_)) {
             return Ok(true);
         }
-        job.step(format!("comparing the existing {file} on {host} with `checksum`"));
-        Ok(site.proxmox.verify(host, file, &remote).await?)
+        op.step(format!("comparing the existing {file} on {host} with `checksum`"));
+        Ok(dc.proxmox.verify(host, file, &remote).await?)
     }
 }
 
-impl Site {
+impl Datacenter {
     /// Deletes a file that we fetched, unless it has been replaced since it got its `stamp` or a VM has it attached.
     /// Returns why it stays, if it does.
     pub async fn discard_image(
         &self,
-        job: &Job,
+        op: &Operation,
         (host, file): (&HostName, &VolumeId),
         stamp: Option<&str>,
     ) -> Result<Option<String>, Error> {
-        job.step(format!("deleting {file} on {host}"));
+        op.step(format!("deleting {file} on {host}"));
         if stamp.is_none() {
             tokio::try_join!(self.proxmox.outlast_download(host, file), self.proxmox.outlast_uploads())?;
         }

@@ -19,7 +19,7 @@ use super::syntax::word;
 use super::values::{Flag, Number, Text, Texts, Unset, maybe_text, text, texts};
 use super::{on_host, outcome};
 use crate::lifecycle::bridge::{BridgeChange, Bridges, Order};
-use crate::lifecycle::{Error, Job};
+use crate::lifecycle::{Error, Operation};
 use crate::plugin::attributes::{attributes, defaulted, optional, required, schema, string_set};
 use crate::plugin::on_change::{OnChange, with_effects};
 use crate::proxmox::network::BridgeSettings;
@@ -109,8 +109,8 @@ impl BridgeResource {
 
     async fn check(&self, diags: &mut Diagnostics, model: &BridgeModel) -> Option<()> {
         let (host, ..) = model.parse(&mut Input::configuration(diags))?;
-        let site = self.context.site_if_known(diags)?;
-        on_host::report(diags, Bridges::check(site, &host).await);
+        let dc = self.context.datacenter_if_known(diags)?;
+        on_host::report(diags, Bridges::check(dc, &host).await);
         Some(())
     }
 
@@ -123,10 +123,10 @@ impl BridgeResource {
         change: fn(BridgeSettings) -> BridgeChange,
     ) -> Option<bool> {
         let (host, name, settings) = model.parse(&mut Input::state(diags))?;
-        let (site, job, action) =
-            (self.context.site(diags)?, Job::new(&name, on_host::LIMIT), format!("change bridge {name}"));
+        let (dc, op, action) =
+            (self.context.datacenter(diags)?, Operation::new(&name, on_host::LIMIT), format!("change bridge {name}"));
         let order = Order::new(name, change(settings));
-        let result = job.run(&CancellationToken::new(), self.bridges.submit(site, &job, &host, &order)).await;
+        let result = op.run(&CancellationToken::new(), self.bridges.submit(dc, &op, &host, &order)).await;
         Some(outcome::conclude(diags, &action, result).is_some() || order.was_staged())
     }
 }
@@ -183,8 +183,8 @@ impl Plain for BridgeResource {
 
     async fn read(&self, diags: &mut Diagnostics, mut state: BridgeModel) -> Option<Value<BridgeModel>> {
         let (host, name, known) = state.parse(&mut Input::state(diags))?;
-        let Some(site) = self.context.site_if_known(diags) else { return Some(state.into()) };
-        match self.context.observe(diags, &format!("Bridge {name}"), Bridges::look(site, &host, &name)).await {
+        let Some(dc) = self.context.datacenter_if_known(diags) else { return Some(state.into()) };
+        match self.context.observe(diags, &format!("Bridge {name}"), Bridges::look(dc, &host, &name)).await {
             Some(None) => return Some(Value::Null),
             Some(Some(seen)) => state.record(&known, seen),
             None => {}
@@ -210,12 +210,12 @@ impl Plain for BridgeResource {
         let Some((Ok(host), Ok(name))) = id.split_once('/').map(|(host, name)| (host.parse(), name.parse())) else {
             return malformed_id(diags, id, "HOST/NAME, such as pve1/vmbr1");
         };
-        let (site, job) = (self.context.site(diags)?, Job::new(id, on_host::LIMIT));
+        let (dc, op) = (self.context.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
         let look = async {
             let missing = || Error::refused("Unknown bridge", format!("{host} has no Linux bridge {name}."));
-            Bridges::look(site, &host, &name).await?.ok_or_else(missing)
+            Bridges::look(dc, &host, &name).await?.ok_or_else(missing)
         };
-        let seen = self.context.perform(diags, &job, &format!("import bridge {id}"), look).await?;
+        let seen = self.context.perform(diags, &op, &format!("import bridge {id}"), look).await?;
         let mut state = BridgeModel { host: text(host), name: text(name), ..BridgeModel::default() };
         state.record(&BridgeSettings::default(), seen);
         Some(state)

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::claims::Claims;
 use super::values::Text;
-use crate::lifecycle::{AllowDestroy, Site};
+use crate::lifecycle::{AllowDestroy, Datacenter};
 use crate::plugin::Report;
 use crate::proxmox::sftp::Ssh;
 use crate::talos::factory::Factory;
@@ -31,7 +31,7 @@ pub struct Settings {
     pub factory: Option<Arc<Factory>>,
     pub allow_destroy: Option<AllowDestroy>,
     /// The error says what is missing, which matters only once a resource needs Proxmox.
-    pub site: Option<Result<Site, String>>,
+    pub dc: Option<Result<Datacenter, String>>,
     pub ssh: Option<Ssh>,
     /// By cluster name.
     pub cluster_secrets: Option<BTreeMap<String, Value<Secrets>>>,
@@ -65,18 +65,18 @@ impl Context {
     }
 
     /// Proxmox, for a plan: `None` without an error while the provider block is not known.
-    pub fn site_if_known(&self, diags: &mut Diagnostics) -> Option<&Site> {
-        match self.settings.get()?.site.as_ref()? {
-            Ok(site) => Some(site),
+    pub fn datacenter_if_known(&self, diags: &mut Diagnostics) -> Option<&Datacenter> {
+        match self.settings.get()?.dc.as_ref()? {
+            Ok(dc) => Some(dc),
             Err(missing) => diags.fail(AttributePath::root(), "Proxmox is not configured", missing),
         }
     }
 
     /// Proxmox, for an apply.
-    pub fn site(&self, diags: &mut Diagnostics) -> Option<&Site> {
-        let site = self.site_if_known(diags);
+    pub fn datacenter(&self, diags: &mut Diagnostics) -> Option<&Datacenter> {
+        let dc = self.datacenter_if_known(diags);
         diags.passed()?;
         let detail = "The provider block depends on a value that is still unknown. Apply what it depends on first.";
-        site.or_else(|| diags.fail(AttributePath::root(), "Proxmox is not configured", detail))
+        dc.or_else(|| diags.fail(AttributePath::root(), "Proxmox is not configured", detail))
     }
 }

@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use self::context::Context;
 use self::plain::Served;
-pub use self::provider::site_from_environment;
+pub use self::provider::datacenter_from_environment;
 use crate::plugin::Registry;
 
 /// Everything that the provider serves.

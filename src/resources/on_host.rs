@@ -9,15 +9,15 @@ use super::context::Context;
 use super::hardware::Choices;
 use super::outcome;
 use super::values::Text;
-use crate::lifecycle::{Error, Finding, HostFacts, Job, Site};
+use crate::lifecycle::{Datacenter, Error, Finding, HostFacts, Operation};
 
 /// How long work on a file or a bridge may take.
 pub const LIMIT: Duration = Duration::from_secs(20 * 60);
 
 /// The storages and bridges of a host, if it is known and answers.
-pub async fn facts(diags: &mut Diagnostics, site: Option<&Site>, host: &Text) -> Option<Arc<HostFacts>> {
+pub async fn facts(diags: &mut Diagnostics, dc: Option<&Datacenter>, host: &Text) -> Option<Arc<HostFacts>> {
     let host = host.as_deref_option()?.parse().ok()?;
-    site?.host(&host).await.map_err(|error| outcome::report_unchecked(diags, error)).ok()
+    dc?.host(&host).await.map_err(|error| outcome::report_unchecked(diags, error)).ok()
 }
 
 /// Reports what a check at plan found, or why it could not be made.
@@ -30,7 +30,7 @@ pub fn report(diags: &mut Diagnostics, checked: Result<Vec<Finding>, Error>) {
 
 /// Makes a model's open choices in an apply. What is missing may have been made since this process first looked.
 pub async fn choose<M: Clone>(
-    site: &Site,
+    dc: &Datacenter,
     host: &Text,
     model: &M,
     choose: impl Fn(&mut M, &mut Choices<'_>),
@@ -39,7 +39,7 @@ pub async fn choose<M: Clone>(
     let mut is_fresh = false;
     loop {
         let facts = match &host {
-            Some(host) => site.host(host).await.map(Some),
+            Some(host) => dc.host(host).await.map(Some),
             None => Ok(None),
         };
         let attempt = facts.and_then(|facts| {
@@ -50,7 +50,7 @@ pub async fn choose<M: Clone>(
         if attempt.is_ok() || std::mem::replace(&mut is_fresh, true) {
             return attempt;
         }
-        site.forget_inventory();
+        dc.forget_inventory();
     }
 }
 
@@ -59,11 +59,11 @@ impl Context {
     pub async fn perform<T>(
         &self,
         diags: &mut Diagnostics,
-        job: &Job,
+        op: &Operation,
         action: &str,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Option<T> {
-        outcome::conclude(diags, action, job.run(&self.stop, work).await)
+        outcome::conclude(diags, action, op.run(&self.stop, work).await)
     }
 
     /// Looks at something for a refresh. `None` keeps the state as it was, with a warning if the look failed.

@@ -12,7 +12,7 @@ use super::context::{Context, Settings};
 use super::input::Input;
 use super::ssh::{self, SshModel};
 use super::values::{Flag, Text, TextMap, Texts, Unset, field, text, texts};
-use crate::lifecycle::{AllowDestroy, Site};
+use crate::lifecycle::{AllowDestroy, Datacenter};
 use crate::plugin::attributes::{attributes, object, optional, schema, sensitive, string_map, strings};
 use crate::plugin::{Provider, Report};
 use crate::proxmox::{Client, Connection, Credentials, Trust};
@@ -151,11 +151,11 @@ impl Provider for TalosProvider {
 }
 
 /// Proxmox and the factory as an empty provider block has them. The error says what is wrong with the environment.
-pub fn site_from_environment() -> Result<Site, String> {
+pub fn datacenter_from_environment() -> Result<Datacenter, String> {
     let mut diags = Diagnostics::default();
     let model = ProviderModel::default().with_environment(&mut diags);
-    let site = settings(&mut diags, &model).site.filter(|_| diags.errors.is_empty());
-    site.unwrap_or_else(|| Err(diags.errors.iter().map(|error| &*error.detail).collect::<Vec<_>>().join(" ")))
+    let dc = settings(&mut diags, &model).dc.filter(|_| diags.errors.is_empty());
+    dc.unwrap_or_else(|| Err(diags.errors.iter().map(|error| &*error.detail).collect::<Vec<_>>().join(" ")))
 }
 
 /// An empty variable counts as unset, as in CI systems that define every variable.
@@ -230,12 +230,12 @@ fn settings(diags: &mut Diagnostics, model: &ProviderModel) -> Settings {
             Value::Unknown => Some(Value::Unknown),
             Value::Null => Some(Value::Null),
         });
-    let site = || {
+    let dc = || {
         let (factory, allowed, lost) = (factory.clone()?, allow_destroy.clone()?, BTreeSet::from_iter(lost_hosts?));
         let client = connection?.and_then(|connection| Client::new(connection).map_err(|error| error.to_string()));
-        Some(client.map(|client| Site::new(client, factory, allowed, lost)))
+        Some(client.map(|client| Datacenter::new(client, factory, allowed, lost)))
     };
-    Settings { site: site(), factory, allow_destroy, ssh, cluster_secrets }
+    Settings { dc: dc(), factory, allow_destroy, ssh, cluster_secrets }
 }
 
 /// The inner error says what is missing.

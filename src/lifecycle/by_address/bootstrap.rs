@@ -6,19 +6,19 @@ use url::Url;
 
 use super::{Machine, Setback, retry};
 use crate::kubernetes::Client;
-use crate::lifecycle::{Error, Finding, Job, Subject};
+use crate::lifecycle::{Error, Finding, Operation, Subject};
 use crate::talos::api::{Endpoint, Node, TalosError};
 use crate::talos::kubeconfig::Kubeconfig;
 
 impl Machine {
     /// Bootstraps this node. If there is any sign of an etcd it does not, and returns a warning that names the sign.
-    pub async fn bootstrap(&self, job: &Job) -> Result<Option<Finding>, Error> {
-        let mut turn = job.queue(self.turn.lock()).await;
+    pub async fn bootstrap(&self, op: &Operation) -> Result<Option<Finding>, Error> {
+        let mut turn = op.queue(self.turn.lock()).await;
         if let Some(other) = turn.bootstrapped.as_ref().filter(|other| **other != self.target.node) {
             return Ok(Some(self.skipped(&format!("This apply has bootstrapped {}", other.name()))));
         }
         let look = || async { self.sign_of_etcd(&self.configured().await?).await };
-        if let Some(sign) = retry(job, "the control plane to answer", look).await? {
+        if let Some(sign) = retry(op, "the control plane to answer", look).await? {
             return Ok(Some(self.skipped(&sign)));
         }
         turn.bootstrapped = Some(self.target.node.clone());
@@ -33,7 +33,7 @@ impl Machine {
                 _ => Ok(None),
             }
         };
-        retry(job, "the control plane to accept the bootstrap", attempt).await
+        retry(op, "the control plane to accept the bootstrap", attempt).await
     }
 
     async fn sign_of_etcd(&self, node: &Node) -> Result<Option<String>, Setback> {

@@ -9,7 +9,7 @@ use tonic::Code;
 use super::quorum::check_serves;
 use super::{Machine, Setback, retry};
 use crate::keyword::keywords;
-use crate::lifecycle::{Error, Finding, Job, Subject};
+use crate::lifecycle::{Error, Finding, Operation, Subject};
 use crate::pace::Pace;
 use crate::talos::api::{Applying, Node, Reached, TalosError};
 use crate::talos::version::Contract;
@@ -71,7 +71,12 @@ impl Machine {
     /// Applies a config. A control plane that has to reboot waits for its turn, and is waited for.
     ///
     /// `delivery` is set once the node has the config, which it keeps even if this then fails.
-    pub async fn configure(&self, job: &Job, change: &Change<'_>, delivery: &OnceLock<Delivery>) -> Result<(), Error> {
+    pub async fn configure(
+        &self,
+        op: &Operation,
+        change: &Change<'_>,
+        delivery: &OnceLock<Delivery>,
+    ) -> Result<(), Error> {
         let has_tried = AtomicBool::new(false);
         let attempt = || async {
             match self.dialer.connect_or_maintenance(&self.target).await? {
@@ -83,18 +88,18 @@ impl Machine {
                 }
             }
         };
-        match retry(job, "the node to take its config", attempt).await? {
+        match retry(op, "the node to take its config", attempt).await? {
             Some(how) => {
                 delivery.get_or_init(|| how);
                 Ok(())
             }
-            None => self.reboot_in_turn(job, change.text, delivery).await,
+            None => self.reboot_in_turn(op, change.text, delivery).await,
         }
     }
 
-    async fn reboot_in_turn(&self, job: &Job, text: &str, delivery: &OnceLock<Delivery>) -> Result<(), Error> {
-        job.step("waiting for its turn to reboot");
-        let mut turn = job.queue(self.turn.lock()).await;
+    async fn reboot_in_turn(&self, op: &Operation, text: &str, delivery: &OnceLock<Delivery>) -> Result<(), Error> {
+        op.step("waiting for its turn to reboot");
+        let mut turn = op.queue(self.turn.lock()).await;
         if let Some(other) = &turn.rebooting {
             let (name, other) = (self.name(), other.name());
             let detail = format!("The reboot of {other} has not ended well, so {name} is left as it is.");
@@ -104,7 +109,7 @@ impl Machine {
             let node = self.dialer.connect(&self.target).await?;
             Ok((node.boot_id().await?, self.check_can_be_spared(&node).await?))
         };
-        let (boot, served) = retry(job, "every member of etcd to be well before a reboot", gate).await?;
+        let (boot, served) = retry(op, "every member of etcd to be well before a reboot", gate).await?;
 
         turn.rebooting = Some(self.target.node.clone());
         let send = || async {
@@ -115,7 +120,7 @@ impl Machine {
             }
             Ok(())
         };
-        retry(job, "the node to take its config", send).await?;
+        retry(op, "the node to take its config", send).await?;
         delivery.get_or_init(|| Delivery::Active);
 
         let is_back = || async {
@@ -125,7 +130,7 @@ impl Machine {
             }
             if served { check_serves(&node, &["etcd", "kubelet"]).await } else { Ok(()) }
         };
-        retry(job, "the control plane to come back healthy", is_back).await?;
+        retry(op, "the control plane to come back healthy", is_back).await?;
         turn.rebooting = None;
         Ok(())
     }

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use self::configure::{ApplyMode, Change, Delivery};
-use super::{Error, Job};
+use super::{Error, Operation};
 use crate::talos::api::{Dialer, Endpoint, Node, Reached, TalosError, Target};
 use crate::talos::kubeconfig::Kubeconfig;
 
@@ -51,8 +51,8 @@ impl Machine {
     }
 
     /// Has a control plane issue a kubeconfig.
-    pub async fn kubeconfig(&self, job: &Job) -> Result<Kubeconfig, Error> {
-        retry(job, "a kubeconfig", || async { Ok(self.configured().await?.kubeconfig().await?) }).await
+    pub async fn kubeconfig(&self, op: &Operation) -> Result<Kubeconfig, Error> {
+        retry(op, "a kubeconfig", || async { Ok(self.configured().await?.kubeconfig().await?) }).await
     }
 
     /// Connects to a node that may still be on its way out of maintenance mode.
@@ -82,11 +82,11 @@ impl From<TalosError> for Setback {
 }
 
 /// Makes attempts until one succeeds, one fails for good, or the job's time is up.
-async fn retry<T, F>(job: &Job, what: &str, mut attempt: impl FnMut() -> F) -> Result<T, Error>
+async fn retry<T, F>(op: &Operation, what: &str, mut attempt: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Setback>>,
 {
-    let wait = job.wait(what);
+    let wait = op.wait(what);
     loop {
         match attempt().await {
             Ok(value) => return Ok(value),

@@ -7,10 +7,10 @@ use futures::future::try_join_all;
 use super::{Roster, control_planes, versions, vm_of};
 use crate::lifecycle::etcd::bootstrap::{self, Next, Record};
 use crate::lifecycle::etcd::{self, Etcd};
-use crate::lifecycle::fleet::{Census, Marked};
+use crate::lifecycle::fleet::{OwnedVm, VmListing};
 use crate::lifecycle::marker::{Bootstrap, Token};
 use crate::lifecycle::rollout::Snapshot;
-use crate::lifecycle::{Cluster, Error, Finding, Job, Member, Site, Subject};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Member, Operation, Subject};
 use crate::talos::api::TalosError;
 
 /// How long a node gets to write its data before it is asked again. Asking again restarts its etcd.
@@ -19,32 +19,37 @@ const BOOTSTRAP_PATIENCE: Duration = Duration::from_secs(120);
 const ELECTION_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Returns once etcd has quorum, and says whether this call started it.
-pub(super) async fn ensure_etcd(site: &Site, job: &Job, cluster: &Cluster, roster: &Roster<'_>) -> Result<bool, Error> {
+pub(super) async fn ensure_etcd(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    roster: &Roster<'_>,
+) -> Result<bool, Error> {
     let (id, members) = (cluster.id(), roster.members);
-    let work = site.clusters.get(id.clone());
+    let work = dc.clusters.get(id.clone());
 
-    job.step("looking for the cluster's VMs");
-    let census = site.fleet.survey().await?;
+    op.step("looking for the cluster's VMs");
+    let listing = dc.index.reload().await?;
     if let Some(gone) =
-        members.iter().find(|member| vm_of(&census, member).is_none() && !census.unread.contains(&member.vm.id))
+        members.iter().find(|member| vm_of(&listing, member).is_none() && !listing.unread.contains(&member.vm.id))
     {
         let detail =
             format!("VM {} of {} is gone, or has lost its marker. Plan again to mend it.", gone.vm.id, gone.hostname);
         return Err(Finding::error(Subject::Setting("nodes"), "A node is missing", detail).into());
     }
-    let has_existed = roster.previous.is_some() || census.is_bootstrapped(&id);
+    let has_existed = roster.previous.is_some() || listing.is_bootstrapped(&id);
     let listed: Vec<&str> = control_planes(members).map(|member| member.hostname.as_str()).collect();
-    let wait = job.wait("etcd to be bootstrapped");
+    let wait = op.wait("etcd to be bootstrapped");
     let (mut called_at, mut snapshot) = (None, None);
     loop {
         // Taken anew each round, since a delete that this waits for needs it too.
-        let _lock = job.queue(work.lock.lock()).await;
-        let census = site.fleet.recall(Clone::clone).await?;
-        let etcd = etcd::observe(site, cluster, &census).await?;
+        let _lock = op.queue(work.lock.lock()).await;
+        let listing = dc.index.cached(Clone::clone).await?;
+        let etcd = etcd::observe(dc, cluster, &listing).await?;
         let on_record = if has_existed && roster.restore_from.is_none() {
             Record::Done
         } else {
-            read_choice(&census, cluster, members)
+            read_choice(&listing, cluster, members)
         };
         let next = bootstrap::next(&etcd, &listed, &on_record);
         if let (Next::Choose(_) | Next::Call(_), Some(path), None) = (&next, roster.restore_from, &snapshot) {
@@ -52,12 +57,12 @@ pub(super) async fn ensure_etcd(site: &Site, job: &Job, cluster: &Cluster, roste
         }
         match next {
             Next::Done if etcd.members.is_some() => return Ok(called_at.is_some()),
-            Next::Done if has_existed && called_at.is_none() && wait.elapsed() > job.patience(ELECTION_PATIENCE) => {
+            Next::Done if has_existed && called_at.is_none() && wait.elapsed() > op.patience(ELECTION_PATIENCE) => {
                 return Err(without_quorum(cluster, &etcd));
             }
             Next::Done => wait.not_yet(etcd.summary()).await,
             Next::Wait(seen) => wait.not_yet(seen).await,
-            Next::Departing(hostname) if wait.elapsed() < job.patience(ELECTION_PATIENCE) => {
+            Next::Departing(hostname) if wait.elapsed() < op.patience(ELECTION_PATIENCE) => {
                 wait.not_yet(format!("{hostname}, which was chosen for it, is not deleted yet")).await;
             }
             Next::Departing(hostname) => {
@@ -67,7 +72,7 @@ pub(super) async fn ensure_etcd(site: &Site, job: &Job, cluster: &Cluster, roste
                 return Err(Finding::error(Subject::Setting("nodes"), "Bootstrap has to wait", detail).into());
             }
             Next::Lost => return Err(lost(cluster)),
-            Next::Choose(hostname) => choose(site, cluster, &census, &hostname, has_existed).await?,
+            Next::Choose(hostname) => choose(dc, cluster, &listing, &hostname, has_existed).await?,
             Next::Call(hostname) if called_at.is_some_and(|at| wait.elapsed() - at < BOOTSTRAP_PATIENCE) => {
                 wait.not_yet(format!("{hostname} has not started etcd")).await;
             }
@@ -80,43 +85,43 @@ pub(super) async fn ensure_etcd(site: &Site, job: &Job, cluster: &Cluster, roste
     }
 }
 
-fn read_choice(census: &Census, cluster: &Cluster, members: &[Member]) -> Record {
+fn read_choice(listing: &VmListing, cluster: &ClusterSpec, members: &[Member]) -> Record {
     let id = cluster.id();
-    let choice = |marked: &Marked| match &marked.marker.bootstrap {
+    let choice = |owned: &OwnedVm| match &owned.marker.bootstrap {
         Some(Bootstrap::Chosen(token) | Bootstrap::Restoring(token)) => Some(token.clone()),
         _ => None,
     };
-    let choices: Vec<Token> = census.of(&id).filter_map(choice).collect();
-    match census.of(&id).find(|marked| choices.contains(&marked.marker.token)) {
-        Some(Marked { marker, .. }) => {
-            let agrees = |member| vm_of(census, member).and_then(choice).as_ref() == Some(&marker.token);
+    let choices: Vec<Token> = listing.of(&id).filter_map(choice).collect();
+    match listing.of(&id).find(|owned| choices.contains(&owned.marker.token)) {
+        Some(OwnedVm { marker, .. }) => {
+            let agrees = |member| vm_of(listing, member).and_then(choice).as_ref() == Some(&marker.token);
             Record::Chosen { hostname: marker.hostname.clone(), by_all: control_planes(members).all(agrees) }
         }
-        None if choices.is_empty() || census.unread.is_empty() => Record::None,
+        None if choices.is_empty() || listing.unread.is_empty() => Record::None,
         None => Record::ChosenUnseen,
     }
 }
 
 async fn choose(
-    site: &Site,
-    cluster: &Cluster,
-    census: &Census,
+    dc: &Datacenter,
+    cluster: &ClusterSpec,
+    listing: &VmListing,
     hostname: &str,
     has_existed: bool,
 ) -> Result<(), Error> {
     tracing::info!("{}: choosing {hostname} for bootstrap", cluster.name());
     let (id, mark) = (cluster.id(), if has_existed { Bootstrap::Restoring } else { Bootstrap::Chosen });
-    let control_planes = || census.of(&id).filter(|marked| marked.marker.is_control_plane());
-    if let Some(chosen) = control_planes().find(|marked| marked.marker.hostname == hostname) {
-        try_join_all(control_planes().map(|marked| record(site, marked, mark(chosen.marker.token.clone())))).await?;
+    let control_planes = || listing.of(&id).filter(|owned| owned.marker.is_control_plane());
+    if let Some(chosen) = control_planes().find(|owned| owned.marker.hostname == hostname) {
+        try_join_all(control_planes().map(|owned| record(dc, owned, mark(chosen.marker.token.clone())))).await?;
     }
     Ok(())
 }
 
 /// Writes a bootstrap mark. The record that etcd has existed is never lost.
-pub(super) async fn record(site: &Site, marked: &Marked, mark: Bootstrap) -> Result<(), Error> {
-    if marked.marker.bootstrap.as_ref() != Some(&mark) {
-        let write = site.fleet.amend(marked, |marker| {
+pub(super) async fn record(dc: &Datacenter, owned: &OwnedVm, mark: Bootstrap) -> Result<(), Error> {
+    if owned.marker.bootstrap.as_ref() != Some(&mark) {
+        let write = dc.index.update_marker(owned, |marker| {
             if marker.bootstrap != Some(Bootstrap::Done) || !matches!(mark, Bootstrap::Chosen(_)) {
                 marker.bootstrap = Some(mark.clone());
             }
@@ -126,7 +131,7 @@ pub(super) async fn record(site: &Site, marked: &Marked, mark: Bootstrap) -> Res
     Ok(())
 }
 
-async fn call(cluster: &Cluster, etcd: &Etcd, hostname: &str, snapshot: Option<&Snapshot>) -> Result<(), Error> {
+async fn call(cluster: &ClusterSpec, etcd: &Etcd, hostname: &str, snapshot: Option<&Snapshot>) -> Result<(), Error> {
     let Some(address) = etcd.machines.get(hostname).and_then(|machine| machine.address) else { return Ok(()) };
     versions::preset(cluster, etcd).await?;
     tracing::info!("{}: bootstrapping etcd on {hostname}", cluster.name());
@@ -144,7 +149,7 @@ fn is_passing(error: &TalosError) -> bool {
         || [FailedPrecondition, Unavailable, AlreadyExists].into_iter().any(|code| error.is(code))
 }
 
-fn lost(cluster: &Cluster) -> Error {
+fn lost(cluster: &ClusterSpec) -> Error {
     let name = cluster.name();
     let detail = format!(
         "Cluster {name} has been bootstrapped before, but none of its control planes has etcd's data. An empty etcd is \
@@ -154,7 +159,7 @@ fn lost(cluster: &Cluster) -> Error {
     Error::refused("etcd's data is lost", detail)
 }
 
-fn without_quorum(cluster: &Cluster, etcd: &Etcd) -> Error {
+fn without_quorum(cluster: &ClusterSpec, etcd: &Etcd) -> Error {
     let survivors = etcd.machines.iter().filter(|(_, machine)| machine.condition.has_data());
     let detail = format!(
         "{}.\n\nIf the lost members cannot be brought back, restore a snapshot. Without a recent one, copy it from a \

@@ -9,9 +9,9 @@ use futures::future::try_join_all;
 
 pub(super) use self::versions::joining_version;
 pub use self::versions::{version_drift, version_obstacle};
-use super::fleet::{Census, Marked};
+use super::fleet::{OwnedVm, VmListing};
 use super::marker::Bootstrap;
-use super::{Cluster, Error, Finding, Job, Member, Site, etcd, node, registration};
+use super::{ClusterSpec, Datacenter, Error, Finding, Member, Operation, etcd, node, registration};
 use crate::keyword::keywords;
 use crate::talos::config::Role;
 
@@ -40,45 +40,44 @@ pub struct Roster<'a> {
 /// Bootstraps the cluster if that has never happened, sees its new members into it, and moves Kubernetes to its
 /// version. Returns what the user should know.
 pub async fn converge(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
     roster: Roster<'_>,
     wait_for: WaitFor,
 ) -> Result<Vec<Finding>, Error> {
     let Roster { members, previous, .. } = roster;
-    let is_fresh = bootstrap::ensure_etcd(site, job, cluster, &roster).await?;
+    let is_fresh = bootstrap::ensure_etcd(dc, op, cluster, &roster).await?;
     let is_new = |member: &&Member| is_fresh || previous.is_none_or(|previous| !previous.contains(member));
 
-    job.step("recording the bootstrap on every VM");
-    let (id, census) = (cluster.id(), site.fleet.recall(Clone::clone).await?);
-    try_join_all(census.of(&id).map(|marked| bootstrap::record(site, marked, Bootstrap::Done))).await?;
+    op.step("recording the bootstrap on every VM");
+    let (id, listing) = (cluster.id(), dc.index.cached(Clone::clone).await?);
+    try_join_all(listing.of(&id).map(|owned| bootstrap::record(dc, owned, Bootstrap::Done))).await?;
 
     if let Some(previous) = previous {
-        prune(site, job, cluster, previous, members).await?;
+        prune(dc, op, cluster, previous, members).await?;
     }
     let joining: Vec<&str> = control_planes(members).filter(is_new).map(|member| member.hostname.as_str()).collect();
     let joined =
-        async { if joining.is_empty() { Ok(()) } else { etcd::await_voters(site, job, cluster, &joining).await } };
-    let seeded = members.iter().filter_map(|member| Some((member, vm_of(&census, member)?)));
-    let seeded = seeded.filter(|(_, marked)| marked.marker.stage == super::marker::Stage::Waiting);
+        async { if joining.is_empty() { Ok(()) } else { etcd::await_voters(dc, op, cluster, &joining).await } };
+    let seeded = members.iter().filter_map(|member| Some((member, vm_of(&listing, member)?)));
+    let seeded = seeded.filter(|(_, owned)| owned.marker.stage == super::marker::Stage::Waiting);
     let advice = "A worker's API opens once it reaches port 50001 at the cluster's endpoint. Its VM's console \
         says what Talos is doing.";
     let settled = try_join_all(
-        seeded.map(|(member, marked)| node::settle(site, job, cluster, marked.clone(), member.address, advice)),
+        seeded.map(|(member, owned)| node::remove_seed(dc, op, cluster, owned.clone(), member.address, advice)),
     );
     tokio::try_join!(joined, settled)?;
 
-    await_api(job, cluster).await?;
+    await_api(op, cluster).await?;
     for member in members.iter().filter(is_new) {
-        registration::label(job, cluster, member).await?;
+        registration::label(op, cluster, member).await?;
     }
     // An apply that adopts a cluster disturbs nothing. Another version of Kubernetes shows as drift afterwards.
-    let is_adoption = previous.is_none() && !is_fresh && census.of(&id).any(|each| each.marker.heritage.is_some());
-    let findings =
-        if is_adoption { Vec::new() } else { versions::upgrade(site, job, cluster, roster.is_upgrade).await? };
+    let is_adoption = previous.is_none() && !is_fresh && listing.of(&id).any(|each| each.marker.adopted.is_some());
+    let findings = if is_adoption { Vec::new() } else { versions::upgrade(dc, op, cluster, roster.is_upgrade).await? };
     if wait_for == WaitFor::Ready {
-        await_ready(job, cluster, members).await?;
+        await_ready(op, cluster, members).await?;
     }
     Ok(findings)
 }
@@ -87,56 +86,56 @@ fn control_planes(members: &[Member]) -> impl Iterator<Item = &Member> {
     members.iter().filter(|member| member.role == Role::ControlPlane)
 }
 
-fn vm_of<'a>(census: &'a Census, member: &Member) -> Option<&'a Marked> {
-    census.marked.get(&member.vm.id).filter(|marked| marked.marker.token == member.vm.token)
+fn vm_of<'a>(listing: &'a VmListing, member: &Member) -> Option<&'a OwnedVm> {
+    listing.owned.get(&member.vm.id).filter(|owned| owned.marker.token == member.vm.token)
 }
 
 /// Removes what is left in etcd and Kubernetes of nodes that have left the list and have no VM.
 async fn prune(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
     previous: &[Member],
     members: &[Member],
 ) -> Result<(), Error> {
-    let (id, census) = (cluster.id(), site.fleet.recall(Clone::clone).await?);
+    let (id, listing) = (cluster.id(), dc.index.cached(Clone::clone).await?);
     let is_gone = |old: &&Member| {
         let is_listed = members.iter().any(|member| member.hostname == old.hostname);
         !is_listed
-            && !census.unread.contains(&old.vm.id)
-            && !census.of(&id).any(|each| each.marker.hostname == old.hostname)
+            && !listing.unread.contains(&old.vm.id)
+            && !listing.of(&id).any(|each| each.marker.hostname == old.hostname)
     };
     let gone: Vec<&Member> = previous.iter().filter(is_gone).collect();
     if gone.is_empty() {
         return Ok(());
     }
     if gone.iter().any(|old| old.role == Role::ControlPlane) {
-        etcd::evict_ghosts(site, job, cluster).await?;
+        etcd::evict_members_without_vm(dc, op, cluster).await?;
     }
-    await_api(job, cluster).await?;
+    await_api(op, cluster).await?;
     for old in gone {
-        job.step(format!("deleting the Node {}", old.hostname));
+        op.step(format!("deleting the Node {}", old.hostname));
         registration::delete(&cluster.kubernetes()?, &old.hostname).await?;
     }
     Ok(())
 }
 
-async fn await_api(job: &Job, cluster: &Cluster) -> Result<(), Error> {
+async fn await_api(op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
     let api = cluster.kubernetes()?;
     let advice =
         "Check that the cluster's `endpoint` leads to port 6443 of its control planes, and can be reached from here.";
-    let wait = job.wait(format!("the Kubernetes API at {}", cluster.settings.endpoint)).advising(advice);
+    let wait = op.wait(format!("the Kubernetes API at {}", cluster.settings.endpoint)).advising(advice);
     while let Err(error) = api.check_ready().await {
         wait.not_yet(error).await;
     }
     Ok(())
 }
 
-async fn await_ready(job: &Job, cluster: &Cluster, members: &[Member]) -> Result<(), Error> {
+async fn await_ready(op: &Operation, cluster: &ClusterSpec, members: &[Member]) -> Result<(), Error> {
     let api = cluster.kubernetes()?;
     let advice =
         "Nodes become Ready only with a CNI. If one is installed after this resource, use `wait_for = \"api\"`.";
-    let wait = job.wait("every node to be Ready").advising(advice);
+    let wait = op.wait("every node to be Ready").advising(advice);
     loop {
         let laggard = api.nodes().await.map(|nodes| {
             members.iter().find_map(|Member { hostname, .. }| match registration::find(&nodes, hostname) {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::future::{join_all, try_join_all};
 
 use crate::lifecycle::etcd::{self, Condition, Etcd};
-use crate::lifecycle::fleet::Marked;
+use crate::lifecycle::fleet::OwnedVm;
 use crate::lifecycle::marker::Stage;
-use crate::lifecycle::{Cluster, Error, Finding, Job, Member, Site, Subject, registration, rollout};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Member, Operation, Subject, registration, rollout};
 use crate::talos::api::{self, Applying};
 use crate::talos::config::{Component, Config, Release, Role};
 use crate::talos::version::{KubernetesVersion, TalosVersion};
@@ -27,7 +27,7 @@ pub fn version_obstacle(from: &KubernetesVersion, to: &KubernetesVersion) -> Opt
 }
 
 /// The parts that run another version than the cluster's, for a plan; `None` if the API does not say at once.
-pub async fn version_drift(cluster: &Cluster, members: &[Member]) -> Option<Vec<String>> {
+pub async fn version_drift(cluster: &ClusterSpec, members: &[Member]) -> Option<Vec<String>> {
     let (api, wanted) = (cluster.kubernetes().ok()?, &cluster.settings.kubernetes_version);
     let ask = tokio::time::timeout(Duration::from_secs(1), async { tokio::try_join!(api.version(), api.nodes()) });
     let (server, nodes) = ask.await.ok()?.ok()?;
@@ -49,7 +49,7 @@ struct Configured {
     config: Config,
 }
 
-async fn read(cluster: &Cluster, address: IpAddr) -> Result<Configured, Error> {
+async fn read(cluster: &ClusterSpec, address: IpAddr) -> Result<Configured, Error> {
     let api = cluster.talos()?.dial(address).await?;
     let (talos, text) = tokio::try_join!(api.version(), api.config())?;
     let unreadable = |_| {
@@ -89,19 +89,21 @@ impl Configured {
 
 /// The version of the oldest API server, which a new node must not be ahead of; `None` where there is none.
 pub(in crate::lifecycle) async fn joining_version(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
 ) -> Result<Option<KubernetesVersion>, Error> {
     let id = cluster.id();
-    if !site.fleet.recall(|census| census.is_bootstrapped(&id)).await? {
+    if !dc.index.cached(|listing| listing.is_bootstrapped(&id)).await? {
         return Ok(None);
     }
-    let wait = job.wait("a control plane to say which Kubernetes it runs");
+    let wait = op.wait("a control plane to say which Kubernetes it runs");
     loop {
-        let census = site.fleet.recall(Clone::clone).await?;
-        let ready: Vec<&Marked> =
-            census.of(&id).filter(|each| each.marker.is_control_plane() && each.marker.stage == Stage::Ready).collect();
+        let listing = dc.index.cached(Clone::clone).await?;
+        let ready: Vec<&OwnedVm> = listing
+            .of(&id)
+            .filter(|each| each.marker.is_control_plane() && each.marker.stage == Stage::Ready)
+            .collect();
         let answers =
             join_all(ready.iter().filter_map(|each| each.marker.address).map(|address| read(cluster, address))).await;
         let oldest =
@@ -114,7 +116,7 @@ pub(in crate::lifecycle) async fn joining_version(
         {
             return Ok(None);
         }
-        if wait.elapsed() > job.patience(Duration::from_secs(180)) {
+        if wait.elapsed() > op.patience(Duration::from_secs(180)) {
             let detail = format!(
                 "No VM was made: the cluster's control planes are running, but {error}. Check the route from here."
             );
@@ -125,7 +127,7 @@ pub(in crate::lifecycle) async fn joining_version(
 }
 
 /// Before etcd exists nothing runs, so control planes can take any version at once.
-pub(super) async fn preset(cluster: &Cluster, etcd: &Etcd) -> Result<(), Error> {
+pub(super) async fn preset(cluster: &ClusterSpec, etcd: &Etcd) -> Result<(), Error> {
     let empty = etcd.machines.values().filter(|machine| machine.condition == Condition::Empty);
     let version = &cluster.settings.kubernetes_version;
     let preset =
@@ -135,10 +137,15 @@ pub(super) async fn preset(cluster: &Cluster, etcd: &Etcd) -> Result<(), Error> 
 
 /// Moves each component in turn, one node at a time, so that nothing is ever newer than an API server. `is_due` asks
 /// for the waits and the manifests even if every config is there already, as after an interruption.
-pub(super) async fn upgrade(site: &Site, job: &Job, cluster: &Cluster, is_due: bool) -> Result<Vec<Finding>, Error> {
+pub(super) async fn upgrade(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    is_due: bool,
+) -> Result<Vec<Finding>, Error> {
     let (id, wanted) = (cluster.id(), &cluster.settings.kubernetes_version);
-    let census = site.fleet.recall(Clone::clone).await?;
-    let mut nodes: Vec<(&Marked, IpAddr)> = census
+    let listing = dc.index.cached(Clone::clone).await?;
+    let mut nodes: Vec<(&OwnedVm, IpAddr)> = listing
         .of(&id)
         .filter(|each| each.marker.stage == Stage::Ready)
         .filter_map(|each| Some((each, each.marker.address?)))
@@ -155,12 +162,12 @@ pub(super) async fn upgrade(site: &Site, job: &Job, cluster: &Cluster, is_due: b
         return Ok(Vec::new());
     }
 
-    job.step(format!("checking that the cluster can go to Kubernetes {wanted}"));
+    op.step(format!("checking that the cluster can go to Kubernetes {wanted}"));
     let refuse = |detail: String| {
         Error::from(Finding::error(Subject::Setting("cluster"), "Kubernetes was not upgraded", detail))
     };
     let (mut findings, mut moving) = (Vec::new(), Vec::new());
-    for ((Marked { vm, marker }, address), reading) in nodes.into_iter().zip(readings) {
+    for ((OwnedVm { vm, marker }, address), reading) in nodes.into_iter().zip(readings) {
         let hostname = &marker.hostname;
         match reading {
             Err(_) if !marker.is_control_plane() && !vm.is_running().await? => {
@@ -184,31 +191,31 @@ pub(super) async fn upgrade(site: &Site, job: &Job, cluster: &Cluster, is_due: b
             }
         }
     }
-    if !census.unread.is_empty()
-        && !etcd::observe(site, cluster, &census).await?.machines.values().all(|machine| machine.has_vm)
+    if !listing.unread.is_empty()
+        && !etcd::observe(dc, cluster, &listing).await?.machines.values().all(|machine| machine.has_vm)
     {
         return Err(refuse("The VM of a control plane cannot be read. Bring its host online.".to_owned()));
     }
 
-    let work = site.clusters.get(id.clone());
-    let _lock = job.queue(work.lock.lock()).await;
-    rollout::before_disruption(site, job, cluster).await?;
+    let work = dc.clusters.get(id.clone());
+    let _lock = op.queue(work.lock.lock()).await;
+    rollout::before_disruption(dc, op, cluster).await?;
     for component in Component::of(Role::ControlPlane) {
         for (hostname, address, _) in
             moving.iter().filter(|(.., is_control_plane)| *is_control_plane || *component == Component::Kubelet)
         {
-            move_component(job, cluster, hostname, *address, *component).await?;
+            move_component(op, cluster, hostname, *address, *component).await?;
         }
     }
     if let Some((_, address, _)) = moving.first() {
-        apply_manifests(job, cluster, *address).await?;
+        apply_manifests(op, cluster, *address).await?;
     }
     Ok(findings)
 }
 
 async fn move_component(
-    job: &Job,
-    cluster: &Cluster,
+    op: &Operation,
+    cluster: &ClusterSpec,
     hostname: &str,
     address: IpAddr,
     component: Component,
@@ -221,7 +228,7 @@ async fn move_component(
         Component::Proxy => "kube-proxy",
         Component::Kubelet => "kubelet",
     };
-    let wait = job.wait(format!("{name} on {hostname} to run {wanted}"));
+    let wait = op.wait(format!("{name} on {hostname} to run {wanted}"));
     // Whether it was there, or Ready, before: a scheduler can be switched off, and no node is Ready without a CNI.
     let mut before = None;
     loop {
@@ -249,16 +256,16 @@ async fn move_component(
 }
 
 /// A node creates missing objects but never updates one, so kube-proxy, CoreDNS and Flannel would stay as they were.
-async fn apply_manifests(job: &Job, cluster: &Cluster, address: IpAddr) -> Result<(), Error> {
+async fn apply_manifests(op: &Operation, cluster: &ClusterSpec, address: IpAddr) -> Result<(), Error> {
     let (api, tag) = (cluster.kubernetes()?, cluster.settings.kubernetes_version.tag());
-    let wait = job.wait("the bootstrap manifests to be applied");
+    let wait = op.wait("the bootstrap manifests to be applied");
     let is_stale = |object: &serde_json::Value| {
         let image = object.pointer("/spec/template/spec/containers/0/image").and_then(|image| image.as_str());
         object["metadata"]["name"] == "kube-proxy" && image.is_some_and(|image| !image.ends_with(&tag))
     };
     let objects = loop {
         match cluster.talos()?.dial(address).await?.manifests().await? {
-            objects if objects.iter().any(is_stale) && wait.elapsed() < job.patience(Duration::from_secs(60)) => {
+            objects if objects.iter().any(is_stale) && wait.elapsed() < op.patience(Duration::from_secs(60)) => {
                 wait.not_yet("the node has not rendered them anew").await;
             }
             objects => break objects,

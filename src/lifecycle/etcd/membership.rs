@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use super::removal::{self, Hold, Next, Removal};
 use super::{Condition, Etcd, observe};
-use crate::lifecycle::{AllowDestroy, Cluster, Error, Job, Site};
+use crate::lifecycle::{AllowDestroy, ClusterSpec, Datacenter, Error, Operation};
 
 /// How long etcd may refuse a change, or lack a leader after one. It wants its members connected for five seconds.
 const SETTLING: Duration = Duration::from_secs(45);
 
 /// Fails now if [`withdraw`] would refuse, so that a node which has to stay is not drained first.
-pub async fn check_removal(site: &Site, cluster: &Cluster, removal: Removal<'_>) -> Result<(), Error> {
-    let etcd = observe(site, cluster, &site.fleet.survey().await?).await?;
-    let initial_voters = site.clusters.get(cluster.id()).initial_voters.get().copied().unwrap_or_default();
+pub async fn check_removal(dc: &Datacenter, cluster: &ClusterSpec, removal: Removal<'_>) -> Result<(), Error> {
+    let etcd = observe(dc, cluster, &dc.index.reload().await?).await?;
+    let initial_voters = dc.clusters.get(cluster.id()).initial_voters.get().copied().unwrap_or_default();
     match removal::next(&etcd, Removal { initial_voters, ..removal }) {
         Next::Refuse(hold) => Err(refusal(cluster, &etcd, removal, &hold)),
         _ => Ok(()),
@@ -20,13 +20,18 @@ pub async fn check_removal(site: &Site, cluster: &Cluster, removal: Removal<'_>)
 }
 
 /// Takes a control plane out of etcd, or says why it has to stay. `initial_voters` is filled in here.
-pub async fn withdraw(site: &Site, job: &Job, cluster: &Cluster, removal: Removal<'_>) -> Result<(), Error> {
-    let (hostname, work) = (removal.hostname, site.clusters.get(cluster.id()));
-    let census = site.fleet.survey().await?;
-    let wait = job.wait(format!("{hostname} to leave etcd"));
+pub async fn withdraw(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    removal: Removal<'_>,
+) -> Result<(), Error> {
+    let (hostname, work) = (removal.hostname, dc.clusters.get(cluster.id()));
+    let listing = dc.index.reload().await?;
+    let wait = op.wait(format!("{hostname} to leave etcd"));
     let mut had_quorum = false;
     loop {
-        let etcd = observe(site, cluster, &census).await?;
+        let etcd = observe(dc, cluster, &listing).await?;
         if had_quorum && etcd.members.is_none() && wait.elapsed() < SETTLING {
             wait.not_yet("etcd is electing a leader").await;
             continue;
@@ -55,7 +60,7 @@ pub async fn withdraw(site: &Site, job: &Job, cluster: &Cluster, removal: Remova
     }
 }
 
-fn refusal(cluster: &Cluster, etcd: &Etcd, removal: Removal<'_>, hold: &Hold) -> Error {
+fn refusal(cluster: &ClusterSpec, etcd: &Etcd, removal: Removal<'_>, hold: &Hold) -> Error {
     let (name, hostname) = (cluster.name(), removal.hostname);
     let mut detail = format!("{hostname} was left as it is: {hold}. The control planes: {}.", etcd.summary());
     if !removal.allowed {
@@ -67,14 +72,14 @@ fn refusal(cluster: &Cluster, etcd: &Etcd, removal: Removal<'_>, hold: &Hold) ->
     Error::refused("Deleting this control plane would endanger etcd", detail)
 }
 
-async fn leave(cluster: &Cluster, etcd: &Etcd, hostname: &str) -> Result<(), Error> {
+async fn leave(cluster: &ClusterSpec, etcd: &Etcd, hostname: &str) -> Result<(), Error> {
     tracing::info!("{hostname}: leaving etcd");
     let address = etcd.machines.get(hostname).and_then(|machine| machine.address).ok_or_else(nobody_to_ask)?;
     Ok(cluster.talos()?.dial(address).await?.leave_etcd().await?)
 }
 
 /// Has a healthy member remove another.
-pub async fn evict(cluster: &Cluster, etcd: &Etcd, id: u64) -> Result<(), Error> {
+pub async fn evict(cluster: &ClusterSpec, etcd: &Etcd, id: u64) -> Result<(), Error> {
     let others = etcd.voters().filter(|member| member.id != id && etcd.is_healthy(member));
     let address = others.filter_map(|member| etcd.machine_of(member)?.1.address).next().ok_or_else(nobody_to_ask)?;
     tracing::info!("{}: removing member {id:x} from etcd", cluster.name());
@@ -86,22 +91,27 @@ fn nobody_to_ask() -> Error {
 }
 
 /// Removes the members whose machines are gone: etcd takes no new member while a voter is down.
-pub async fn evict_ghosts(site: &Site, job: &Job, cluster: &Cluster) -> Result<(), Error> {
-    let work = site.clusters.get(cluster.id());
-    let _lock = job.queue(work.lock.lock()).await;
-    job.step("looking for etcd members whose VM is gone");
-    let etcd = observe(site, cluster, &site.fleet.survey().await?).await?;
-    for ghost in etcd.ghosts() {
+pub async fn evict_members_without_vm(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
+    let work = dc.clusters.get(cluster.id());
+    let _lock = op.queue(work.lock.lock()).await;
+    op.step("looking for etcd members whose VM is gone");
+    let etcd = observe(dc, cluster, &dc.index.reload().await?).await?;
+    for ghost in etcd.members_without_vm() {
         evict(cluster, &etcd, ghost.id).await?;
     }
     Ok(())
 }
 
 /// Waits until these control planes are healthy voters.
-pub async fn await_voters(site: &Site, job: &Job, cluster: &Cluster, hostnames: &[&str]) -> Result<(), Error> {
-    let wait = job.wait(format!("{} to join etcd", hostnames.join(", ")));
+pub async fn await_voters(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    hostnames: &[&str],
+) -> Result<(), Error> {
+    let wait = op.wait(format!("{} to join etcd", hostnames.join(", ")));
     loop {
-        let etcd = observe(site, cluster, &site.fleet.recall(Clone::clone).await?).await?;
+        let etcd = observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?;
         let laggard =
             hostnames.iter().find_map(|hostname| match (etcd.member(hostname), etcd.machines.get(*hostname)) {
                 (Some(member), _) if member.is_learner => Some(format!("{hostname} is still a learner")),

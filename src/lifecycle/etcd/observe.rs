@@ -5,17 +5,17 @@ use std::net::IpAddr;
 use futures::future::join_all;
 
 use super::view::{Condition, Etcd, Machine};
-use crate::lifecycle::fleet::{Census, Marked};
-use crate::lifecycle::{Cluster, Error, Site};
+use crate::lifecycle::fleet::{OwnedVm, VmListing};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error};
 use crate::talos::api::{Dialer, EtcdMember, TalosError};
 
 /// Reads etcd through every control plane in the census.
-pub async fn observe(site: &Site, cluster: &Cluster, census: &Census) -> Result<Etcd, Error> {
+pub async fn observe(dc: &Datacenter, cluster: &ClusterSpec, listing: &VmListing) -> Result<Etcd, Error> {
     let (id, talos) = (cluster.id(), cluster.talos()?);
-    let control_planes: Vec<&Marked> = census.of(&id).filter(|each| each.marker.is_control_plane()).collect();
-    let mut etcd = Etcd { complete: census.unread.is_empty(), ..Etcd::default() };
-    let readings = join_all(control_planes.iter().map(|marked| read(site, &talos, marked))).await;
-    for (Marked { marker, .. }, (condition, members)) in control_planes.into_iter().zip(readings) {
+    let control_planes: Vec<&OwnedVm> = listing.of(&id).filter(|each| each.marker.is_control_plane()).collect();
+    let mut etcd = Etcd { complete: listing.unread.is_empty(), ..Etcd::default() };
+    let readings = join_all(control_planes.iter().map(|owned| read(dc, &talos, owned))).await;
+    for (OwnedVm { marker, .. }, (condition, members)) in control_planes.into_iter().zip(readings) {
         etcd.machines.insert(
             marker.hostname.clone(),
             Machine { address: marker.address, has_vm: true, is_mid_step: marker.is_mid_step(), condition },
@@ -29,18 +29,22 @@ pub async fn observe(site: &Site, cluster: &Cluster, census: &Census) -> Result<
         let address = member.addresses.first().copied();
         let condition = probe(&talos, address).await.0;
         let name = if member.hostname.is_empty() { format!("{:x}", member.id) } else { member.hostname };
-        let has_vm = census.of(&id).any(|each| each.marker.unadopted.contains(&member.id));
+        let has_vm = listing.of(&id).any(|each| each.marker.unadopted.contains(&member.id));
         etcd.machines.insert(name, Machine { address, has_vm, is_mid_step: false, condition });
     }
     if etcd.members.is_some() {
-        site.clusters.get(id).initial_voters.get_or_init(|| etcd.voters().count());
+        dc.clusters.get(id).initial_voters.get_or_init(|| etcd.voters().count());
     }
     Ok(etcd)
 }
 
-async fn read(site: &Site, talos: &Dialer, Marked { vm, marker }: &Marked) -> (Condition, Option<Vec<EtcdMember>>) {
+async fn read(
+    dc: &Datacenter,
+    talos: &Dialer,
+    OwnedVm { vm, marker }: &OwnedVm,
+) -> (Condition, Option<Vec<EtcdMember>>) {
     let reading = probe(talos, marker.address).await;
-    let is_off = async || matches!(site.proxmox.brief().vm(vm.host.clone(), vm.id).is_running().await, Ok(false));
+    let is_off = async || matches!(dc.proxmox.brief().vm(vm.host.clone(), vm.id).is_running().await, Ok(false));
     if matches!(reading.0, Condition::Unknown(_)) && is_off().await { (Condition::Stopped, None) } else { reading }
 }
 
@@ -72,13 +76,13 @@ async fn ask(talos: &Dialer, address: IpAddr) -> Result<(Condition, Option<Vec<E
 
 /// Whether a node's peers reach it; `None` if none of them says.
 pub async fn peers_reach(
-    cluster: &Cluster,
-    census: &Census,
+    cluster: &ClusterSpec,
+    listing: &VmListing,
     address: IpAddr,
     patience: std::time::Duration,
 ) -> Option<bool> {
     let (id, talos) = (cluster.id(), cluster.talos().ok()?);
-    let peers = census.of(&id).filter(|each| each.marker.is_control_plane()).filter_map(|each| each.marker.address);
+    let peers = listing.of(&id).filter(|each| each.marker.is_control_plane()).filter_map(|each| each.marker.address);
     let answers = join_all(peers.filter(|peer| *peer != address).map(async |peer| {
         let ask = async { talos.dial(peer).await.ok()?.reaches(address, patience).await };
         tokio::time::timeout(patience, ask).await.ok()?

@@ -11,7 +11,7 @@ pub struct Removal<'a> {
     /// Another VM is going to take its place, so the user does not mean to end the cluster, whatever they allowed.
     pub is_replacement: bool,
     /// Its creation never ended, and no VM records any attempt to bootstrap.
-    pub is_stillborn: bool,
+    pub never_finished: bool,
     /// How many voters etcd had when this apply began.
     pub initial_voters: usize,
 }
@@ -56,7 +56,7 @@ pub fn next(etcd: &Etcd, removal: Removal<'_>) -> Next {
     if etcd.members.is_none() {
         return without_quorum(etcd, removal, is_teardown);
     }
-    if let Some(ghost) = etcd.ghosts().next() {
+    if let Some(ghost) = etcd.members_without_vm().next() {
         return Next::Evict(ghost.id);
     }
     let Some(member) = etcd.member(removal.hostname) else { return Next::Proceed };
@@ -92,7 +92,7 @@ pub fn next(etcd: &Etcd, removal: Removal<'_>) -> Next {
 fn without_quorum(etcd: &Etcd, removal: Removal<'_>, is_teardown: bool) -> Next {
     let own = etcd.machines.get(removal.hostname).map(|machine| &machine.condition);
     let nobody_has_data = !etcd.machines.values().any(|machine| machine.condition.has_data());
-    if is_teardown || own.is_none_or(|own| *own == Condition::Empty) || (removal.is_stillborn && nobody_has_data) {
+    if is_teardown || own.is_none_or(|own| *own == Condition::Empty) || (removal.never_finished && nobody_has_data) {
         return Next::Proceed;
     }
     // Not seeing a quorum is not the same as there being none: we may just have no route to the nodes.
@@ -112,7 +112,7 @@ mod tests {
     use super::*;
 
     const SCALE_DOWN: Removal =
-        Removal { hostname: "cp-1", allowed: false, is_replacement: false, is_stillborn: false, initial_voters: 3 };
+        Removal { hostname: "cp-1", allowed: false, is_replacement: false, never_finished: false, initial_voters: 3 };
     const TEARDOWN: Removal = Removal { allowed: true, ..SCALE_DOWN };
     const ALLOWED_REPLACEMENT: Removal = Removal { is_replacement: true, ..TEARDOWN };
 
@@ -163,7 +163,7 @@ mod tests {
     fn the_check_is_waived_only_where_there_is_no_etcd_to_protect() {
         assert_eq!(decide("EEu", SCALE_DOWN), Next::Proceed);
         assert_eq!(decide("EHH", SCALE_DOWN), Next::Proceed);
-        assert_eq!(decide("uEE", Removal { is_stillborn: true, ..SCALE_DOWN }), Next::Proceed);
+        assert_eq!(decide("uEE", Removal { never_finished: true, ..SCALE_DOWN }), Next::Proceed);
         assert_eq!(decide("uEE", SCALE_DOWN), Next::Refuse(Hold::NoQuorum));
         assert_eq!(decide("ASS", SCALE_DOWN), Next::Refuse(Hold::NoQuorum));
     }

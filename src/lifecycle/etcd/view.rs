@@ -86,7 +86,7 @@ impl Etcd {
     }
 
     /// Members whose VM is proven absent, and at whose address nothing answers either.
-    pub fn ghosts(&self) -> impl Iterator<Item = &EtcdMember> {
+    pub fn members_without_vm(&self) -> impl Iterator<Item = &EtcdMember> {
         let is_gone = |machine: &Machine| !machine.has_vm && matches!(machine.condition, Condition::Unknown(_));
         let members = self.members.iter().flatten().filter(|_| self.complete);
         members.filter(move |member| self.machine_of(member).is_none_or(|(_, machine)| is_gone(machine)))

@@ -1,9 +1,9 @@
 //! Making a VM exactly once, under an id that nobody else has.
 
 use super::{Receipt, VmSpec};
-use crate::lifecycle::fleet::Marked;
+use crate::lifecycle::fleet::OwnedVm;
 use crate::lifecycle::marker::{Marker, Notes};
-use crate::lifecycle::{Error, Finding, Job, Site, Subject};
+use crate::lifecycle::{Datacenter, Error, Finding, Operation, Subject};
 
 use crate::proxmox::{ApiError, ConfigEdit, Vm, VmId};
 
@@ -12,28 +12,28 @@ const MAX_RACES: u32 = 50;
 
 /// Creates the VM, stopped, with its marker in place from the first moment.
 pub(in crate::lifecycle) async fn allocate(
-    site: &Site,
-    job: &Job,
+    dc: &Datacenter,
+    op: &Operation,
     spec: &VmSpec,
     config: &ConfigEdit,
     marker_for: impl Fn(VmId) -> Marker,
     receipt: &Receipt,
-) -> Result<Marked, Error> {
-    job.step(format!("creating the VM on {}", spec.host));
-    claim(site, spec, Making::Fresh(config), marker_for, receipt).await
+) -> Result<OwnedVm, Error> {
+    op.step(format!("creating the VM on {}", spec.host));
+    claim(dc, spec, Making::Fresh(config), marker_for, receipt).await
 }
 
 /// The same for a full copy of `source`, on that VM's host.
 pub(in crate::lifecycle) async fn copy(
-    site: &Site,
-    job: &Job,
+    dc: &Datacenter,
+    op: &Operation,
     spec: &VmSpec,
     source: &Vm,
     marker_for: impl Fn(VmId) -> Marker,
     receipt: &Receipt,
-) -> Result<Marked, Error> {
-    job.step(format!("cloning {source}"));
-    claim(site, spec, Making::Copy(source), marker_for, receipt).await
+) -> Result<OwnedVm, Error> {
+    op.step(format!("cloning {source}"));
+    claim(dc, spec, Making::Copy(source), marker_for, receipt).await
 }
 
 #[derive(Clone, Copy)]
@@ -43,8 +43,8 @@ enum Making<'a> {
 }
 
 impl Making<'_> {
-    async fn run(self, spec: &VmSpec, marked: &Marked) -> Result<(), ApiError> {
-        let (vm, notes) = (&marked.vm, Notes::new(&spec.notes, marked.marker.clone()).to_string());
+    async fn run(self, spec: &VmSpec, owned: &OwnedVm) -> Result<(), ApiError> {
+        let (vm, notes) = (&owned.vm, Notes::new(&spec.notes, owned.marker.clone()).to_string());
         match self {
             Self::Fresh(config) => vm.create(&config.clone().with("description", notes), spec.pool.as_ref()).await,
             Self::Copy(source) => {
@@ -60,39 +60,39 @@ impl Making<'_> {
 }
 
 async fn claim(
-    site: &Site,
+    dc: &Datacenter,
     spec: &VmSpec,
     making: Making<'_>,
     marker_for: impl Fn(VmId) -> Marker,
     receipt: &Receipt,
-) -> Result<Marked, Error> {
+) -> Result<OwnedVm, Error> {
     let host = if let Making::Copy(source) = making { &source.host } else { &spec.host };
     let mut tries = 0;
     loop {
         let id = match spec.id {
             Some(id) => id,
-            None => reserve_id(site).await?,
+            None => reserve_id(dc).await?,
         };
-        let marked = Marked { vm: site.proxmox.vm(host.clone(), id), marker: marker_for(id) };
-        receipt.set(Some((id, marked.marker.token.clone())));
-        let result = making.run(spec, &marked).await;
+        let owned = OwnedVm { vm: dc.proxmox.vm(host.clone(), id), marker: marker_for(id) };
+        receipt.set(Some((id, owned.marker.token.clone())));
+        let result = making.run(spec, &owned).await;
         // Neither a lost reply nor "already exists" says whose VM has the id. Only the marker does.
         let error = match result {
-            Err(error) if !(is_in_doubt(&error) && came_to_be(&marked).await?) => error,
+            Err(error) if !(is_in_doubt(&error) && came_to_be(&owned).await?) => error,
             _ => {
-                site.fleet.enter(&marked).await;
-                return Ok(marked);
+                dc.index.insert(&owned).await;
+                return Ok(owned);
             }
         };
         receipt.set(None);
-        site.vm_ids.lock().await.remove(&id);
+        dc.vm_ids.lock().await.remove(&id);
         tries += 1;
         if error.says("already exists") && spec.id.is_some() {
             let detail = format!("Another guest has the id {id}. Choose another, or leave `vm_id` out.");
             return Err(Finding::error(Subject::Setting("vm_id"), "VM id is taken", detail).into());
         }
         let lost_race = error.says("already exists") && tries < MAX_RACES;
-        if !lost_race && !marked.vm.may_retry_creation(tries, &error).await {
+        if !lost_race && !owned.vm.may_retry_creation(tries, &error).await {
             return Err(error.into());
         }
     }
@@ -100,15 +100,15 @@ async fn claim(
 
 /// A free id that nothing else in this process is after. Proxmox names the same one to all who ask until a VM has it, so
 /// VMs that are made side by side take the ids that follow.
-async fn reserve_id(site: &Site) -> Result<VmId, ApiError> {
+async fn reserve_id(dc: &Datacenter) -> Result<VmId, ApiError> {
     loop {
-        let lowest = site.proxmox.next_vm_id().await?;
+        let lowest = dc.proxmox.next_vm_id().await?;
         let id = {
-            let mut reserved = site.vm_ids.lock().await;
+            let mut reserved = dc.vm_ids.lock().await;
             let mut onward = (i64::from(lowest)..).map_while(|id| VmId::try_from(id).ok());
             onward.find(|id| reserved.insert(*id)).unwrap_or(lowest)
         };
-        if id == lowest || !site.proxmox.is_taken(id).await? {
+        if id == lowest || !dc.proxmox.is_taken(id).await? {
             return Ok(id);
         }
     }
@@ -118,7 +118,7 @@ fn is_in_doubt(error: &ApiError) -> bool {
     error.is_uncertain() || error.says("already exists")
 }
 
-async fn came_to_be(Marked { vm, marker }: &Marked) -> Result<bool, ApiError> {
+async fn came_to_be(OwnedVm { vm, marker }: &OwnedVm) -> Result<bool, ApiError> {
     let found = vm.settled_config().await?.and_then(|config| Notes::parse(config.description(), vm.id).marker);
     Ok(found.is_some_and(|found| found.token == marker.token))
 }

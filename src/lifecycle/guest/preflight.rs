@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::VmSpec;
 use crate::lifecycle::inventory::listed;
-use crate::lifecycle::{Error, Finding, HostFacts, Severity, Site, Subject};
+use crate::lifecycle::{Datacenter, Error, Finding, HostFacts, Severity, Subject};
 use crate::proxmox::hardware::{Access, Format, Hardware, PciSource, key_access};
 use crate::proxmox::{Content, HostName, PoolName, StorageName, agent_privilege};
 
@@ -48,31 +48,36 @@ impl Needs {
     }
 
     /// Checks the needs against a host. A `pool`'s privileges count for the VM in it.
-    pub async fn check(mut self, site: &Site, host: &HostName, pool: Option<&PoolName>) -> Result<Vec<Finding>, Error> {
-        let facts = site.host(host).await?;
+    pub async fn check(
+        mut self,
+        dc: &Datacenter,
+        host: &HostName,
+        pool: Option<&PoolName>,
+    ) -> Result<Vec<Finding>, Error> {
+        let facts = dc.host(host).await?;
         if self.downloads {
             // What is needed on the host depends on the answer for `/`, but no question has to wait for that.
             let on_host = format!("/nodes/{host}");
             let paths = self.privileges.keys().map(String::as_str).chain(["/", on_host.as_str()]);
-            let questions: Vec<_> = paths.map(|path| site.inventory.privileges(path)).collect();
+            let questions: Vec<_> = paths.map(|path| dc.inventory.privileges(path)).collect();
             futures::future::join_all(questions).await;
-            let on_root = site.inventory.privileges("/").await?;
+            let on_root = dc.inventory.privileges("/").await?;
             if !(on_root.contains("Sys.Audit") && on_root.contains("Sys.Modify")) {
                 self.grant(on_host, &["Sys.AccessNetwork"]);
             }
         }
-        let mut findings = self.check_privileges(site, pool).await?;
+        let mut findings = self.check_privileges(dc, pool).await?;
         let missing =
             self.storages.into_iter().filter_map(|(name, content, at)| facts.check_storage(&name, content, at).err());
         findings.extend(missing);
         Ok(findings)
     }
 
-    async fn check_privileges(&self, site: &Site, pool: Option<&PoolName>) -> Result<Vec<Finding>, Error> {
+    async fn check_privileges(&self, dc: &Datacenter, pool: Option<&PoolName>) -> Result<Vec<Finding>, Error> {
         let checks = self.privileges.iter().map(async |(path, wanted)| {
-            let mut held = (*site.inventory.privileges(path).await?).clone();
+            let mut held = (*dc.inventory.privileges(path).await?).clone();
             if let Some(pool) = pool.filter(|_| path.starts_with("/vms")) {
-                held.extend(site.inventory.privileges(&format!("/pool/{pool}")).await?.iter().cloned());
+                held.extend(dc.inventory.privileges(&format!("/pool/{pool}")).await?.iter().cloned());
             }
             if held.contains("VM.GuestAgent.Unrestricted") {
                 held.insert("VM.GuestAgent.Audit".to_owned());
@@ -81,7 +86,7 @@ impl Needs {
             let detail = format!(
                 "{} lacks {} on {path}. Grant that through a role. A token with privilege separation needs the grant \
                  both for itself and for its user.",
-                site.proxmox.principal(),
+                dc.proxmox.principal(),
                 listed(missing.iter().copied()),
             );
             Ok::<_, Error>(
@@ -92,9 +97,9 @@ impl Needs {
     }
 }
 
-impl Site {
+impl Datacenter {
     /// What a plan only warned of has to be there in an apply. It may have been made since this process first looked.
-    pub(in crate::lifecycle) async fn insist<F>(&self, check: impl Fn() -> F) -> Result<(), Error>
+    pub(in crate::lifecycle) async fn require<F>(&self, check: impl Fn() -> F) -> Result<(), Error>
     where
         F: Future<Output = Result<Vec<Finding>, Error>>,
     {
@@ -113,15 +118,15 @@ impl Site {
 impl VmSpec {
     /// Checks this VM, and what its guest `needs` besides, against Proxmox. It may be made out of one that `has` some
     /// hardware already.
-    pub async fn check(&self, site: &Site, mut needs: Needs, has: Option<&Self>) -> Result<Vec<Finding>, Error> {
-        let facts = site.host(&self.host).await?;
+    pub async fn check(&self, dc: &Datacenter, mut needs: Needs, has: Option<&Self>) -> Result<Vec<Finding>, Error> {
+        let facts = dc.host(&self.host).await?;
         let vm_path = self.id.map_or("/vms".to_owned(), |id| format!("/vms/{id}"));
         needs.grant(&vm_path, &VM_PRIVILEGES);
         if has.is_some_and(|has| has.host != self.host) {
             needs.grant(&vm_path, &["VM.Migrate"]);
         }
         if needs.asks_agent {
-            needs.grant(&vm_path, &[agent_privilege(site.inventory.major_version().await?)]);
+            needs.grant(&vm_path, &[agent_privilege(dc.inventory.major_version().await?)]);
         }
         for (serial, disk) in self.hardware.disks() {
             let subject = Subject::Disk(serial.map(str::to_owned), "storage");
@@ -129,9 +134,9 @@ impl VmSpec {
         }
         let mut findings = self.check_bridges(&facts, &mut needs);
         findings.extend(self.check_growth(&needs, has.map(|has| &has.hardware)));
-        findings.extend(self.check_root_only(site, &mut needs, has.map(|has| &has.hardware)));
-        findings.extend(self.check_pool_and_mappings(site, &mut needs).await?);
-        findings.extend(needs.check(site, &self.host, self.pool.as_ref()).await?);
+        findings.extend(self.check_root_only(dc, &mut needs, has.map(|has| &has.hardware)));
+        findings.extend(self.check_pool_and_mappings(dc, &mut needs).await?);
+        findings.extend(needs.check(dc, &self.host, self.pool.as_ref()).await?);
         Ok(findings)
     }
 
@@ -182,7 +187,7 @@ impl VmSpec {
     }
 
     /// What only root may set is no obstacle where it is set already.
-    fn check_root_only(&self, site: &Site, needs: &mut Needs, has: Option<&Hardware>) -> Vec<Finding> {
+    fn check_root_only(&self, dc: &Datacenter, needs: &mut Needs, has: Option<&Hardware>) -> Vec<Finding> {
         let mut root_only = Vec::new();
         if self.hardware.hugepages.is_some() && self.hardware.hugepages != has.and_then(|has| has.hugepages) {
             root_only.push((
@@ -214,7 +219,7 @@ impl VmSpec {
                 Access::Unknown => {}
             }
         }
-        let findings = root_only.into_iter().filter(|_| !site.proxmox.is_root()).map(|(subject, what, instead)| {
+        let findings = root_only.into_iter().filter(|_| !dc.proxmox.is_root()).map(|(subject, what, instead)| {
             let detail = format!(
                 "Proxmox lets only root@pam {what}, and no token counts as root. Log in with `proxmox.username = \
                  \"root@pam\"` and `proxmox.password`. {instead}"
@@ -224,11 +229,11 @@ impl VmSpec {
         findings.collect()
     }
 
-    async fn check_pool_and_mappings(&self, site: &Site, needs: &mut Needs) -> Result<Vec<Finding>, Error> {
+    async fn check_pool_and_mappings(&self, dc: &Datacenter, needs: &mut Needs) -> Result<Vec<Finding>, Error> {
         let mut findings = Vec::new();
         if let Some(pool) = &self.pool {
             needs.grant(format!("/pool/{pool}"), &["Pool.Audit"]);
-            let pools = site.inventory.pools().await?;
+            let pools = dc.inventory.pools().await?;
             if !pools.contains(pool) {
                 let detail = format!("Proxmox has no pool {pool}. Its pools are: {}.", listed(&pools));
                 findings.push(Finding::not_yet(Subject::Setting("pool"), "Unknown pool", detail));
@@ -237,7 +242,7 @@ impl VmSpec {
         for (index, device) in self.hardware.pci.iter().enumerate() {
             let PciSource::Mapping(name) = &device.source else { continue };
             needs.grant(format!("/mapping/pci/{name}"), &["Mapping.Use"]);
-            let mappings = site.inventory.mappings().await?;
+            let mappings = dc.inventory.mappings().await?;
             if !mappings.contains(name) {
                 let detail = format!("Proxmox has no PCI mapping {name}. Its mappings are: {}.", listed(&mappings));
                 findings.push(Finding::not_yet(Subject::Item("pci", index), "Unknown PCI mapping", detail));

@@ -1,8 +1,8 @@
 //! Looking at a VM without waiting and without writing.
 
 use super::{VmRef, VmSpec};
-use crate::lifecycle::fleet::{Found, Whereabouts};
-use crate::lifecycle::{Error, Site};
+use crate::lifecycle::fleet::{Found, Lookup};
+use crate::lifecycle::{Datacenter, Error};
 
 /// A VM as it is now.
 pub struct Observed {
@@ -12,9 +12,13 @@ pub struct Observed {
 }
 
 /// `None` only for a VM that is proven gone. In the usual case it costs one call beyond the shared listing.
-pub(in crate::lifecycle) async fn look(site: &Site, wanted: &VmRef, known: &VmSpec) -> Result<Option<Observed>, Error> {
-    let guests = site.inventory.guests().await?;
-    let Whereabouts::Present(found) = site.fleet.locate_in(&site.proxmox.brief(), &guests, wanted, false).await? else {
+pub(in crate::lifecycle) async fn look(
+    dc: &Datacenter,
+    wanted: &VmRef,
+    known: &VmSpec,
+) -> Result<Option<Observed>, Error> {
+    let guests = dc.inventory.guests().await?;
+    let Lookup::Present(found) = dc.index.locate_in(&dc.proxmox.brief(), &guests, wanted, false).await? else {
         return Ok(None);
     };
     let Found { vm, guest, config, notes } = &*found;

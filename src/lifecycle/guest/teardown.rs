@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::fleet::Marked;
+use crate::lifecycle::fleet::OwnedVm;
 use crate::lifecycle::marker::Stage;
-use crate::lifecycle::{Error, Job, Site};
+use crate::lifecycle::{Datacenter, Error, Operation};
 use crate::proxmox::{VmConfig, VmId};
 
 /// The disks besides the boot disk that Proxmox would destroy with this VM: those that carry its id, whoever attached
@@ -16,24 +16,24 @@ pub(in crate::lifecycle) fn data_at_stake(id: VmId, config: &VmConfig, boot_disk
 
 /// Stops and destroys a VM, giving its guest `grace` to shut down.
 pub(in crate::lifecycle) async fn destroy(
-    site: &Site,
-    job: &Job,
-    marked: &Marked,
+    dc: &Datacenter,
+    op: &Operation,
+    owned: &OwnedVm,
     grace: Duration,
 ) -> Result<(), Error> {
-    let Marked { vm, marker } = marked;
-    job.step(format!("stopping {vm}"));
+    let OwnedVm { vm, marker } = owned;
+    op.step(format!("stopping {vm}"));
     vm.shut_down(grace).await?;
     // The seed goes first: once the VM is gone, so is the only record of it.
     if let Some(seed) = &marker.seed {
-        job.step(format!("deleting the seed {seed}"));
+        op.step(format!("deleting the seed {seed}"));
         if marker.stage == Stage::Allocated {
-            site.proxmox.outlast_uploads().await?;
+            dc.proxmox.outlast_uploads().await?;
         }
-        site.proxmox.delete_file(&vm.host, seed).await?;
+        dc.proxmox.delete_file(&vm.host, seed).await?;
     }
-    job.step(format!("destroying {vm}"));
+    op.step(format!("destroying {vm}"));
     vm.destroy().await?;
-    site.fleet.strike(marked).await;
+    dc.index.remove(owned).await;
     Ok(())
 }

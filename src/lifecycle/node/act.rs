@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::boot::settle;
+use super::boot::remove_seed;
 use super::create::{seed_file, vm_config};
 use super::observe::{Comparison, Live};
-use super::update::{Memory, Sight, Update};
-use crate::lifecycle::fleet::Marked;
+use super::update::{Memory, Observation, Update};
+use crate::lifecycle::fleet::OwnedVm;
 use crate::lifecycle::guest::{self, INSTALLER_DRIVE, SEED_DRIVE};
 use crate::lifecycle::marker::{Marker, Phase, Step};
 use crate::lifecycle::rollout::{self, Action, ConfigGap};
-use crate::lifecycle::{Error, Job, Site, etcd, registration};
+use crate::lifecycle::{Datacenter, Error, Operation, etcd, registration};
 use crate::nocloud::Seed;
 use crate::proxmox::ConfigEdit;
 use crate::talos::api::{Applying, Stage, TalosError};
@@ -22,79 +22,79 @@ const SHUTDOWN: Duration = Duration::from_secs(120);
 impl Update<'_> {
     pub(super) async fn act(
         &self,
-        site: &Site,
-        job: &Job,
+        dc: &Datacenter,
+        op: &Operation,
         action: Action,
-        sight: &Sight,
+        sight: &Observation,
         memory: &mut Memory,
     ) -> Result<(), Error> {
-        let (cluster, Sight { marked, .. }, progress) = (self.cluster, sight, &mut memory.progress);
+        let (cluster, Observation { owned, .. }, progress) = (self.cluster, sight, &mut memory.progress);
         let live = || {
             sight
                 .live
                 .as_ref()
                 .ok_or_else(|| Error::refused("The node does not answer", "It has stopped answering. Apply again."))
         };
-        let migrates = action == Action::Refit && marked.vm.host != self.wanted.vm.host;
+        let migrates = action == Action::ConfigureVm && owned.vm.host != self.wanted.vm.host;
         if migrates || matches!(action, Action::Upgrade | Action::Reboot | Action::Stop | Action::Start) {
-            self.eject_found_media(job, marked).await?;
+            self.eject_found_media(op, owned).await?;
         }
         match action {
             Action::Queue => progress.queued = true,
-            Action::Claim => progress.claimed = rollout::claim(site, cluster, marked, &step(sight)).await?.is_some(),
-            Action::Attend => {
-                site.fleet.amend(marked, |marker| marker.lease = rollout::lease(site)).await?;
+            Action::Claim => progress.claimed = rollout::claim(dc, cluster, owned, &step(sight)).await?.is_some(),
+            Action::TakeLease => {
+                dc.index.update_marker(owned, |marker| marker.lease = rollout::lease(dc)).await?;
                 progress.claimed = true;
             }
             Action::Evict(id) => etcd::evict(cluster, &sight.etcd, id).await?,
             Action::Pull => {
                 let (image, (live, _)) = (&self.wanted.image, live()?);
-                image.register(site, job).await?;
-                job.step(format!("pulling {}", image.installer));
+                image.register(dc, op).await?;
+                op.step(format!("pulling {}", image.installer));
                 live.api.pull_installer(&live.version, &image.installer).await?;
                 progress.pulled = true;
             }
             Action::Drain => {
                 if sight.etcd.members.is_some() {
-                    rollout::before_disruption(site, job, cluster).await?;
-                    rollout::drain(site, job, cluster, marked, cluster.rollout.drain_timeout).await?;
+                    rollout::before_disruption(dc, op, cluster).await?;
+                    rollout::drain(dc, op, cluster, owned, cluster.rollout.drain_timeout).await?;
                 }
                 progress.drained = true;
             }
             Action::Reconfigure => {
                 let (live, Comparison { wanted, .. }) = live()?;
-                job.step("applying its config");
+                op.step("applying its config");
                 let is_applied = live.api.apply(wanted.text(), Applying::Now).await?;
                 (memory.must_boot, progress.touched) = (!is_applied, progress.touched || is_applied);
             }
             Action::Upgrade | Action::Reboot | Action::Stop => {
-                let has_restarted = self.restart(site, job, action, sight, live()?).await?;
+                let has_restarted = self.restart(dc, op, action, sight, live()?).await?;
                 progress.upgraded |= has_restarted && action == Action::Upgrade;
                 progress.touched |= has_restarted;
             }
-            Action::Kill => {
-                job.step(format!("cutting the power of {}", marked.vm));
-                marked.vm.shut_down(Duration::ZERO).await?;
+            Action::PowerOff => {
+                op.step(format!("cutting the power of {}", owned.vm));
+                owned.vm.shut_down(Duration::ZERO).await?;
             }
             Action::Start => {
-                job.step(format!("starting {}", marked.vm));
-                marked.vm.start().await?;
+                op.step(format!("starting {}", owned.vm));
+                owned.vm.start().await?;
                 progress.touched = true;
             }
-            Action::Refit => {
-                self.refit(site, job, sight).await?;
-                memory.refitted = true;
+            Action::ConfigureVm => {
+                self.configure_vm(dc, op, sight).await?;
+                memory.vm_configured = true;
             }
             Action::Rebuild => {
-                self.rebuild(site, job, sight).await?;
-                memory.refitted = true;
+                self.rebuild(dc, op, sight).await?;
+                memory.vm_configured = true;
             }
-            Action::Dress => {
-                registration::dress(job, cluster, self.known.1, self.wanted).await?;
-                memory.dressed = true;
+            Action::SetLabels => {
+                registration::set_labels(op, cluster, self.known.1, self.wanted).await?;
+                memory.labelled = true;
             }
             Action::Release => {
-                self.release(site, job, sight).await?;
+                self.release(dc, op, sight).await?;
                 progress.claimed = false;
             }
         }
@@ -103,24 +103,24 @@ impl Update<'_> {
 
     /// An adopted VM may still hold the ISO that it was installed from. That halts Talos if it boots first, and blocks a
     /// migration or, once its file is deleted, a start.
-    async fn eject_found_media(&self, job: &Job, Marked { vm, marker }: &Marked) -> Result<(), Error> {
-        if self.wanted.heritage.is_none() {
+    async fn eject_found_media(&self, op: &Operation, OwnedVm { vm, marker }: &OwnedVm) -> Result<(), Error> {
+        if self.wanted.adopted.is_none() {
             return Ok(());
         }
-        job.step(format!("ejecting the ISOs of {vm}"));
+        op.step(format!("ejecting the ISOs of {vm}"));
         Ok(vm.eject(|file| marker.seed.as_ref() != Some(file)).await?)
     }
 
     /// Stages the config and takes the node down. Returns whether it went: a call can get lost.
     async fn restart(
         &self,
-        site: &Site,
-        job: &Job,
+        dc: &Datacenter,
+        op: &Operation,
         action: Action,
-        sight: &Sight,
+        sight: &Observation,
         (live, comparison): &(Live, Comparison),
     ) -> Result<bool, Error> {
-        let (marked, image) = (&sight.marked, &self.wanted.image);
+        let (owned, image) = (&sight.owned, &self.wanted.image);
         let begin = |marker: &mut Marker| {
             marker.step = Some(Step {
                 phase: Phase::Restarting,
@@ -128,18 +128,18 @@ impl Update<'_> {
                 ..marker.step.take().unwrap_or_else(|| step(sight))
             });
         };
-        site.fleet.amend(marked, begin).await?;
+        dc.index.update_marker(owned, begin).await?;
         if matches!(comparison.gap, ConfigGap::Live | ConfigGap::AtBoot) {
-            job.step("staging its config");
+            op.step("staging its config");
             live.api.apply(comparison.wanted.text(), Applying::AtBoot).await?;
         }
         let called = match action {
             Action::Stop => {
-                job.step(format!("shutting down {}", marked.vm));
-                return Ok(marked.vm.shut_down(SHUTDOWN).await.map(|()| true)?);
+                op.step(format!("shutting down {}", owned.vm));
+                return Ok(owned.vm.shut_down(SHUTDOWN).await.map(|()| true)?);
             }
             Action::Upgrade => {
-                job.step(format!("upgrading Talos {} -> {}", live.version, image.build.version));
+                op.step(format!("upgrading Talos {} -> {}", live.version, image.build.version));
                 let is_whole =
                     sight.etcd.voters().count() > 2 && sight.etcd.voters().all(|voter| sight.etcd.is_healthy(voter));
                 live.api.upgrade(&live.version, &image.installer, !is_whole).await
@@ -151,16 +151,16 @@ impl Update<'_> {
             result => result.map(|()| true)?,
         };
 
-        let wait = job.wait(format!("{} to reboot", self.wanted.hostname)).advising(self.wanted.boot_advice());
+        let wait = op.wait(format!("{} to reboot", self.wanted.hostname)).advising(self.wanted.boot_advice());
         loop {
-            let Some(address) = marked.marker.address else { return Ok(true) };
+            let Some(address) = owned.marker.address else { return Ok(true) };
             let ask = async {
                 let node = self.cluster.talos()?.dial(address).await?;
                 Ok::<_, Error>((node.boot_id().await?, node.stage().await?))
             };
             match ask.await {
                 Ok((boot_id, _)) if boot_id != live.boot_id => return Ok(true),
-                Ok((_, Stage::Running)) if !is_certain && wait.elapsed() > job.patience(Duration::from_secs(10)) => {
+                Ok((_, Stage::Running)) if !is_certain && wait.elapsed() > op.patience(Duration::from_secs(10)) => {
                     return Ok(false);
                 }
                 Ok(_) => wait.not_yet("it is still in the old boot").await,
@@ -172,7 +172,12 @@ impl Update<'_> {
     }
 
     /// Makes the VM's changes. Those that need it off are asked for only while it is.
-    async fn refit(&self, site: &Site, job: &Job, Sight { found, marked, .. }: &Sight) -> Result<(), Error> {
+    async fn configure_vm(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        Observation { found, owned, .. }: &Observation,
+    ) -> Result<(), Error> {
         let (known, wanted) = (&self.known.1.vm, &self.wanted.vm);
         let dropped = known.dropped_disks(wanted).into_iter().filter_map(|serial| {
             let disk = known.hardware.data_disks.get(&serial)?;
@@ -180,75 +185,74 @@ impl Update<'_> {
         });
         let tpm = (found.config.get("tpmstate0").is_some() && !wanted.hardware.tpm).then(|| "tpmstate0".to_owned());
         for key in dropped.chain(tpm) {
-            job.step(format!("destroying disk {key} of {}", marked.vm));
-            marked.vm.wipe_slot(&key).await?;
+            op.step(format!("destroying disk {key} of {}", owned.vm));
+            owned.vm.wipe_slot(&key).await?;
         }
         // It moves first, since a new bridge or storage may exist only on the new host.
-        let mut marked = marked.clone();
-        if marked.vm.host != wanted.host {
-            if let Some(seed) = marked.marker.seed.clone() {
-                marked.vm.eject(|file| *file == seed).await?;
-                site.proxmox.delete_file(&marked.vm.host, &seed).await?;
+        let mut owned = owned.clone();
+        if owned.vm.host != wanted.host {
+            if let Some(seed) = owned.marker.seed.clone() {
+                owned.vm.eject(|file| *file == seed).await?;
+                dc.proxmox.delete_file(&owned.vm.host, &seed).await?;
             }
-            job.step(format!("migrating {} to {}", marked.vm, wanted.host));
-            marked.vm = marked.vm.migrate(&wanted.host).await?;
+            op.step(format!("migrating {} to {}", owned.vm, wanted.host));
+            owned.vm = owned.vm.migrate(&wanted.host).await?;
         }
-        let marked = guest::reshape(site, job, found, &marked, known, wanted).await?;
+        let owned = guest::reshape(dc, op, found, &owned, known, wanted).await?;
         if !self.is_adoption && !self.wanted.drive_edit(&found.config).is_empty() {
-            marked.vm.edit(|live| self.wanted.drive_edit(live)).await?;
+            owned.vm.edit(|live| self.wanted.drive_edit(live)).await?;
         }
-        if self.needs_seed(&marked) {
-            self.insert(site, job, &marked, &self.wanted.network_seed()).await?;
-        } else if marked.marker.seed.is_some() && marked.vm.host != found.vm.host {
-            self.insert(site, job, &marked, &self.first_seed()?).await?;
+        if self.needs_seed(&owned) {
+            self.insert(dc, op, &owned, &self.wanted.network_seed()).await?;
+        } else if owned.marker.seed.is_some() && owned.vm.host != found.vm.host {
+            self.insert(dc, op, &owned, &self.first_seed()?).await?;
         }
         Ok(())
     }
 
     /// For a worker that has never opened its API, and so can take its new config in no other way. It has never had a
     /// cluster to serve, so its boot disk holds nothing.
-    async fn rebuild(&self, site: &Site, job: &Job, sight: &Sight) -> Result<(), Error> {
+    async fn rebuild(&self, dc: &Datacenter, op: &Operation, sight: &Observation) -> Result<(), Error> {
         let node = self.wanted;
-        site.fleet.amend(&sight.marked, |marker| marker.step = Some(step(sight))).await?;
+        dc.index.update_marker(&sight.owned, |marker| marker.step = Some(step(sight))).await?;
         let disk = node.vm.hardware.disk.key();
-        node.image.provide(site, job, &node.vm.host).await?;
-        self.refit(site, job, sight).await?;
-        let marked =
-            Marked { vm: site.proxmox.vm(node.vm.host.clone(), self.vm.id), marker: sight.marked.marker.clone() };
-        job.step(format!("making a new boot disk for {}", marked.vm));
-        marked.vm.wipe_slot(&disk).await?;
-        let mut fresh = vm_config(site, node).await?.set;
+        node.image.provide(dc, op, &node.vm.host).await?;
+        self.configure_vm(dc, op, sight).await?;
+        let owned = OwnedVm { vm: dc.proxmox.vm(node.vm.host.clone(), self.vm.id), marker: sight.owned.marker.clone() };
+        op.step(format!("making a new boot disk for {}", owned.vm));
+        owned.vm.wipe_slot(&disk).await?;
+        let mut fresh = vm_config(dc, node).await?.set;
         fresh.retain(|key, _| [disk.as_str(), INSTALLER_DRIVE, "boot"].contains(&key.as_str()));
         let set = |live: &crate::proxmox::VmConfig| {
             if live.get(&disk).is_some() { Default::default() } else { fresh.clone() }
         };
-        marked.vm.edit(|live| ConfigEdit { set: set(live), delete: Vec::new() }).await?;
-        guest::fit(job, &marked.vm, &node.vm, node.image.install == Install::DiskImage).await?;
-        self.insert(site, job, &marked, &self.first_seed()?).await
+        owned.vm.edit(|live| ConfigEdit { set: set(live), delete: Vec::new() }).await?;
+        guest::fit(op, &owned.vm, &node.vm, node.image.install == Install::DiskImage).await?;
+        self.insert(dc, op, &owned, &self.first_seed()?).await
     }
 
     fn first_seed(&self) -> Result<Seed, Error> {
         Ok(self.wanted.seed(&self.wanted.render(self.cluster).map_err(Error::Refused)?.0))
     }
 
-    async fn insert(&self, site: &Site, job: &Job, marked: &Marked, seed: &Seed) -> Result<(), Error> {
-        let Marked { vm, marker } = marked;
-        let storage = self.wanted.seed_storage(&*site.host(&vm.host).await?)?;
+    async fn insert(&self, dc: &Datacenter, op: &Operation, owned: &OwnedVm, seed: &Seed) -> Result<(), Error> {
+        let OwnedVm { vm, marker } = owned;
+        let storage = self.wanted.seed_storage(&*dc.host(&vm.host).await?)?;
         let file = marker.seed.clone().unwrap_or_else(|| seed_file(&storage, vm.id, &marker.token));
-        job.step(format!("inserting the seed {file} into {vm}"));
-        site.fleet.amend(marked, |marker| marker.seed = Some(file.clone())).await?;
-        site.proxmox.upload(&vm.host, &file, &seed.to_iso()?).await?;
+        op.step(format!("inserting the seed {file} into {vm}"));
+        dc.index.update_marker(owned, |marker| marker.seed = Some(file.clone())).await?;
+        dc.proxmox.upload(&vm.host, &file, &seed.to_iso()?).await?;
         Ok(vm.edit(|_| ConfigEdit::default().with_cdrom(SEED_DRIVE, Some(&file))).await?)
     }
 
-    async fn release(&self, site: &Site, job: &Job, sight: &Sight) -> Result<(), Error> {
-        let mut marked = sight.marked.clone();
-        if let (Some(_), Some(_), Some(address)) = (&sight.live, &marked.marker.seed, marked.marker.address) {
-            marked = settle(site, job, self.cluster, marked, address, &self.wanted.boot_advice()).await?;
+    async fn release(&self, dc: &Datacenter, op: &Operation, sight: &Observation) -> Result<(), Error> {
+        let mut owned = sight.owned.clone();
+        if let (Some(_), Some(_), Some(address)) = (&sight.live, &owned.marker.seed, owned.marker.address) {
+            owned = remove_seed(dc, op, self.cluster, owned, address, &self.wanted.boot_advice()).await?;
         }
-        let mut kept = marked.marker.step.clone().filter(|step| step.cordoned);
+        let mut kept = owned.marker.step.clone().filter(|step| step.cordoned);
         if kept.is_some() && self.wanted.vm.started && sight.etcd.members.is_some() {
-            rollout::uncordon(job, self.cluster, &self.wanted.hostname).await?;
+            rollout::uncordon(op, self.cluster, &self.wanted.hostname).await?;
             kept = None;
         }
         // A node that is meant to be off keeps its cordon, and the step that says whose it is.
@@ -257,12 +261,12 @@ impl Update<'_> {
         let clear = |marker: &mut Marker| {
             (marker.step, marker.lease, marker.cluster) = (kept.clone(), None, Some(contract.clone()))
         };
-        site.fleet.amend(&marked, clear).await.map(drop)
+        dc.index.update_marker(&owned, clear).await.map(drop)
     }
 }
 
 /// The record of how a node was before anything was done to it.
-fn step(Sight { live, etcd, .. }: &Sight) -> Step {
+fn step(Observation { live, etcd, .. }: &Observation) -> Step {
     let live = live.as_ref().map(|(live, _)| live);
     Step {
         phase: Phase::Begun,

@@ -1,12 +1,12 @@
 //! Making a running node one of a cluster's, without taking it down.
 
-use super::boot::settle;
+use super::boot::remove_seed;
 use super::{Candidate, NodeSpec, Update};
 use crate::lifecycle::etcd;
-use crate::lifecycle::fleet::Marked;
+use crate::lifecycle::fleet::OwnedVm;
 use crate::lifecycle::guest::{VmRef, VmSpec};
 use crate::lifecycle::marker::{Bootstrap, Marker, Stage};
-use crate::lifecycle::{Cluster, Error, Finding, Job, Severity, Site, Subject};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Operation, Severity, Subject};
 use crate::talos::api;
 use crate::talos::config::Role;
 
@@ -14,9 +14,9 @@ impl Candidate {
     /// Marks its VM, and makes the changes that need no restart. The next refresh finds the others.
     pub async fn adopt(
         &self,
-        site: &Site,
-        job: &Job,
-        cluster: &Cluster,
+        dc: &Datacenter,
+        op: &Operation,
+        cluster: &ClusterSpec,
         (has, node): (&VmSpec, &NodeSpec),
         vm: &VmRef,
     ) -> Result<(), Error> {
@@ -27,15 +27,15 @@ impl Candidate {
         }
         let is_member = self.found.notes.marker.as_ref().is_some_and(|marker| marker.cluster.is_some());
         if !is_member {
-            self.enrol(site, job, cluster, node, vm).await?;
+            self.enrol(dc, op, cluster, node, vm).await?;
         }
         let (Some(_), Some(address)) = (&self.answer, self.address) else { return Ok(()) };
         let id = cluster.id();
-        let (marked, has_api) =
-            site.fleet.recall(|census| (census.marked.get(&vm.id).cloned(), census.is_bootstrapped(&id))).await?;
+        let (owned, has_api) =
+            dc.index.cached(|listing| (listing.owned.get(&vm.id).cloned(), listing.is_bootstrapped(&id))).await?;
         // Talos remembers what a seed has told it.
-        if let Some(marked) = marked.filter(|marked| marked.marker.seed.is_some() && marked.marker.step.is_none()) {
-            settle(site, job, cluster, marked, address, &node.boot_advice()).await?;
+        if let Some(owned) = owned.filter(|owned| owned.marker.seed.is_some() && owned.marker.step.is_none()) {
+            remove_seed(dc, op, cluster, owned, address, &node.boot_advice()).await?;
         }
         let mut known = NodeSpec { vm: has.clone(), ..node.clone() };
         if has_api {
@@ -44,16 +44,23 @@ impl Candidate {
         let wanted = &NodeSpec { vm: has.undisturbed(&node.vm), ..node.clone() };
         let update =
             Update { known: (cluster, &known), cluster, wanted, vm, address: Some(address), is_adoption: true };
-        Box::pin(update.run(site, job)).await
+        Box::pin(update.run(dc, op)).await
     }
 
-    async fn enrol(&self, site: &Site, job: &Job, cluster: &Cluster, node: &NodeSpec, vm: &VmRef) -> Result<(), Error> {
+    async fn enrol(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        cluster: &ClusterSpec,
+        node: &NodeSpec,
+        vm: &VmRef,
+    ) -> Result<(), Error> {
         let (id, found) = (cluster.id(), &self.found);
-        let work = site.clusters.get(id.clone());
-        let _lock = job.queue(work.lock.lock()).await;
-        job.step(format!("marking {} as a node of {}", found.vm, cluster.name()));
-        let mut census = site.fleet.recall(Clone::clone).await?;
-        if let Some(twin) = census.of(&id).find(|each| each.marker.hostname == node.hostname) {
+        let work = dc.clusters.get(id.clone());
+        let _lock = op.queue(work.lock.lock()).await;
+        op.step(format!("marking {} as a node of {}", found.vm, cluster.name()));
+        let mut listing = dc.index.cached(Clone::clone).await?;
+        if let Some(twin) = listing.of(&id).find(|each| each.marker.hostname == node.hostname) {
             let detail =
                 format!("{} is the node {} of this cluster already. Remove one of them.", twin.vm, node.hostname);
             return Err(Finding::error(Subject::Setting("hostname"), "Two nodes have one hostname", detail).into());
@@ -61,14 +68,14 @@ impl Candidate {
         let mut marker = node.marker(cluster, vm.id, vm.token.clone());
         (marker.stage, marker.address) = (Stage::Ready, self.address);
         marker.seed = found.notes.marker.as_ref().and_then(|old| old.seed.clone());
-        let mut marked = Marked { vm: found.vm.clone(), marker };
-        census.marked.insert(vm.id, marked.clone());
+        let mut owned = OwnedVm { vm: found.vm.clone(), marker };
+        listing.owned.insert(vm.id, owned.clone());
 
         // A worker's boot ends only once it has found a cluster to serve.
         let mut has_served = self.answer.as_ref().is_some_and(|answer| answer.live.stage == api::Stage::Running);
         let mut own_member = None;
         if node.role == Role::ControlPlane {
-            let etcd = etcd::observe(site, cluster, &census).await?;
+            let etcd = etcd::observe(dc, cluster, &listing).await?;
             has_served = etcd.machines.values().any(|machine| machine.condition.has_data());
             if has_served && etcd.members.is_none() {
                 let detail = format!("{} was left as it is: {}. Mend etcd first.", node.hostname, etcd.summary());
@@ -76,18 +83,18 @@ impl Candidate {
             }
             let is_unmarked = |member: &&api::EtcdMember| {
                 let runs_there = etcd.machine_of(member).map(|(hostname, _)| hostname);
-                !census.of(&id).any(|each| Some(each.marker.hostname.as_str()) == runs_there)
+                !listing.of(&id).any(|each| Some(each.marker.hostname.as_str()) == runs_there)
             };
-            marked.marker.unadopted = etcd.members.iter().flatten().filter(is_unmarked).map(|each| each.id).collect();
+            owned.marker.unadopted = etcd.members.iter().flatten().filter(is_unmarked).map(|each| each.id).collect();
             own_member = etcd.member(&node.hostname).map(|member| member.id);
         }
-        marked.marker.bootstrap = (has_served || census.is_bootstrapped(&id)).then_some(Bootstrap::Done);
+        owned.marker.bootstrap = (has_served || listing.is_bootstrapped(&id)).then_some(Bootstrap::Done);
 
-        let lists_it = |each: &&Marked| own_member.is_some_and(|own| each.marker.unadopted.contains(&own));
-        site.fleet.amend(&marked, |marker| marker.clone_from(&marked.marker)).await?;
-        for sibling in census.of(&id).filter(lists_it) {
+        let lists_it = |each: &&OwnedVm| own_member.is_some_and(|own| each.marker.unadopted.contains(&own));
+        dc.index.update_marker(&owned, |marker| marker.clone_from(&owned.marker)).await?;
+        for sibling in listing.of(&id).filter(lists_it) {
             let strike = |marker: &mut Marker| marker.unadopted.retain(|member| Some(*member) != own_member);
-            site.fleet.amend(sibling, strike).await?;
+            dc.index.update_marker(sibling, strike).await?;
         }
         Ok(())
     }

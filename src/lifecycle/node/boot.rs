@@ -4,10 +4,10 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::NodeSpec;
-use crate::lifecycle::fleet::Marked;
+use crate::lifecycle::fleet::OwnedVm;
 use crate::lifecycle::guest::{INSTALLER_DRIVE, SEED_DRIVE, VmRef};
 use crate::lifecycle::marker::Stage;
-use crate::lifecycle::{Cluster, Error, Job, Site, etcd, registration};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation, etcd, registration};
 use crate::proxmox::{ConfigEdit, Vm};
 use crate::talos::api::{self, Dialer, TalosError};
 use crate::talos::config::Role;
@@ -20,42 +20,42 @@ const FOREIGN_PATIENCE: Duration = Duration::from_secs(90);
 /// Nothing here waits for a resource that may not have started. Before bootstrap a control plane is done once its API
 /// answers, and a worker, whose API needs a control plane, once it has an address.
 pub(super) async fn bring_up(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
-    mut marked: Marked,
+    mut owned: OwnedVm,
 ) -> Result<IpAddr, Error> {
-    job.step(format!("starting {}", marked.vm));
-    marked.vm.start().await?;
-    let address = find_address(job, cluster, node, &marked.vm).await?;
-    if marked.marker.address != Some(address) {
-        marked = site
-            .fleet
-            .amend(&marked, |marker| {
+    op.step(format!("starting {}", owned.vm));
+    owned.vm.start().await?;
+    let address = find_address(op, cluster, node, &owned.vm).await?;
+    if owned.marker.address != Some(address) {
+        owned = dc
+            .index
+            .update_marker(&owned, |marker| {
                 marker.address = Some(address);
             })
             .await?;
     }
     let id = cluster.id();
-    let is_up = site.fleet.recall(|census| census.is_bootstrapped(&id)).await?
-        && etcd::observe(site, cluster, &site.fleet.recall(Clone::clone).await?).await?.members.is_some();
-    let mut seed = marked.marker.seed.clone();
+    let is_up = dc.index.cached(|listing| listing.is_bootstrapped(&id)).await?
+        && etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?.members.is_some();
+    let mut seed = owned.marker.seed.clone();
     if is_up || node.role == Role::ControlPlane {
-        unseed(site, job, cluster, &marked, address, &node.boot_advice()).await?;
+        unseed(dc, op, cluster, &owned, address, &node.boot_advice()).await?;
         seed = None;
     }
     if is_up {
         if node.role == Role::ControlPlane {
-            etcd::await_voters(site, job, cluster, &[&node.hostname]).await?;
+            etcd::await_voters(dc, op, cluster, &[&node.hostname]).await?;
         }
-        let vm = VmRef { id: marked.vm.id, token: marked.marker.token.clone(), mac: None };
-        registration::label(job, cluster, &node.member(vm, address)).await?;
+        let vm = VmRef { id: owned.vm.id, token: owned.marker.token.clone(), mac: None };
+        registration::label(op, cluster, &node.member(vm, address)).await?;
     }
     let stage = if seed.is_some() { Stage::Waiting } else { Stage::Ready };
-    if (marked.marker.stage, &marked.marker.seed) != (stage, &seed) {
-        site.fleet
-            .amend(&marked, |marker| {
+    if (owned.marker.stage, &owned.marker.seed) != (stage, &seed) {
+        dc.index
+            .update_marker(&owned, |marker| {
                 (marker.stage, marker.recipe, marker.seed) = (stage, None, seed.clone());
             })
             .await?;
@@ -63,13 +63,13 @@ pub(super) async fn bring_up(
     Ok(address)
 }
 
-async fn find_address(job: &Job, cluster: &Cluster, node: &NodeSpec, vm: &Vm) -> Result<IpAddr, Error> {
+async fn find_address(op: &Operation, cluster: &ClusterSpec, node: &NodeSpec, vm: &Vm) -> Result<IpAddr, Error> {
     if let Some(address) = node.static_address() {
         return Ok(address);
     }
     let advice = "Check that a DHCP server answers on that network, or give the NIC an `address`. The VM's \
         console says what Talos is doing.";
-    let wait = job.wait(format!("the guest agent of {vm} to report an address from DHCP")).advising(advice);
+    let wait = op.wait(format!("the guest agent of {vm} to report an address from DHCP")).advising(advice);
     loop {
         match leased_address(cluster, node, vm).await {
             Ok(Some(address)) => return Ok(address),
@@ -82,7 +82,7 @@ async fn find_address(job: &Job, cluster: &Cluster, node: &NodeSpec, vm: &Vm) ->
 
 /// Asks the guest agent once for the primary NIC's lease.
 pub(super) async fn leased_address(
-    cluster: &Cluster,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
     vm: &Vm,
 ) -> Result<Option<IpAddr>, crate::proxmox::ApiError> {
@@ -92,20 +92,20 @@ pub(super) async fn leased_address(
 }
 
 /// Takes away the seed of a node that was left waiting with it, and records that.
-pub(in crate::lifecycle) async fn settle(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
-    marked: Marked,
+pub(in crate::lifecycle) async fn remove_seed(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    owned: OwnedVm,
     address: IpAddr,
     advice: &str,
-) -> Result<Marked, Error> {
-    unseed(site, job, cluster, &marked, address, advice).await?;
-    if marked.marker.seed.is_none() {
-        return Ok(marked);
+) -> Result<OwnedVm, Error> {
+    unseed(dc, op, cluster, &owned, address, advice).await?;
+    if owned.marker.seed.is_none() {
+        return Ok(owned);
     }
-    site.fleet
-        .amend(&marked, |marker| {
+    dc.index
+        .update_marker(&owned, |marker| {
             marker.seed = None;
             if marker.stage == Stage::Waiting {
                 marker.stage = Stage::Ready;
@@ -117,15 +117,15 @@ pub(in crate::lifecycle) async fn settle(
 /// Waits until a node runs from its disk with its config saved, then takes away the seed, which holds the cluster's
 /// secrets, and the installer, which would block a migration.
 async fn unseed(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
-    marked: &Marked,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    owned: &OwnedVm,
     address: IpAddr,
     advice: &str,
 ) -> Result<(), Error> {
-    let (talos, Marked { vm, marker }) = (cluster.talos()?, marked);
-    let wait = job.wait(format!("{} ({vm}) to run Talos from its disk", marker.hostname)).advising(advice);
+    let (talos, OwnedVm { vm, marker }) = (cluster.talos()?, owned);
+    let wait = op.wait(format!("{} ({vm}) to run Talos from its disk", marker.hostname)).advising(advice);
     let mut foreign_since = None;
     loop {
         match unreadiness(&talos, address).await {
@@ -144,14 +144,14 @@ async fn unseed(
         }
     }
     let Some(seed) = &marker.seed else { return Ok(()) };
-    job.step(format!("removing the seed {seed} from {vm}"));
+    op.step(format!("removing the seed {seed} from {vm}"));
     // A VM does not start while a file in its drive is missing, so the drive is emptied first.
     vm.edit(|live| {
         let loaded = [SEED_DRIVE, INSTALLER_DRIVE].into_iter().filter(|drive| live.volume(drive).is_some());
         loaded.fold(ConfigEdit::default(), |edit, drive| edit.with_cdrom(drive, None))
     })
     .await?;
-    Ok(site.proxmox.delete_file(&vm.host, seed).await?)
+    Ok(dc.proxmox.delete_file(&vm.host, seed).await?)
 }
 
 enum Readiness {

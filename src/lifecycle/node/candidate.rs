@@ -7,12 +7,12 @@ use futures::{StreamExt, stream};
 use super::boot::leased_address;
 use super::edits::{self, Effect};
 use super::observe::{Comparison, Live};
-use super::{Carrier, Heritage, NodeSpec};
-use crate::lifecycle::fleet::{Found, Whereabouts};
+use super::{Adopted, NetworkSource, NodeSpec};
+use crate::lifecycle::fleet::{Found, Lookup};
 use crate::lifecycle::guest::{VmRef, VmSpec};
 use crate::lifecycle::marker::Marker;
 use crate::lifecycle::rollout::ConfigGap;
-use crate::lifecycle::{Cluster, Error, Finding, Site, Subject};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Subject};
 use crate::proxmox::Properties;
 use crate::proxmox::cloud_init::IpConfig;
 use crate::talos::api::{Identity, TalosError};
@@ -28,7 +28,7 @@ pub struct Candidate {
     /// Where its API is.
     pub address: Option<IpAddr>,
     /// `None` for a node that we made for this cluster, and whose state was lost.
-    pub heritage: Option<Heritage>,
+    pub adopted: Option<Adopted>,
     /// What is in its image.
     pub schematic: Option<SchematicId>,
     pub(super) found: Found,
@@ -44,13 +44,13 @@ pub(super) struct Answer {
 
 /// Finds out who a VM's node is. Of `node`, only the NICs count; `hint` is where it was last seen.
 pub async fn examine(
-    site: &Site,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
     vm: &VmRef,
     hint: Option<IpAddr>,
 ) -> Result<Candidate, Error> {
-    let Whereabouts::Present(found) = site.fleet.locate(vm).await? else {
+    let Lookup::Present(found) = dc.index.locate(vm).await? else {
         return Err(Error::refused("The VM is gone", format!("VM {} has gone. Plan again.", vm.id)));
     };
     let marker = found.notes.marker.as_ref();
@@ -67,9 +67,9 @@ pub async fn examine(
         Ok(answer) => (Some(answer), None),
         Err(silence) => (None, Some(silence)),
     };
-    let (hostname, heritage) = match (member, &answer) {
-        (Some(Marker { hostname, heritage, .. }), _) => (hostname.clone(), heritage.clone()),
-        (None, Some((address, answer))) => (answer.names().remove(0), Some(answer.heritage(node, &found, *address)?)),
+    let (hostname, adopted) = match (member, &answer) {
+        (Some(Marker { hostname, adopted, .. }), _) => (hostname.clone(), adopted.clone()),
+        (None, Some((address, answer))) => (answer.names().remove(0), Some(answer.adopted(node, &found, *address)?)),
         (None, None) => return Err(Error::Refused(silence.into_iter().collect())),
     };
     let (address, answer) = answer.unzip();
@@ -78,14 +78,14 @@ pub async fn examine(
         schematic: answer.as_ref().and_then(|answer: &Answer| answer.live.schematic.clone()),
         found: *found,
         hostname,
-        heritage,
+        adopted,
         answer,
     })
 }
 
 /// Tries each address that the node may have. Another node of the cluster would answer too, so the UUID has to match.
 async fn ask(
-    cluster: &Cluster,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
     found: &Found,
     places: [Option<IpAddr>; 3],
@@ -120,7 +120,7 @@ async fn ask(
 }
 
 impl Answer {
-    async fn read(cluster: &Cluster, address: IpAddr) -> Result<Self, Error> {
+    async fn read(cluster: &ClusterSpec, address: IpAddr) -> Result<Self, Error> {
         let live = Live::read(cluster, address).await?;
         let identity = live.api.identity().await?;
         Ok(Self { config: live.active(&identity.hostname)?, identity, live })
@@ -135,7 +135,7 @@ impl Answer {
         names.map(|name| name.to_lowercase()).collect()
     }
 
-    fn heritage(&self, node: &NodeSpec, Found { vm, config, .. }: &Found, address: IpAddr) -> Result<Heritage, Error> {
+    fn adopted(&self, node: &NodeSpec, Found { vm, config, .. }: &Found, address: IpAddr) -> Result<Adopted, Error> {
         let refuse = |why| Error::refused("The node cannot be adopted", format!("{vm} {why}."));
         let platform = (self.identity.platform.parse()).map_err(|_| {
             refuse(format!("runs Talos for platform {}, not `nocloud` or `metal`", self.identity.platform))
@@ -148,12 +148,12 @@ impl Answer {
         let given = IpConfig::parse(config.get(&format!("ipconfig{}", node.primary)).unwrap_or_default());
         let is_in_drive = has_drive && [given.ipv4, given.ipv6].iter().flatten().any(|(net, _)| net.addr() == address);
         let network = match platform {
-            Platform::Metal => Carrier::Config,
-            _ if (has_drive && has_snippet) || (self.config.assigns(address) && !is_in_drive) => Carrier::Config,
-            _ if has_drive => Carrier::Drive,
-            _ => Carrier::Seed,
+            Platform::Metal => NetworkSource::Config,
+            _ if (has_drive && has_snippet) || (self.config.assigns(address) && !is_in_drive) => NetworkSource::Config,
+            _ if has_drive => NetworkSource::Drive,
+            _ => NetworkSource::Seed,
         };
-        Ok(Heritage {
+        Ok(Adopted {
             platform,
             network,
             install_disk: Some(disk).filter(|disk| *disk != node.vm.hardware.boot_device()),
@@ -163,7 +163,7 @@ impl Answer {
 
 impl Candidate {
     /// What stands in the way of adopting it as `node`, and what that would do. Its VM `has` some hardware now.
-    pub fn judge(&self, cluster: &Cluster, node: &NodeSpec, has: &VmSpec) -> Vec<Finding> {
+    pub fn judge(&self, cluster: &ClusterSpec, node: &NodeSpec, has: &VmSpec) -> Vec<Finding> {
         let (mut findings, mut later) = (self.disagreements(cluster, node), Vec::new());
         for edit in edits::of_vm(has, &node.vm) {
             if edit.effect >= Effect::Replace {
@@ -188,7 +188,7 @@ impl Candidate {
         findings
     }
 
-    fn disagreements(&self, cluster: &Cluster, node: &NodeSpec) -> Vec<Finding> {
+    fn disagreements(&self, cluster: &ClusterSpec, node: &NodeSpec) -> Vec<Finding> {
         let (hostname, mut findings) = (&self.hostname, Vec::new());
         let mut check = |holds: bool, subject, detail: String| {
             findings.extend((!holds).then(|| Finding::error(subject, DISAGREES, detail)));
@@ -243,7 +243,7 @@ impl Candidate {
             findings.push(Finding::error(Subject::Setting("cluster"), DISAGREES, detail));
         }
         if let Some(address) = self.address.filter(|address| answer.config.assigns(*address))
-            && node.carrier() == Carrier::Config
+            && node.network_source() == NetworkSource::Config
             && !wanted.config().assigns(address)
         {
             let detail = format!("{hostname} has {address} from its machine config, and would lose it. Write it here.");

@@ -8,7 +8,9 @@ use super::boot::bring_up;
 use super::{NodeSpec, predecessor};
 use crate::lifecycle::guest::{self, INSTALLER_DRIVE, Receipt, SEED_DRIVE};
 use crate::lifecycle::marker::{Bootstrap, Stage, Token};
-use crate::lifecycle::{Cluster, Error, Finding, Job, Site, Subject, control_plane, etcd, image, registration};
+use crate::lifecycle::{
+    ClusterSpec, Datacenter, Error, Finding, Operation, Subject, control_plane, etcd, image, registration,
+};
 use crate::proxmox::{ConfigEdit, Content, VmId, VolumeId};
 use crate::talos::api::TalosError;
 use crate::talos::config::{Component, Role};
@@ -16,41 +18,41 @@ use crate::talos::factory::Install;
 
 /// Builds the node and returns its address. The `receipt` names its VM, also after a failure.
 pub async fn create(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
     receipt: &Receipt,
 ) -> Result<IpAddr, Error> {
-    job.step("checking Proxmox and the image factory");
-    site.insist(|| node.check(site, None)).await?;
+    op.step("checking Proxmox and the image factory");
+    dc.require(|| node.check(dc, None)).await?;
     let mut rendered = node.render(cluster).map_err(Error::Refused)?.0;
-    if let Some(version) = control_plane::joining_version(site, job, cluster).await? {
+    if let Some(version) = control_plane::joining_version(dc, op, cluster).await? {
         Component::of(node.role).iter().for_each(|component| rendered.set_kubernetes_version(*component, &version));
     }
     let seed = node.seed(&rendered).to_iso()?;
-    let config = vm_config(site, node).await?;
+    let config = vm_config(dc, node).await?;
     let recipe = recipe(node, &config, &seed);
     let token = Token::generate();
 
-    let mut marked = match predecessor::clear_way(site, job, cluster, node, &recipe).await? {
+    let mut owned = match predecessor::resolve_conflicts(dc, op, cluster, node, &recipe).await? {
         // The new token keeps the delete of a tainted instance, which may come after this, away from the VM.
         Some(unfinished) => {
-            job.step(format!("resuming {}", unfinished.vm));
+            op.step(format!("resuming {}", unfinished.vm));
             receipt.set(Some((unfinished.vm.id, token.clone())));
-            site.fleet.amend(&unfinished, |marker| marker.token = token.clone()).await?
+            dc.index.update_marker(&unfinished, |marker| marker.token = token.clone()).await?
         }
         None => {
             let id = cluster.id();
-            let is_bootstrapped = site.fleet.recall(|census| census.is_bootstrapped(&id)).await?;
+            let is_bootstrapped = dc.index.cached(|listing| listing.is_bootstrapped(&id)).await?;
             if is_bootstrapped && node.role == Role::ControlPlane {
-                etcd::evict_ghosts(site, job, cluster).await?;
+                etcd::evict_members_without_vm(dc, op, cluster).await?;
             }
-            tokio::try_join!(node.image.provide(site, job, &node.vm.host), ensure_address_is_free(cluster, node))?;
+            tokio::try_join!(node.image.provide(dc, op, &node.vm.host), ensure_address_is_free(cluster, node))?;
             if is_bootstrapped {
-                registration::delete_drained(site, job, cluster, &node.hostname).await?;
+                registration::delete_drained(dc, op, cluster, &node.hostname).await?;
             }
-            let storage = node.seed_storage(&*site.host(&node.vm.host).await?)?;
+            let storage = node.seed_storage(&*dc.host(&node.vm.host).await?)?;
             let marker_for = |id: VmId| {
                 let mut marker = node.marker(cluster, id, token.clone());
                 marker.seed = Some(seed_file(&storage, id, &token));
@@ -58,32 +60,32 @@ pub async fn create(
                 marker.bootstrap = is_bootstrapped.then_some(Bootstrap::Done);
                 marker
             };
-            guest::allocate(site, job, &node.vm, &config, marker_for, receipt).await?
+            guest::allocate(dc, op, &node.vm, &config, marker_for, receipt).await?
         }
     };
 
-    if let (Stage::Allocated, Some(file)) = (marked.marker.stage, marked.marker.seed.clone()) {
-        let vm = &marked.vm;
-        job.step(format!("uploading the seed {file} for {vm}"));
-        let upload = async { Ok(site.proxmox.upload(&vm.host, &file, &seed).await?) };
+    if let (Stage::Allocated, Some(file)) = (owned.marker.stage, owned.marker.seed.clone()) {
+        let vm = &owned.vm;
+        op.step(format!("uploading the seed {file} for {vm}"));
+        let upload = async { Ok(dc.proxmox.upload(&vm.host, &file, &seed).await?) };
         // Both run to their end: an upload that is abandoned would still arrive.
         let (uploaded, fitted) =
-            tokio::join!(upload, guest::fit(job, vm, &node.vm, node.image.install == Install::DiskImage));
+            tokio::join!(upload, guest::fit(op, vm, &node.vm, node.image.install == Install::DiskImage));
         fitted?;
-        uploaded.inspect_err(|_: &Error| job.step(format!("uploading the seed {file} for {vm}")))?;
-        job.step(format!("inserting the seed into {vm}"));
+        uploaded.inspect_err(|_: &Error| op.step(format!("uploading the seed {file} for {vm}")))?;
+        op.step(format!("inserting the seed into {vm}"));
         let tags = node.vm.hardware.tag_list().map(|tags| ("tags".to_owned(), tags));
         let load =
             ConfigEdit { set: tags.into_iter().collect(), delete: Vec::new() }.with_cdrom(SEED_DRIVE, Some(&file));
-        marked = site
-            .fleet
-            .mark(&marked, |marker, _| {
+        owned = dc
+            .index
+            .mark(&owned, |marker, _| {
                 marker.stage = Stage::Booting;
                 load.clone()
             })
             .await?;
     }
-    bring_up(site, job, cluster, node, marked).await
+    bring_up(dc, op, cluster, node, owned).await
 }
 
 /// A name that no other VM's seed has, now or later.
@@ -93,7 +95,7 @@ pub(super) fn seed_file(storage: &crate::proxmox::StorageName, id: VmId, token: 
 
 /// The disk boots first, or a cold start would land in the installer again. Every drive is in the boot order from
 /// the start, because Proxmox adds one that is missing whenever its medium changes.
-pub(super) async fn vm_config(site: &Site, node: &NodeSpec) -> Result<ConfigEdit, Error> {
+pub(super) async fn vm_config(dc: &Datacenter, node: &NodeSpec) -> Result<ConfigEdit, Error> {
     let (hardware, image) = (&node.vm.hardware, node.image.file());
     let (mut config, drives) = match node.image.install {
         Install::DiskImage => (hardware.creation(Some(&image)), vec![SEED_DRIVE]),
@@ -102,7 +104,7 @@ pub(super) async fn vm_config(site: &Site, node: &NodeSpec) -> Result<ConfigEdit
         }
     };
     if node.image.install == Install::DiskImage
-        && let Some(path) = image::import_path(site, &image).await?
+        && let Some(path) = image::import_path(dc, &image).await?
     {
         config.set.entry(hardware.disk.key()).and_modify(|disk| *disk = disk.replace(&image.to_string(), &path));
     }
@@ -118,7 +120,7 @@ fn recipe(node: &NodeSpec, config: &ConfigEdit, seed: &[u8]) -> String {
 }
 
 /// Catches a Talos machine that no marker tells of, such as one on another Proxmox cluster.
-async fn ensure_address_is_free(cluster: &Cluster, node: &NodeSpec) -> Result<(), Error> {
+async fn ensure_address_is_free(cluster: &ClusterSpec, node: &NodeSpec) -> Result<(), Error> {
     const BRIEFLY: std::time::Duration = std::time::Duration::from_millis(500);
     let Some(address) = node.static_address() else { return Ok(()) };
     if let Ok(Ok(_) | Err(TalosError::Foreign(_))) = tokio::time::timeout(BRIEFLY, cluster.talos()?.dial(address)).await

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use crate::lifecycle::etcd::{self, removal::Removal};
-use crate::lifecycle::fleet::{Marked, Whereabouts};
+use crate::lifecycle::fleet::{Lookup, OwnedVm};
 use crate::lifecycle::guest::{self, VmRef};
 use crate::lifecycle::marker::Stage;
 use crate::lifecycle::rollout::{self, Turn};
-use crate::lifecycle::{AllowDestroy, Cluster, Error, Finding, Job, Site, Subject, registration};
+use crate::lifecycle::{AllowDestroy, ClusterSpec, Datacenter, Error, Finding, Operation, Subject, registration};
 use crate::talos::config::Role;
 
 use super::NodeSpec;
@@ -38,25 +38,25 @@ impl NodeSpec {
 
 /// Deletes the node, and returns what the user should know.
 pub async fn delete(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
     vm: &VmRef,
     why: Deletion,
 ) -> Result<Vec<Finding>, Error> {
-    job.step(format!("looking for VM {}", vm.id));
-    let found = match site.fleet.locate(vm).await? {
-        Whereabouts::Present(found) => found,
+    op.step(format!("looking for VM {}", vm.id));
+    let found = match dc.index.locate(vm).await? {
+        Lookup::Present(found) => found,
         gone => {
             let id = cluster.id();
-            if node.role == Role::ControlPlane && site.fleet.recall(|census| census.is_bootstrapped(&id)).await? {
-                etcd::evict_ghosts(site, job, cluster).await?;
+            if node.role == Role::ControlPlane && dc.index.cached(|listing| listing.is_bootstrapped(&id)).await? {
+                etcd::evict_members_without_vm(dc, op, cluster).await?;
             }
             let detail =
                 format!("VM {} is no longer the one that was made for {}, so it was left alone.", vm.id, node.hostname);
             let note = Finding::warning(Subject::Setting("vm_id"), "Another VM has this id", detail);
-            return Ok(matches!(gone, Whereabouts::Replaced).then_some(note).into_iter().collect());
+            return Ok(matches!(gone, Lookup::Replaced).then_some(note).into_iter().collect());
         }
     };
     let erased = || {
@@ -64,14 +64,14 @@ pub async fn delete(
         marker.stage = Stage::Ready;
         marker
     };
-    let mut marked = Marked { marker: found.notes.marker.clone().unwrap_or_else(erased), vm: found.vm.clone() };
+    let mut owned = OwnedVm { marker: found.notes.marker.clone().unwrap_or_else(erased), vm: found.vm.clone() };
     if found.notes.marker.is_none() {
         // Its siblings are found by their markers, and so is it.
-        marked = site.fleet.amend(&marked, |_| {}).await?;
+        owned = dc.index.update_marker(&owned, |_| {}).await?;
     }
-    if marked.marker.stage.is_finished() {
+    if owned.marker.stage.is_finished() {
         let disks = guest::data_at_stake(vm.id, &found.config, &node.vm.hardware.disk.key());
-        node.guard_data(&site.allow_destroy, cluster.name(), &disks)?;
+        node.guard_data(&dc.allow_destroy, cluster.name(), &disks)?;
     }
     if found.config.get("protection") == Some("1") {
         let detail = format!(
@@ -80,30 +80,30 @@ pub async fn delete(
         );
         return Err(Error::refused("The VM is protected", detail));
     }
-    remove(site, job, cluster, &marked, why).await.map(|()| Vec::new())
+    remove(dc, op, cluster, &owned, why).await.map(|()| Vec::new())
 }
 
 /// Takes a marked VM out of Kubernetes' service, etcd and Proxmox, in that order.
 pub(super) async fn remove(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
-    marked: &Marked,
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    owned: &OwnedVm,
     why: Deletion,
 ) -> Result<(), Error> {
-    let (id, marker) = (cluster.id(), &marked.marker);
-    let allowed = site.allow_destroy.names(cluster.name());
-    let was_attempted = site.fleet.recall(|census| census.of(&id).any(|each| each.marker.bootstrap.is_some())).await?;
+    let (id, marker) = (cluster.id(), &owned.marker);
+    let allowed = dc.allow_destroy.names(cluster.name());
+    let was_attempted = dc.index.cached(|listing| listing.of(&id).any(|each| each.marker.bootstrap.is_some())).await?;
     let removal = Removal {
         hostname: &marker.hostname,
         allowed,
         is_replacement: why == Deletion::Replacement,
-        is_stillborn: !marker.stage.is_finished() && !was_attempted,
+        never_finished: !marker.stage.is_finished() && !was_attempted,
         initial_voters: 0,
     };
     let is_teardown = allowed && !removal.is_replacement;
     let has_etcd = marker.is_control_plane() && marker.stage != Stage::Allocated;
-    let is_serving = was_attempted && marker.stage == Stage::Ready && marked.vm.is_running().await?;
+    let is_serving = was_attempted && marker.stage == Stage::Ready && owned.vm.is_running().await?;
     let grace = match marker.stage {
         Stage::Ready if allowed => SHORT_GRACE,
         Stage::Ready => GRACE,
@@ -111,26 +111,26 @@ pub(super) async fn remove(
     };
 
     // The turn lasts until the VM is gone: a control plane that has left etcd would rejoin at its next boot.
-    let work = site.clusters.get(id);
+    let work = dc.clusters.get(id);
     let mut turn = None;
     if has_etcd || (is_serving && !is_teardown) {
         // Others may have failed for this very node's sake, so their failure does not stop one that is down.
         let is_rollout = !is_teardown && is_serving && !marker.is_mid_step();
-        turn = Some(Turn::take(job, &work, cluster, marker, is_rollout).await?);
+        turn = Some(Turn::take(op, &work, cluster, marker, is_rollout).await?);
     }
     if has_etcd {
-        etcd::check_removal(site, cluster, removal).await?;
+        etcd::check_removal(dc, cluster, removal).await?;
     }
     let retire = async {
         if is_serving {
-            rollout::vacate(site, job, cluster, marked, allowed).await?;
+            rollout::vacate(dc, op, cluster, owned, allowed).await?;
         }
         if has_etcd {
-            etcd::withdraw(site, job, cluster, removal).await?;
+            etcd::withdraw(dc, op, cluster, removal).await?;
         }
-        guest::destroy(site, job, marked, grace).await
+        guest::destroy(dc, op, owned, grace).await
     };
-    rollout::under_lease(site, marked.vm.id, retire).await?;
+    rollout::under_lease(dc, owned.vm.id, retire).await?;
     turn.into_iter().for_each(Turn::finish);
 
     // The API may be gone for good. If it is only away, the cluster's own resource deletes the Node later.

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::net::IpAddr;
 
-use super::{Carrier, NodeSpec};
+use super::{NetworkSource, NodeSpec};
 use crate::lifecycle::guest::VmSpec;
-use crate::lifecycle::{Cluster, Subject};
+use crate::lifecycle::{ClusterSpec, Subject};
 use crate::proxmox::hardware::{Bus, Disk};
 use crate::talos::config::Difference;
 use crate::talos::version::{KubernetesVersion, TalosVersion};
@@ -58,7 +58,7 @@ impl Edits {
 
 /// Every difference that matters to a node that exists. How it was first installed does not. It was last seen at
 /// `address`, which is no other for being written down.
-pub fn between(old: (&Cluster, &NodeSpec), new: (&Cluster, &NodeSpec), address: Option<IpAddr>) -> Vec<Edit> {
+pub fn between(old: (&ClusterSpec, &NodeSpec), new: (&ClusterSpec, &NodeSpec), address: Option<IpAddr>) -> Vec<Edit> {
     let mut edits = Edits::default();
     of_cluster(&mut edits, old.0, new.0);
     let (was, is) = (old.1, new.1);
@@ -67,7 +67,7 @@ pub fn between(old: (&Cluster, &NodeSpec), new: (&Cluster, &NodeSpec), address: 
     edits.value("secure_boot", Effect::Replace, was.image.build.secure_boot, is.image.build.secure_boot);
     if was.static_address() != is.static_address() && (address.is_none() || is.static_address() != address) {
         edits.add(Subject::Nic(is.primary, "address"), Effect::Replace, "change the node's address");
-    } else if is.carrier() != Carrier::Config {
+    } else if is.network_source() != NetworkSource::Config {
         edits.changed("network", Effect::Restart, (&was.interfaces, was.primary), (&is.interfaces, is.primary));
     }
     of_system(&mut edits, old, new);
@@ -80,7 +80,7 @@ pub fn between(old: (&Cluster, &NodeSpec), new: (&Cluster, &NodeSpec), address: 
     edits.0
 }
 
-fn of_system(edits: &mut Edits, (old_cluster, was): (&Cluster, &NodeSpec), (_, is): (&Cluster, &NodeSpec)) {
+fn of_system(edits: &mut Edits, (old_cluster, was): (&ClusterSpec, &NodeSpec), (_, is): (&ClusterSpec, &NodeSpec)) {
     let (from, to) = (&was.image.build.version, &is.image.build.version);
     let mut add = |effect, text| edits.add(Subject::Setting("talos_version"), effect, text);
     if from != to {
@@ -119,7 +119,11 @@ pub(super) fn upgrade_obstacle<'a>(
 }
 
 /// Names the paths that differ, and never their values.
-fn of_config(edits: &mut Edits, (old_cluster, was): (&Cluster, &NodeSpec), (cluster, is): (&Cluster, &NodeSpec)) {
+fn of_config(
+    edits: &mut Edits,
+    (old_cluster, was): (&ClusterSpec, &NodeSpec),
+    (cluster, is): (&ClusterSpec, &NodeSpec),
+) {
     let Ok((old, _)) = was.render(old_cluster) else {
         return edits.add(Subject::Whole, Effect::Live, "rewrite the machine config");
     };
@@ -142,7 +146,7 @@ pub(super) fn paths(differences: &[Difference]) -> String {
     format!("{}{}", shown.join(", "), more.map(|more| format!(" and {more} more")).unwrap_or_default())
 }
 
-fn of_cluster(edits: &mut Edits, old: &Cluster, new: &Cluster) {
+fn of_cluster(edits: &mut Edits, old: &ClusterSpec, new: &ClusterSpec) {
     let (was, is) = (&old.settings, &new.settings);
     let fixed = [
         ("name", was.name != is.name),

@@ -13,7 +13,7 @@ use crate::talos::factory::Platform;
 /// What tells a node its addresses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Carrier {
+pub enum NetworkSource {
     /// A seed ISO, which Talos reads at a boot and remembers.
     #[default]
     Seed,
@@ -25,11 +25,11 @@ pub enum Carrier {
 
 /// What an adopted node keeps for good. States and markers hold it, so its form is fixed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Heritage {
+pub struct Adopted {
     /// What its installers have to be built for.
     pub platform: Platform,
     /// Where its addresses come from.
-    pub network: Carrier,
+    pub network: NetworkSource,
     /// The path of its system disk, where disks that are not described shift that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub install_disk: Option<String>,
@@ -37,18 +37,18 @@ pub struct Heritage {
 
 impl NodeSpec {
     /// Where its addresses come from.
-    pub fn carrier(&self) -> Carrier {
-        self.heritage.as_ref().map_or(Carrier::Seed, |heritage| heritage.network)
+    pub fn network_source(&self) -> NetworkSource {
+        self.adopted.as_ref().map_or(NetworkSource::Seed, |adopted| adopted.network)
     }
 
     pub(super) fn install_disk(&self) -> String {
-        let found = self.heritage.as_ref().and_then(|heritage| heritage.install_disk.clone());
+        let found = self.adopted.as_ref().and_then(|adopted| adopted.install_disk.clone());
         found.unwrap_or_else(|| self.vm.hardware.boot_device())
     }
 
     /// The links that its machine config sets up.
     pub(super) fn links(&self) -> Vec<Link> {
-        let nics = self.interfaces.iter().enumerate().filter(|_| self.carrier() == Carrier::Config);
+        let nics = self.interfaces.iter().enumerate().filter(|_| self.network_source() == NetworkSource::Config);
         nics.filter_map(|(index, nic)| {
             Some(Link {
                 mac: nic.mac?.lower(),
@@ -65,7 +65,7 @@ impl NodeSpec {
     /// The write that makes its cloud-init drive give its addresses; empty if that does, or is not what gives them.
     pub(super) fn drive_edit(&self, live: &VmConfig) -> ConfigEdit {
         let mut edit = ConfigEdit::default();
-        if self.carrier() != Carrier::Drive {
+        if self.network_source() != NetworkSource::Drive {
             return edit;
         }
         let addresses: Vec<IpConfig> = self.interfaces.iter().map(guest::ip_config).collect();

@@ -14,11 +14,11 @@ mod refresh;
 mod spec;
 mod update;
 
-pub(super) use boot::settle;
+pub(super) use boot::remove_seed;
 pub use candidate::{Candidate, examine};
 pub use create::create;
 pub use delete::{Deletion, delete};
-pub use heritage::{Carrier, Heritage};
+pub use heritage::{Adopted, NetworkSource};
 pub use refresh::{Refreshed, refresh};
 pub use spec::NodeSpec;
 pub use update::Update;

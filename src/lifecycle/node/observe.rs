@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::NodeSpec;
 use super::edits::upgrade_obstacle;
 use crate::lifecycle::rollout::ConfigGap;
-use crate::lifecycle::{Cluster, Error, Finding, Subject};
+use crate::lifecycle::{ClusterSpec, Error, Finding, Subject};
 use crate::talos::api::{self, Stage, TalosError, Unmet};
 use crate::talos::config::{Component, Config, Difference, Release, Rendered};
 use crate::talos::factory::SchematicId;
@@ -31,7 +31,7 @@ pub(super) struct Comparison {
 }
 
 impl Live {
-    pub async fn read(cluster: &Cluster, address: IpAddr) -> Result<Self, TalosError> {
+    pub async fn read(cluster: &ClusterSpec, address: IpAddr) -> Result<Self, TalosError> {
         let api = api::Dialer::new(&cluster.secrets)?.dial(address).await?;
         let (boot_id, (stage, unmet), version, schematic, config, saved_config) = tokio::try_join!(
             api.boot_id(),
@@ -60,7 +60,7 @@ impl Live {
         })
     }
 
-    pub fn compare(&self, cluster: &Cluster, node: &NodeSpec) -> Result<Comparison, Error> {
+    pub fn compare(&self, cluster: &ClusterSpec, node: &NodeSpec) -> Result<Comparison, Error> {
         let active = self.active(&node.hostname)?;
         let release = active.release();
         let wanted = node.render_over(cluster, &active).map_err(Error::Refused)?;

@@ -4,24 +4,24 @@ use std::time::Duration;
 
 use super::NodeSpec;
 use super::delete::{Deletion, remove};
-use crate::lifecycle::fleet::{Census, Marked};
-use crate::lifecycle::{AllowDestroy, Cluster, Error, Finding, Job, Site, Subject, guest};
+use crate::lifecycle::fleet::{OwnedVm, VmListing};
+use crate::lifecycle::{AllowDestroy, ClusterSpec, Datacenter, Error, Finding, Operation, Subject, guest};
 
 /// Removes what may be removed, and refuses what may not. Returns an unfinished VM that was being made from the same
 /// `recipe`, and so can be resumed.
-pub(super) async fn clear_way(
-    site: &Site,
-    job: &Job,
-    cluster: &Cluster,
+pub(super) async fn resolve_conflicts(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
     recipe: &str,
-) -> Result<Option<Marked>, Error> {
-    job.step("looking for VMs of this cluster");
-    if !site.fleet.recall(|census| namesakes(census, cluster)).await?.is_empty() {
-        clear_namesakes(site, job, cluster).await?;
+) -> Result<Option<OwnedVm>, Error> {
+    op.step("looking for VMs of this cluster");
+    if !dc.index.cached(|listing| namesakes(listing, cluster)).await?.is_empty() {
+        clear_namesakes(dc, op, cluster).await?;
     }
-    let (twin, squatter) = site.fleet.recall(|census| neighbours(census, cluster, node)).await?;
-    if let Some(Marked { vm, marker }) = squatter {
+    let (twin, squatter) = dc.index.cached(|listing| neighbours(listing, cluster, node)).await?;
+    if let Some(OwnedVm { vm, marker }) = squatter {
         let detail = format!(
             "{} ({vm}) has the address that {} is to get. Give one of them another.",
             marker.hostname, node.hostname
@@ -30,7 +30,7 @@ pub(super) async fn clear_way(
     }
     match twin {
         None => Ok(None),
-        Some(Marked { vm, marker }) if marker.stage.is_finished() => {
+        Some(OwnedVm { vm, marker }) if marker.stage.is_finished() => {
             let detail = format!(
                 "{vm} is the node {} of cluster {}, but this resource's state does not hold it. It is not taken over, \
                  since another resource or state may be about to delete it.\n\nIf this resource was renamed, add a \
@@ -43,52 +43,52 @@ pub(super) async fn clear_way(
             Err(Finding::error(Subject::Setting("hostname"), "The node exists already", detail).into())
         }
         Some(twin) if twin.marker.recipe.as_deref() == Some(recipe) && twin.vm.host == node.vm.host => Ok(Some(twin)),
-        Some(twin) => remove(site, job, cluster, &twin, Deletion::Replacement).await.map(|()| None),
+        Some(twin) => remove(dc, op, cluster, &twin, Deletion::Replacement).await.map(|()| None),
     }
 }
 
 /// The VM with this node's hostname, and another with its address.
-fn neighbours(census: &Census, cluster: &Cluster, node: &NodeSpec) -> (Option<Marked>, Option<Marked>) {
+fn neighbours(listing: &VmListing, cluster: &ClusterSpec, node: &NodeSpec) -> (Option<OwnedVm>, Option<OwnedVm>) {
     let (id, address) = (cluster.id(), node.static_address());
-    let is_twin = |each: &Marked| each.marker.is_in(&id) && each.marker.hostname == node.hostname;
-    let is_squatter = |each: &Marked| !is_twin(each) && address.is_some() && each.marker.address == address;
-    let find = |test: &dyn Fn(&Marked) -> bool| census.marked.values().find(|each| test(each)).cloned();
+    let is_twin = |each: &OwnedVm| each.marker.is_in(&id) && each.marker.hostname == node.hostname;
+    let is_squatter = |each: &OwnedVm| !is_twin(each) && address.is_some() && each.marker.address == address;
+    let find = |test: &dyn Fn(&OwnedVm) -> bool| listing.owned.values().find(|each| test(each)).cloned();
     (find(&is_twin), find(&is_squatter))
 }
 
 /// VMs of a cluster that has this one's name but other CAs.
-fn namesakes(census: &Census, cluster: &Cluster) -> Vec<Marked> {
+fn namesakes(listing: &VmListing, cluster: &ClusterSpec) -> Vec<OwnedVm> {
     let id = cluster.id();
     let is_namesake =
-        |each: &&Marked| each.marker.cluster.as_ref().is_some_and(|of| of.name == cluster.name() && of.id != id);
-    census.marked.values().filter(is_namesake).cloned().collect()
+        |each: &&OwnedVm| each.marker.cluster.as_ref().is_some_and(|of| of.name == cluster.name() && of.id != id);
+    listing.owned.values().filter(is_namesake).cloned().collect()
 }
 
 /// A crash can lose freshly made CAs, which leaves VMs that are good for nothing. But an empty backend looks just the
 /// same, so they go only on the user's word, and never if they may hold data.
-async fn clear_namesakes(site: &Site, job: &Job, cluster: &Cluster) -> Result<(), Error> {
-    let work = site.clusters.get(cluster.id());
-    let _lock = job.queue(work.lock.lock()).await;
-    let census = site.fleet.survey().await?;
-    let (namesakes, name) = (namesakes(&census, cluster), cluster.name());
+async fn clear_namesakes(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
+    let work = dc.clusters.get(cluster.id());
+    let _lock = op.queue(work.lock.lock()).await;
+    let listing = dc.index.reload().await?;
+    let (namesakes, name) = (namesakes(&listing, cluster), cluster.name());
     let way_out = if namesakes.is_empty() {
         return Ok(());
     } else if namesakes.iter().any(|each| each.marker.bootstrap.is_some()) {
         "That cluster has been bootstrapped, so it is never rebuilt. Restore its state or its `machine_secrets`, give \
          this one another name, or delete those VMs by hand."
             .to_owned()
-    } else if !census.unread.is_empty() {
+    } else if !listing.unread.is_empty() {
         "They could be rebuilt if none of them was ever bootstrapped, but some VMs cannot be read. Bring every Proxmox \
          host online."
             .to_owned()
-    } else if !site.allow_destroy.names(name) {
+    } else if !dc.allow_destroy.names(name) {
         format!(
             "None of them was ever bootstrapped, so they can be destroyed and rebuilt. {}",
             AllowDestroy::advice(name)
         )
     } else {
         for namesake in &namesakes {
-            guest::destroy(site, job, namesake, Duration::ZERO).await?;
+            guest::destroy(dc, op, namesake, Duration::ZERO).await?;
         }
         return Ok(());
     };

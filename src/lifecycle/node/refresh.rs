@@ -11,7 +11,7 @@ use super::{NodeSpec, edits};
 use crate::lifecycle::guest::{self, Observed, VmRef, VmSpec};
 use crate::lifecycle::marker::Stage;
 use crate::lifecycle::rollout::ConfigGap;
-use crate::lifecycle::{Cluster, Error, Finding, Site, Subject, etcd};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Subject, etcd};
 use crate::talos::api::TalosError;
 use crate::talos::factory::Build;
 
@@ -37,13 +37,13 @@ pub struct Refreshed {
 
 /// `None` only when the VM is proven gone.
 pub async fn refresh(
-    site: &Site,
-    cluster: &Cluster,
+    dc: &Datacenter,
+    cluster: &ClusterSpec,
     node: &NodeSpec,
     vm: &VmRef,
     address: Option<IpAddr>,
 ) -> Result<Option<Refreshed>, Error> {
-    let Some(Observed { spec, found }) = guest::look(site, vm, &node.vm).await? else { return Ok(None) };
+    let Some(Observed { spec, found }) = guest::look(dc, vm, &node.vm).await? else { return Ok(None) };
     let mut now = Refreshed { vm: spec, address, build: None, drift: Vec::new(), warnings: Vec::new() };
     now.spare_from_replacement(node);
     let (marker, hostname) = (found.notes.marker.as_ref(), &node.hostname);
@@ -67,7 +67,7 @@ pub async fn refresh(
         if node.static_address().is_none() { leased.await.ok()?.ok()? } else { None }
     };
     let read = async |address: Option<IpAddr>| tokio::time::timeout(PATIENCE, Live::read(cluster, address?)).await.ok();
-    let ask_peers = is_down(site, cluster, address).boxed().shared();
+    let ask_peers = is_down(dc, cluster, address).boxed().shared();
     let suspect = async {
         tokio::time::sleep(SUSPICION).await;
         ask_peers.clone().await;
@@ -117,9 +117,9 @@ pub async fn refresh(
     Ok(Some(now))
 }
 
-async fn is_down(site: &Site, cluster: &Cluster, address: Option<IpAddr>) -> bool {
+async fn is_down(dc: &Datacenter, cluster: &ClusterSpec, address: Option<IpAddr>) -> bool {
     let ask =
-        async { etcd::peers_reach(cluster, &site.fleet.recall(Clone::clone).await.ok()?, address?, PATIENCE).await };
+        async { etcd::peers_reach(cluster, &dc.index.cached(Clone::clone).await.ok()?, address?, PATIENCE).await };
     tokio::time::timeout(PATIENCE, ask).await == Ok(Some(false))
 }
 
@@ -154,7 +154,7 @@ impl Refreshed {
         }
     }
 
-    fn compare(&mut self, cluster: &Cluster, node: &NodeSpec, live: &Live) {
+    fn compare(&mut self, cluster: &ClusterSpec, node: &NodeSpec, live: &Live) {
         if live.runs_other_system(node) {
             let build = &node.image.build;
             let schematic =

@@ -5,10 +5,10 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::Heritage;
+use super::Adopted;
 use crate::lifecycle::guest::{Needs, VmRef, VmSpec};
 use crate::lifecycle::marker::{Marker, Token};
-use crate::lifecycle::{Cluster, Error, Finding, HostFacts, ImageSource, ImageSpec, Member, Site, Subject};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, HostFacts, ImageSource, ImageSpec, Member, Subject};
 use crate::nocloud::{self, Addressing, Interface, Network, Seed};
 use crate::proxmox::{Content, StorageName, VmId};
 use crate::talos::config::{self, LinkRef, NodeSettings, Problem, Rendered, Role, Taint};
@@ -38,7 +38,7 @@ pub struct NodeSpec {
     /// Its own patches, which come last.
     pub patches: Vec<String>,
     /// `None` unless it was adopted.
-    pub heritage: Option<Heritage>,
+    pub adopted: Option<Adopted>,
 }
 
 impl NodeSpec {
@@ -58,15 +58,15 @@ impl NodeSpec {
         Member { vm, hostname: self.hostname.clone(), role: self.role, address, admin_labels: self.admin_labels() }
     }
 
-    pub(super) fn marker(&self, cluster: &Cluster, id: VmId, token: Token) -> Marker {
+    pub(super) fn marker(&self, cluster: &ClusterSpec, id: VmId, token: Token) -> Marker {
         let mut marker = Marker::new(id, token, self.hostname.clone());
         (marker.address, marker.cluster) = (self.static_address(), Some(cluster.membership(self.role)));
-        marker.heritage.clone_from(&self.heritage);
+        marker.adopted.clone_from(&self.adopted);
         marker
     }
 
     /// Its machine config, with warnings; or what is wrong with it.
-    pub fn render(&self, cluster: &Cluster) -> Result<(Rendered, Vec<Finding>), Vec<Finding>> {
+    pub fn render(&self, cluster: &ClusterSpec) -> Result<(Rendered, Vec<Finding>), Vec<Finding>> {
         let settings = NodeSettings {
             role: self.role,
             talos_version: self.image.build.version.clone(),
@@ -116,7 +116,7 @@ impl NodeSpec {
     }
 
     /// The link on the VIP's network, found by MAC so that no interface name is needed.
-    fn vip_link(&self, cluster: &Cluster) -> Result<LinkRef, Finding> {
+    fn vip_link(&self, cluster: &ClusterSpec) -> Result<LinkRef, Finding> {
         let vip = cluster.settings.vip.filter(|_| self.role == Role::ControlPlane);
         let holds_vip = |nic: &Interface| vip.is_none_or(|vip| nic.statics().any(|fixed| fixed.address.contains(&vip)));
         let nics = self.interfaces.iter().enumerate();
@@ -169,7 +169,7 @@ impl NodeSpec {
 
     /// Its config for a node that runs `live`. Only `talos_kubernetes` moves Kubernetes, so each component keeps the
     /// version that it has.
-    pub(super) fn render_over(&self, cluster: &Cluster, live: &config::Config) -> Result<Rendered, Vec<Finding>> {
+    pub(super) fn render_over(&self, cluster: &ClusterSpec, live: &config::Config) -> Result<Rendered, Vec<Finding>> {
         let mut rendered = self.render(cluster)?.0;
         for component in config::Component::of(self.role) {
             live.kubernetes_version(*component).inspect(|version| rendered.set_kubernetes_version(*component, version));
@@ -189,11 +189,11 @@ impl NodeSpec {
 
     /// Everything that Proxmox and the factory can tell us would fail in making it, or in making it out of a VM that
     /// `has` some hardware already.
-    pub async fn check(&self, site: &Site, has: Option<&VmSpec>) -> Result<Vec<Finding>, Error> {
+    pub async fn check(&self, dc: &Datacenter, has: Option<&VmSpec>) -> Result<Vec<Finding>, Error> {
         let (image, subject) = (&self.image, || Subject::Setting("image_storage"));
         let mut needs = Needs { asks_agent: self.static_address().is_none(), ..Needs::default() };
         let mut findings = Vec::new();
-        match self.seed_storage(&*site.host(&self.vm.host).await?) {
+        match self.seed_storage(&*dc.host(&self.vm.host).await?) {
             Ok(storage) => {
                 let privileges = ["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"];
                 needs.storage(&storage, Content::Iso, subject(), &privileges);
@@ -212,16 +212,16 @@ impl NodeSpec {
             needs.storage(&image.storage, content, subject(), &["Datastore.Audit", "Datastore.AllocateTemplate"]);
             needs.downloads = true;
         }
-        let (of_proxmox, of_factory) = tokio::join!(self.vm.check(site, needs, has), image.check(site));
+        let (of_proxmox, of_factory) = tokio::join!(self.vm.check(dc, needs, has), image.check(dc));
         findings.extend(of_proxmox?.into_iter().chain(of_factory));
         findings.dedup();
         Ok(findings)
     }
 
     /// The warning for restarting a control plane that etcd cannot do without.
-    pub async fn outage(&self, site: &Site, cluster: &Cluster) -> Option<Finding> {
+    pub async fn outage(&self, dc: &Datacenter, cluster: &ClusterSpec) -> Option<Finding> {
         let id = Some(cluster.id()).filter(|_| self.role == Role::ControlPlane)?;
-        let count = site.fleet.recall(|census| census.of(&id).filter(|each| each.marker.is_control_plane()).count());
+        let count = dc.index.cached(|listing| listing.of(&id).filter(|each| each.marker.is_control_plane()).count());
         let count = count.await.ok().filter(|count| *count < 3)?;
         let detail = format!(
             "With {count} of the 3 control planes that quorum needs to survive it, the Kubernetes API is \

@@ -3,16 +3,16 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::boot::{leased_address, settle};
+use super::boot::{leased_address, remove_seed};
 use super::edits::{self, Effect};
 use super::observe::{Comparison, Live};
-use super::{Carrier, NodeSpec};
+use super::{NetworkSource, NodeSpec};
 use crate::lifecycle::etcd::{self, Condition, Etcd};
-use crate::lifecycle::fleet::{Census, Found, Marked, Whereabouts};
+use crate::lifecycle::fleet::{Found, Lookup, OwnedVm, VmListing};
 use crate::lifecycle::guest::{VmRef, VmSpec};
 use crate::lifecycle::marker::{Bootstrap, Stage};
 use crate::lifecycle::rollout::{self, Action, ConfigGap, Gaps, Hold, Next, Presence, Progress, Situation, Turn};
-use crate::lifecycle::{Cluster, Error, Job, Site, Subject};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation, Subject};
 use crate::pace::Pace;
 use crate::talos::api::{self, TalosError};
 use crate::talos::config::Role;
@@ -25,9 +25,9 @@ const COMEBACK: Duration = Duration::from_secs(120);
 /// An edit to a node, or the mending of its drift.
 pub struct Update<'a> {
     /// What its state says.
-    pub known: (&'a Cluster, &'a NodeSpec),
+    pub known: (&'a ClusterSpec, &'a NodeSpec),
     /// Its cluster, as it is to be.
-    pub cluster: &'a Cluster,
+    pub cluster: &'a ClusterSpec,
     /// What it is to be.
     pub wanted: &'a NodeSpec,
     /// Its VM.
@@ -42,17 +42,17 @@ pub struct Update<'a> {
 #[derive(Default)]
 pub(super) struct Memory {
     pub progress: Progress,
-    pub refitted: bool,
-    pub dressed: bool,
+    pub vm_configured: bool,
+    pub labelled: bool,
     /// The node would not take its config without a boot.
     pub must_boot: bool,
 }
 
 /// One look at the node and its cluster.
-pub(super) struct Sight {
+pub(super) struct Observation {
     pub found: Found,
-    pub marked: Marked,
-    pub census: Census,
+    pub owned: OwnedVm,
+    pub listing: VmListing,
     pub etcd: Etcd,
     pub live: Option<(Live, Comparison)>,
     pub presence: Presence,
@@ -61,16 +61,16 @@ pub(super) struct Sight {
 
 impl Update<'_> {
     /// Carries it out, in the node's turn if it needs one.
-    pub async fn run(&self, site: &Site, job: &Job) -> Result<(), Error> {
+    pub async fn run(&self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
         let dropped = self.known.1.vm.dropped_disks(&self.wanted.vm);
-        self.wanted.guard_data(&site.allow_destroy, self.cluster.name(), &dropped)?;
-        let work = site.clusters.get(self.cluster.id());
+        self.wanted.guard_data(&dc.allow_destroy, self.cluster.name(), &dropped)?;
+        let work = dc.clusters.get(self.cluster.id());
         let (mut memory, mut turn) = (Memory::default(), None);
         let steps = async {
             let (mut waiting, mut patience) = (None, Pace::start());
             loop {
-                let sight = self.look(site, job, &memory, waiting.is_some()).await?;
-                let (peers, limit) = rollout::peers(&sight.census, self.cluster, &sight.marked.marker);
+                let sight = self.look(dc, op, &memory, waiting.is_some()).await?;
+                let (peers, limit) = rollout::peers(&sight.listing, self.cluster, &sight.owned.marker);
                 let is_rebooted = |boot_id: &str| sight.live.as_ref().is_none_or(|(live, _)| live.boot_id != boot_id);
                 let next = rollout::next(&Situation {
                     hostname: &self.wanted.hostname,
@@ -78,25 +78,25 @@ impl Update<'_> {
                     presence: sight.presence.clone(),
                     gaps: sight.gaps,
                     progress: memory.progress,
-                    step: sight.marked.marker.step.as_ref().map(|step| (step.phase, is_rebooted(&step.boot_id))),
-                    is_taken: sight.marked.marker.is_taken(site),
+                    step: sight.owned.marker.step.as_ref().map(|step| (step.phase, is_rebooted(&step.boot_id))),
+                    is_taken: sight.owned.marker.is_taken(dc),
                     etcd: Some(&sight.etcd).filter(|_| self.wanted.role == Role::ControlPlane),
                     peers: &peers,
                     limit,
                 });
-                let is_rebooting = sight.marked.marker.is_mid_step() && patience.elapsed() < job.patience(COMEBACK);
+                let is_rebooting = sight.owned.marker.is_mid_step() && patience.elapsed() < op.patience(COMEBACK);
                 let hold = match next {
                     Next::Converged => return Ok(()),
-                    Next::Do(Action::Kill)
-                        if sight.presence == Presence::Down && patience.elapsed() < job.patience(COMEBACK) =>
+                    Next::Do(Action::PowerOff)
+                        if sight.presence == Presence::Down && patience.elapsed() < op.patience(COMEBACK) =>
                     {
                         Hold::Recovering("it does not answer".to_owned())
                     }
                     Next::Do(action) => {
                         if action == Action::Queue {
-                            turn = Some(Turn::take(job, &work, self.cluster, &sight.marked.marker, true).await?);
+                            turn = Some(Turn::take(op, &work, self.cluster, &sight.owned.marker, true).await?);
                         }
-                        self.act(site, job, action, &sight, &mut memory).await?;
+                        self.act(dc, op, action, &sight, &mut memory).await?;
                         (waiting, patience) = (None, Pace::start());
                         continue;
                     }
@@ -106,16 +106,16 @@ impl Update<'_> {
                     Next::Refuse(hold) => return Err(self.refusal(&hold)),
                 };
                 let wait = waiting
-                    .get_or_insert_with(|| job.wait(format!("{} and its cluster to be well", self.wanted.hostname)));
+                    .get_or_insert_with(|| op.wait(format!("{} and its cluster to be well", self.wanted.hostname)));
                 if hold.is_queue() {
-                    job.queue(wait.not_yet(hold)).await;
+                    op.queue(wait.not_yet(hold)).await;
                     patience = Pace::start();
                 } else {
                     wait.not_yet(hold).await;
                 }
             }
         };
-        rollout::under_lease(site, self.vm.id, steps).await?;
+        rollout::under_lease(dc, self.vm.id, steps).await?;
         turn.into_iter().for_each(Turn::finish);
         Ok(())
     }
@@ -129,35 +129,41 @@ impl Update<'_> {
     }
 
     /// While it waits to claim the node, it takes a new census, to see what other processes do.
-    async fn look(&self, site: &Site, job: &Job, memory: &Memory, is_waiting: bool) -> Result<Sight, Error> {
+    async fn look(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        memory: &Memory,
+        is_waiting: bool,
+    ) -> Result<Observation, Error> {
         let (cluster, node, id) = (self.cluster, self.wanted, self.cluster.id());
-        let Whereabouts::Present(found) = site.fleet.locate(self.vm).await? else {
+        let Lookup::Present(found) = dc.index.locate(self.vm).await? else {
             let detail = format!(
                 "VM {} of {} has gone since the plan was made. Plan again to rebuild it.",
                 self.vm.id, node.hostname
             );
             return Err(Error::refused("The VM is gone", detail));
         };
-        let census = if is_waiting && !memory.progress.claimed {
-            site.fleet.survey().await?
+        let listing = if is_waiting && !memory.progress.claimed {
+            dc.index.reload().await?
         } else {
-            site.fleet.recall(Clone::clone).await?
+            dc.index.cached(Clone::clone).await?
         };
         let marker = found.notes.marker.clone().unwrap_or_else(|| {
             let mut erased = node.marker(cluster, self.vm.id, self.vm.token.clone());
             (erased.stage, erased.address, erased.bootstrap) =
-                (Stage::Ready, self.address, census.is_bootstrapped(&id).then_some(Bootstrap::Done));
+                (Stage::Ready, self.address, listing.is_bootstrapped(&id).then_some(Bootstrap::Done));
             erased
         });
-        let mut marked = Marked { vm: found.vm.clone(), marker };
-        let is_running = marked.vm.is_running().await?;
+        let mut owned = OwnedVm { vm: found.vm.clone(), marker };
+        let is_running = owned.vm.is_running().await?;
         let mut answer = None;
         if is_running {
-            (marked, answer) = self.reach(site, job, marked, found.notes.marker.is_none()).await?;
+            (owned, answer) = self.reach(dc, op, owned, found.notes.marker.is_none()).await?;
         }
-        let mut census = census;
-        census.marked.insert(self.vm.id, marked.clone());
-        let etcd = etcd::observe(site, cluster, &census).await?;
+        let mut listing = listing;
+        listing.owned.insert(self.vm.id, owned.clone());
+        let etcd = etcd::observe(dc, cluster, &listing).await?;
 
         let (presence, live) = match answer {
             None if !is_running => (Presence::Off, None),
@@ -165,48 +171,48 @@ impl Update<'_> {
             Some(Ok(live)) => {
                 let comparison = live.compare(cluster, node)?;
                 live.guard(node, &comparison)?;
-                (self.health(&live, &marked, &etcd), Some((live, comparison)))
+                (self.health(&live, &owned, &etcd), Some((live, comparison)))
             }
-            Some(Err(error)) => (self.absence(&error, &marked, &census, &etcd, memory).await?, None),
+            Some(Err(error)) => (self.absence(&error, &owned, &listing, &etcd, memory).await?, None),
         };
-        let gaps = self.gaps(&found, &marked, &census, live.as_ref(), memory);
-        Ok(Sight { found: *found, marked, census, etcd, live, presence, gaps })
+        let gaps = self.gaps(&found, &owned, &listing, live.as_ref(), memory);
+        Ok(Observation { found: *found, owned, listing, etcd, live, presence, gaps })
     }
 
     /// Asks the node, wherever DHCP has put it. Once it has answered, its marker is brought up to date.
     async fn reach(
         &self,
-        site: &Site,
-        job: &Job,
-        mut marked: Marked,
+        dc: &Datacenter,
+        op: &Operation,
+        mut owned: OwnedVm,
         is_erased: bool,
-    ) -> Result<(Marked, Option<Result<Live, TalosError>>), Error> {
-        let (cluster, mut address) = (self.cluster, self.address.or(marked.marker.address));
+    ) -> Result<(OwnedVm, Option<Result<Live, TalosError>>), Error> {
+        let (cluster, mut address) = (self.cluster, self.address.or(owned.marker.address));
         let read = async |address: Option<IpAddr>| Some(Live::read(cluster, address?).await);
         let mut answer = read(address).await;
         if !matches!(answer, Some(Ok(_))) && self.wanted.static_address().is_none() {
-            let leased = leased_address(cluster, self.wanted, &marked.vm).await.ok().flatten();
+            let leased = leased_address(cluster, self.wanted, &owned.vm).await.ok().flatten();
             if leased.is_some() && leased != address {
                 (address, answer) = (leased, read(leased).await);
             }
         }
         if let (Some(Ok(_)), Some(address)) = (&answer, address) {
-            if is_erased || marked.marker.address != Some(address) {
-                marked = site.fleet.amend(&marked, |marker| marker.address = Some(address)).await?;
+            if is_erased || owned.marker.address != Some(address) {
+                owned = dc.index.update_marker(&owned, |marker| marker.address = Some(address)).await?;
             }
-            if marked.marker.stage == Stage::Waiting {
-                marked = settle(site, job, cluster, marked, address, &self.wanted.boot_advice()).await?;
+            if owned.marker.stage == Stage::Waiting {
+                owned = remove_seed(dc, op, cluster, owned, address, &self.wanted.boot_advice()).await?;
             }
         }
-        Ok((marked, answer))
+        Ok((owned, answer))
     }
 
-    fn health(&self, live: &Live, marked: &Marked, etcd: &Etcd) -> Presence {
+    fn health(&self, live: &Live, owned: &OwnedVm, etcd: &Etcd) -> Presence {
         let stage = format!("it is in stage {}", live.stage.as_str_name().to_lowercase());
         if !matches!(live.stage, api::Stage::Booting | api::Stage::Running) {
             return Presence::InTransit(stage);
         }
-        let step = marked.marker.step.as_ref();
+        let step = owned.marker.step.as_ref();
         // Without quorum a node cannot finish its boot, and what brings quorum back may not have started.
         if etcd.members.is_none() && !step.is_some_and(|step| step.had_quorum) {
             return Presence::Up(None);
@@ -226,12 +232,12 @@ impl Update<'_> {
     async fn absence(
         &self,
         error: &TalosError,
-        marked: &Marked,
-        census: &Census,
+        owned: &OwnedVm,
+        listing: &VmListing,
         etcd: &Etcd,
         memory: &Memory,
     ) -> Result<Presence, Error> {
-        let (marker, is_touched) = (&marked.marker, memory.progress.touched);
+        let (marker, is_touched) = (&owned.marker, memory.progress.touched);
         if matches!(error, TalosError::Foreign(_)) && !is_touched {
             let detail = format!(
                 "{} was left as it is: {error}. If it was rotated, give the cluster the new secrets as `machine_secrets`; \
@@ -242,13 +248,13 @@ impl Update<'_> {
         }
         let is_known = |condition: &Condition| !matches!(condition, Condition::Unknown(_));
         let lacks_quorum = etcd.members.is_none() && etcd.machines.values().all(|machine| is_known(&machine.condition));
-        let is_unborn = marker.stage == Stage::Waiting && !census.is_bootstrapped(&self.cluster.id());
+        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.cluster.id());
         let expects_quorum = marker.step.as_ref().is_some_and(|step| step.had_quorum);
-        if self.wanted.role == Role::Worker && (is_unborn || (lacks_quorum && is_touched && !expects_quorum)) {
+        if self.wanted.role == Role::Worker && (awaits_bootstrap || (lacks_quorum && is_touched && !expects_quorum)) {
             return Ok(Presence::Closed);
         }
         let reached = match marker.address.filter(|_| !is_touched) {
-            Some(address) => etcd::peers_reach(self.cluster, census, address, Duration::from_secs(25)).await,
+            Some(address) => etcd::peers_reach(self.cluster, listing, address, Duration::from_secs(25)).await,
             None => None,
         };
         Ok(if reached == Some(false) { Presence::Down } else { Presence::Unreachable(error.to_string()) })
@@ -257,12 +263,12 @@ impl Update<'_> {
     fn gaps(
         &self,
         found: &Found,
-        marked: &Marked,
-        census: &Census,
+        owned: &OwnedVm,
+        listing: &VmListing,
         live: Option<&(Live, Comparison)>,
         memory: &Memory,
     ) -> Gaps {
-        let ((known_cluster, known), wanted, marker) = (self.known, self.wanted, &marked.marker);
+        let ((known_cluster, known), wanted, marker) = (self.known, self.wanted, &owned.marker);
         let seen = VmSpec {
             host: found.vm.host.clone(),
             notes: found.notes.text.clone(),
@@ -271,10 +277,10 @@ impl Update<'_> {
             hardware: known.vm.hardware.observe(&found.config),
             ..known.vm.clone()
         };
-        let edits = if memory.refitted { Vec::new() } else { edits::of_vm(&seen, &wanted.vm) };
+        let edits = if memory.vm_configured { Vec::new() } else { edits::of_vm(&seen, &wanted.vm) };
         let is_cold =
             |edit: &edits::Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
-        let is_unborn = marker.stage == Stage::Waiting && !census.is_bootstrapped(&self.cluster.id());
+        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.cluster.id());
         let is_outdated = || {
             let seed = |cluster, node: &NodeSpec| node.render(cluster).ok().map(|(config, _)| node.seed(&config));
             marker.step.is_some()
@@ -283,29 +289,29 @@ impl Update<'_> {
         };
         let gap = live.map_or(ConfigGap::None, |(_, comparison)| comparison.gap);
         let other_installer = edits::has_other_installer(known, wanted) && !memory.progress.upgraded;
-        let has_other_network = self.needs_seed(marked) || !wanted.drive_edit(&found.config).is_empty();
+        let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(&found.config).is_empty();
         let gaps = Gaps {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
-            cold: edits.iter().any(is_cold) || (has_other_network && !memory.refitted),
+            power_cycle: edits.iter().any(is_cold) || (has_other_network && !memory.vm_configured),
             system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
-            channel: wanted.vm.hardware.agent && !seen.hardware.agent && !memory.refitted,
+            channel: wanted.vm.hardware.agent && !seen.hardware.agent && !memory.vm_configured,
             config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },
-            dress: wanted.role == Role::Worker
-                && !memory.dressed
+            labels: wanted.role == Role::Worker
+                && !memory.labelled
                 && (known.admin_labels() != wanted.admin_labels() || known.taints != wanted.taints),
-            unborn: is_unborn && !memory.refitted && is_outdated(),
+            reinstall: awaits_bootstrap && !memory.vm_configured && is_outdated(),
         };
         if !self.is_adoption {
             return gaps;
         }
         let config = if gaps.config == ConfigGap::Live { ConfigGap::Live } else { ConfigGap::None };
-        Gaps { vm: gaps.vm, dress: gaps.dress, config, ..Gaps::default() }
+        Gaps { vm: gaps.vm, labels: gaps.labels, config, ..Gaps::default() }
     }
 
     /// A seed that an interrupted run left may hold a network that is no longer the wanted one.
-    pub(super) fn needs_seed(&self, marked: &Marked) -> bool {
-        marked.marker.stage == Stage::Ready
-            && self.wanted.carrier() == Carrier::Seed
-            && (self.known.1.interfaces != self.wanted.interfaces || marked.marker.seed.is_some())
+    pub(super) fn needs_seed(&self, owned: &OwnedVm) -> bool {
+        owned.marker.stage == Stage::Ready
+            && self.wanted.network_source() == NetworkSource::Seed
+            && (self.known.1.interfaces != self.wanted.interfaces || owned.marker.seed.is_some())
     }
 }

@@ -6,20 +6,26 @@ use std::time::Duration;
 use super::gate::{self, Verdict};
 use super::{before_disruption, claim, peers};
 use crate::kubernetes::{Client, KubernetesError};
-use crate::lifecycle::fleet::Marked;
+use crate::lifecycle::fleet::OwnedVm;
 use crate::lifecycle::marker::{Phase, Step};
-use crate::lifecycle::{Cluster, Error, Job, Site, etcd, registration};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation, etcd, registration};
 
 /// For a cluster that may be destroyed, whose pods may have nowhere to go.
 const SHORT_DRAIN: Duration = Duration::from_secs(5);
 
 /// Cordons a node that is mid-step and evicts its pods.
-pub async fn drain(site: &Site, job: &Job, cluster: &Cluster, marked: &Marked, limit: Duration) -> Result<(), Error> {
-    let (api, hostname) = (cluster.kubernetes()?, &marked.marker.hostname);
-    let wait = job.wait(format!("{hostname} to be drained"));
+pub async fn drain(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    owned: &OwnedVm,
+    limit: Duration,
+) -> Result<(), Error> {
+    let (api, hostname) = (cluster.kubernetes()?, &owned.marker.hostname);
+    let wait = op.wait(format!("{hostname} to be drained"));
     let mut pods = None;
     loop {
-        let seen = match attempt(site, &api, marked, &mut pods).await {
+        let seen = match attempt(dc, &api, owned, &mut pods).await {
             Ok(None) => return Ok(()),
             Ok(Some(seen)) => seen,
             Err(Error::Kubernetes(error)) => error.to_string(),
@@ -39,15 +45,15 @@ pub async fn drain(site: &Site, job: &Job, cluster: &Cluster, marked: &Marked, l
 
 /// One round. Only the `pods` that were there once the node was cordoned count: any later one tolerates the cordon.
 async fn attempt(
-    site: &Site,
+    dc: &Datacenter,
     api: &Client,
-    marked: &Marked,
+    owned: &OwnedVm,
     pods: &mut Option<BTreeSet<String>>,
 ) -> Result<Option<String>, Error> {
     let nodes = api.nodes().await?;
-    let Some(node) = registration::find(&nodes, &marked.marker.hostname) else { return Ok(None) };
+    let Some(node) = registration::find(&nodes, &owned.marker.hostname) else { return Ok(None) };
     if !node.is_cordoned() {
-        site.fleet.amend(marked, |marker| marker.step.iter_mut().for_each(|step| step.cordoned = true)).await?;
+        dc.index.update_marker(owned, |marker| marker.step.iter_mut().for_each(|step| step.cordoned = true)).await?;
         api.set_cordon(node.name(), true).await?;
     }
     let mut left = api.pods_on(node.name()).await?;
@@ -63,9 +69,9 @@ async fn attempt(
 }
 
 /// Lifts a node's cordon.
-pub async fn uncordon(job: &Job, cluster: &Cluster, hostname: &str) -> Result<(), Error> {
+pub async fn uncordon(op: &Operation, cluster: &ClusterSpec, hostname: &str) -> Result<(), Error> {
     let api = cluster.kubernetes()?;
-    let wait = job.wait(format!("Kubernetes to uncordon {hostname}"));
+    let wait = op.wait(format!("Kubernetes to uncordon {hostname}"));
     let lift = async || -> Result<(), KubernetesError> {
         match registration::find(&api.nodes().await?, hostname) {
             Some(node) => api.set_cordon(node.name(), false).await,
@@ -79,15 +85,21 @@ pub async fn uncordon(job: &Job, cluster: &Cluster, hostname: &str) -> Result<()
 }
 
 /// Takes a running node out of service before its deletion. When the cluster `may_go`, nothing here holds it up.
-pub async fn vacate(site: &Site, job: &Job, cluster: &Cluster, marked: &Marked, may_go: bool) -> Result<(), Error> {
-    let (marker, census) = (&marked.marker, site.fleet.recall(Clone::clone).await?);
+pub async fn vacate(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    owned: &OwnedVm,
+    may_go: bool,
+) -> Result<(), Error> {
+    let (marker, listing) = (&owned.marker, dc.index.cached(Clone::clone).await?);
     let answers = match marker.address {
         Some(address) => cluster.talos()?.dial(address).await.map(drop),
         None => Ok(()),
     };
     if let (Err(error), Some(address)) = (answers, marker.address) {
         let is_down =
-            may_go || etcd::peers_reach(cluster, &census, address, Duration::from_secs(25)).await == Some(false);
+            may_go || etcd::peers_reach(cluster, &listing, address, Duration::from_secs(25)).await == Some(false);
         let detail = format!(
             "{} was left as it is: {}. If it is beyond repair, stop its VM.",
             marker.hostname,
@@ -95,14 +107,12 @@ pub async fn vacate(site: &Site, job: &Job, cluster: &Cluster, marked: &Marked, 
         );
         return if is_down { Ok(()) } else { Err(Error::refused("The node cannot be reached", detail)) };
     }
-    if etcd::observe(site, cluster, &census).await?.members.is_none() {
+    if etcd::observe(dc, cluster, &listing).await?.members.is_none() {
         return Ok(());
     }
     if may_go {
-        let snapshot = before_disruption(site, job, cluster).await;
-        for error in
-            [snapshot, drain(site, job, cluster, marked, SHORT_DRAIN).await].into_iter().filter_map(Result::err)
-        {
+        let snapshot = before_disruption(dc, op, cluster).await;
+        for error in [snapshot, drain(dc, op, cluster, owned, SHORT_DRAIN).await].into_iter().filter_map(Result::err) {
             tracing::warn!("{}: going on, as the cluster may be destroyed: {error}", marker.hostname);
         }
         return Ok(());
@@ -110,15 +120,15 @@ pub async fn vacate(site: &Site, job: &Job, cluster: &Cluster, marked: &Marked, 
 
     let tolerated = vec!["nodeReady".to_owned()];
     let step = Step { phase: Phase::Begun, boot_id: String::new(), had_quorum: true, tolerated, cordoned: false };
-    let wait = job.wait("room to take it down");
+    let wait = op.wait("room to take it down");
     let claimed = loop {
-        let (peers, limit) = peers(&site.fleet.survey().await?, cluster, marker);
+        let (peers, limit) = peers(&dc.index.reload().await?, cluster, marker);
         match gate::room(&peers, limit, marker.step.is_some()) {
-            Verdict::Go => match claim(site, cluster, marked, &step).await? {
+            Verdict::Go => match claim(dc, cluster, owned, &step).await? {
                 Some(claimed) => break claimed,
                 None => wait.not_yet("another apply is at work").await,
             },
-            Verdict::Wait(hold) => job.queue(wait.not_yet(hold)).await,
+            Verdict::Wait(hold) => op.queue(wait.not_yet(hold)).await,
             Verdict::Refuse(hold) if wait.elapsed() < Duration::from_secs(3) => wait.not_yet(hold).await,
             Verdict::Refuse(hold) => {
                 return Err(Error::refused(
@@ -129,6 +139,6 @@ pub async fn vacate(site: &Site, job: &Job, cluster: &Cluster, marked: &Marked, 
             Verdict::Evict(_) => {}
         }
     };
-    before_disruption(site, job, cluster).await?;
-    drain(site, job, cluster, &claimed, cluster.rollout.drain_timeout).await
+    before_disruption(dc, op, cluster).await?;
+    drain(dc, op, cluster, &claimed, cluster.rollout.drain_timeout).await
 }

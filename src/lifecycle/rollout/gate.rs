@@ -71,7 +71,7 @@ pub fn quorum(etcd: &Etcd, hostname: &str, for_good: bool) -> Verdict {
         let is_safe = own == Some(&Condition::Empty) || (is_idle && !has_hidden);
         return if is_safe { Verdict::Go } else { Verdict::Refuse(Hold::NoQuorum(etcd.summary())) };
     }
-    if let Some(ghost) = etcd.ghosts().next() {
+    if let Some(ghost) = etcd.members_without_vm().next() {
         return Verdict::Evict(ghost.id);
     }
     let Some(member) = etcd.member(hostname).filter(|member| !member.is_learner) else { return Verdict::Go };

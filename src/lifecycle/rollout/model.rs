@@ -90,9 +90,11 @@ impl World {
         match action {
             Action::Queue => run.queued = true,
             Action::Claim => (run.claimed, node.step) = (true, node.step.or(Some((Phase::Begun, false)))),
-            Action::Attend => run.claimed = true,
+            Action::TakeLease => run.claimed = true,
             Action::Pull => run.pulled = true,
-            Action::Refit => (node.gaps.vm, node.gaps.cold) = (false, node.gaps.cold && node.power != Power::Off),
+            Action::ConfigureVm => {
+                (node.gaps.vm, node.gaps.power_cycle) = (false, node.gaps.power_cycle && node.power != Power::Off)
+            }
             Action::Reconfigure => (node.gaps.config, run.touched) = (ConfigGap::None, true),
             Action::Drain => (node.is_cordoned, run.drained) = (true, true),
             Action::Upgrade | Action::Reboot | Action::Stop => {
@@ -102,9 +104,9 @@ impl World {
                 node.power = if action == Action::Stop { Power::Off } else { Power::Booting };
                 (run.upgraded, run.touched) = (run.upgraded || action == Action::Upgrade, true);
             }
-            Action::Kill => node.power = Power::Off,
+            Action::PowerOff => node.power = Power::Off,
             Action::Start => (node.power, run.touched) = (Power::Booting, true),
-            Action::Dress => node.gaps.dress = false,
+            Action::SetLabels => node.gaps.labels = false,
             Action::Release => (node.step, node.is_cordoned, run.claimed) = (None, false, false),
             Action::Evict(_) | Action::Rebuild => unreachable!("no VM is ever lost here"),
         }
@@ -124,12 +126,12 @@ impl World {
         let config = [ConfigGap::None, ConfigGap::Live, ConfigGap::AtBoot][random.usize(..3)];
         let gaps = Gaps {
             vm: random.bool(),
-            cold: random.bool(),
+            power_cycle: random.bool(),
             system: random.bool(),
             channel: false,
             config,
-            dress: random.bool(),
-            unborn: false,
+            labels: random.bool(),
+            reinstall: false,
         };
         self.nodes.iter_mut().filter(|_| random.u8(..4) > 0).for_each(|node| node.gaps = gaps);
     }

@@ -38,16 +38,16 @@ pub struct Gaps {
     /// Anything that Proxmox changes while it runs, its host included.
     pub vm: bool,
     /// Anything that needs a new QEMU process or a new seed.
-    pub cold: bool,
+    pub power_cycle: bool,
     /// Its Talos version or the contents of its image.
     pub system: bool,
     /// The channel of its guest agent. A Talos that has the agent never finishes a boot without it.
     pub channel: bool,
     pub config: ConfigGap,
     /// Labels or taints that only an administrator can set.
-    pub dress: bool,
+    pub labels: bool,
     /// It has never opened its API, and its seed is out of date.
-    pub unborn: bool,
+    pub reinstall: bool,
 }
 
 /// What this run has done to the node so far.
@@ -89,13 +89,13 @@ pub enum Action {
     /// Take the lease and record a step, unless another process got in first.
     Claim,
     /// Take the lease alone, for a node that is down already.
-    Attend,
+    TakeLease,
     /// Remove this etcd member, whose VM is gone.
     Evict(u64),
     /// Fetch the installer, so that a bad one fails before anything goes down.
     Pull,
     /// Make the VM's changes.
-    Refit,
+    ConfigureVm,
     Reconfigure,
     Drain,
     /// Each of these three first stages the config, if the running Talos can read it.
@@ -103,11 +103,11 @@ pub enum Action {
     Reboot,
     Stop,
     /// Cut the power of a node that does not answer.
-    Kill,
+    PowerOff,
     Start,
     /// Make a new boot disk and seed.
     Rebuild,
-    Dress,
+    SetLabels,
     /// Uncordon it, and clear its step and lease.
     Release,
 }
@@ -126,20 +126,20 @@ pub fn next(now: &Situation<'_>) -> Next {
         return Next::Wait(Hold::Busy(now.hostname.to_owned()));
     }
     match &now.presence {
-        Presence::Off if gaps.unborn && now.should_run => Next::Do(Action::Rebuild),
-        Presence::Off if gaps.vm || gaps.cold => Next::Do(Action::Refit),
+        Presence::Off if gaps.reinstall && now.should_run => Next::Do(Action::Rebuild),
+        Presence::Off if gaps.vm || gaps.power_cycle => Next::Do(Action::ConfigureVm),
         Presence::Off if !now.should_run => finish(now),
-        Presence::Off | Presence::Down if !progress.claimed => Next::Do(Action::Attend),
+        Presence::Off | Presence::Down if !progress.claimed => Next::Do(Action::TakeLease),
         Presence::Off => Next::Do(Action::Start),
-        Presence::Closed if gaps.unborn || gaps.cold || !now.should_run => Next::Do(Action::Kill),
-        Presence::Closed if gaps.vm => Next::Do(Action::Refit),
+        Presence::Closed if gaps.reinstall || gaps.power_cycle || !now.should_run => Next::Do(Action::PowerOff),
+        Presence::Closed if gaps.vm => Next::Do(Action::ConfigureVm),
         Presence::Closed => finish(now),
         Presence::InTransit(seen) => Next::Wait(Hold::Recovering(seen.clone())),
         Presence::Unreachable(seen) if progress.touched => Next::Wait(Hold::Recovering(seen.clone())),
         Presence::Down if progress.touched => Next::Wait(Hold::Recovering("its peers do not reach it".to_owned())),
         Presence::Unreachable(seen) => Next::Refuse(Hold::Unreachable(seen.clone())),
         // Its API may be all that is dead, and its vote still count.
-        Presence::Down => spare(now, false).unwrap_or(Next::Do(Action::Kill)),
+        Presence::Down => spare(now, false).unwrap_or(Next::Do(Action::PowerOff)),
         Presence::Up(_) if gaps.system && progress.upgraded => Next::Refuse(Hold::RolledBack),
         Presence::Up(Some(ailment)) if progress.touched => Next::Wait(Hold::Recovering(ailment.clone())),
         Presence::Up(ailment) => while_up(now, ailment.as_deref()),
@@ -149,7 +149,8 @@ pub fn next(now: &Situation<'_>) -> Next {
 fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next {
     let Situation { gaps, progress, .. } = now;
     let owes_restart = now.step == Some((Phase::Restarting, false));
-    let goes_down = gaps.cold || gaps.system || gaps.config == ConfigGap::AtBoot || owes_restart || !now.should_run;
+    let goes_down =
+        gaps.power_cycle || gaps.system || gaps.config == ConfigGap::AtBoot || owes_restart || !now.should_run;
     let is_mid_step = now.step.is_some();
     if (goes_down || gaps.config != ConfigGap::None) && !(progress.claimed && is_mid_step) {
         // Whoever has the turn waits for the lease that this node took while it was down.
@@ -169,15 +170,15 @@ fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next {
             () if gaps.system && !progress.pulled => Action::Pull,
             () if !progress.drained => Action::Drain,
             () if gaps.system && !gaps.channel => Action::Upgrade,
-            () if gaps.cold || !now.should_run => Action::Stop,
+            () if gaps.power_cycle || !now.should_run => Action::Stop,
             () => Action::Reboot,
         }));
     }
     match ailment {
-        _ if gaps.vm => Next::Do(Action::Refit),
+        _ if gaps.vm => Next::Do(Action::ConfigureVm),
         _ if gaps.config != ConfigGap::None => Next::Do(Action::Reconfigure),
         Some(ailment) if is_mid_step => Next::Wait(Hold::Recovering(ailment.to_owned())),
-        _ if gaps.dress => Next::Do(Action::Dress),
+        _ if gaps.labels => Next::Do(Action::SetLabels),
         _ => finish(now),
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::digest::{SHA256, digest};
 
 use crate::lifecycle::etcd::{self, Condition};
-use crate::lifecycle::{Cluster, Error, Finding, Job, Site, Subject};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Operation, Subject};
 
 /// etcd's database is whole pages, so a length with 32 bytes over ends in a hash.
 const PAGE: usize = 512;
@@ -61,11 +61,11 @@ impl Snapshot {
 }
 
 /// Takes this apply's snapshot, if the cluster wants one and has an etcd to take it from.
-pub async fn before_disruption(site: &Site, job: &Job, cluster: &Cluster) -> Result<(), Error> {
+pub async fn before_disruption(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
     let Some(directory) = &cluster.rollout.snapshot_dir else { return Ok(()) };
     let take = async || {
-        job.step("taking an etcd snapshot");
-        let etcd = etcd::observe(site, cluster, &site.fleet.recall(Clone::clone).await?).await?;
+        op.step("taking an etcd snapshot");
+        let etcd = etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?;
         let healthy = etcd.machines.values().find(|machine| machine.condition == Condition::Healthy);
         let Some(address) = healthy.and_then(|machine| machine.address) else { return Ok(()) };
         let bytes = cluster.talos()?.dial(address).await?.etcd_snapshot().await?;
@@ -86,5 +86,5 @@ pub async fn before_disruption(site: &Site, job: &Job, cluster: &Cluster) -> Res
         tracing::info!("{}: saved {}", cluster.name(), path.display());
         Ok::<_, Error>(())
     };
-    site.clusters.get(cluster.id()).snapshot.get_or_try_init(take).await.map(drop)
+    dc.clusters.get(cluster.id()).snapshot.get_or_try_init(take).await.map(drop)
 }

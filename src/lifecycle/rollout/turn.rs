@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::{MutexGuard, Semaphore, SemaphorePermit};
 
 use super::gate::{self, Peer, Verdict};
-use crate::lifecycle::fleet::{Census, Marked};
+use crate::lifecycle::fleet::{OwnedVm, VmListing};
 use crate::lifecycle::marker::{Lease, Marker, Step};
 use crate::lifecycle::site::ClusterWork;
-use crate::lifecycle::{Cluster, Error, Job, Site};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation};
 use crate::proxmox::VmId;
 
 /// How long a lease outlives a process that was killed.
@@ -25,17 +25,17 @@ pub struct Turn<'a> {
 impl<'a> Turn<'a> {
     /// Waits in the queue of the node's role. Outside a rollout, as in a teardown, failures stop nobody.
     pub async fn take(
-        job: &Job,
+        op: &Operation,
         work: &'a ClusterWork,
-        cluster: &Cluster,
+        cluster: &ClusterSpec,
         marker: &Marker,
         is_rollout: bool,
     ) -> Result<Self, Error> {
-        job.step("waiting for its turn");
+        op.step("waiting for its turn");
         let workers = work.workers.get_or_init(|| Semaphore::new(cluster.rollout.max_unavailable_workers));
         let (_control_plane, _worker) = match marker.is_control_plane() {
-            true => (Some(job.queue(work.lock.lock()).await), None),
-            false => (None, job.queue(workers.acquire()).await.ok()),
+            true => (Some(op.queue(work.lock.lock()).await), None),
+            false => (None, op.queue(workers.acquire()).await.ok()),
         };
         if let Some(culprit) = work.failed.get().filter(|_| is_rollout) {
             let detail = format!(
@@ -66,8 +66,8 @@ fn now() -> u64 {
 }
 
 /// A fresh lease for this process.
-pub fn lease(site: &Site) -> Option<Lease> {
-    Some(Lease { holder: site.holder.clone(), expires: now() + LEASE.as_secs() })
+pub fn lease(dc: &Datacenter) -> Option<Lease> {
+    Some(Lease { holder: dc.holder.clone(), expires: now() + LEASE.as_secs() })
 }
 
 impl Marker {
@@ -77,19 +77,19 @@ impl Marker {
     }
 
     /// Whether a process other than this one is at work on the node.
-    pub(in crate::lifecycle) fn is_taken(&self, site: &Site) -> bool {
-        self.is_attended() && !self.is_leased_by(site)
+    pub(in crate::lifecycle) fn is_taken(&self, dc: &Datacenter) -> bool {
+        self.is_attended() && !self.is_leased_by(dc)
     }
 
-    fn is_leased_by(&self, site: &Site) -> bool {
-        self.lease.as_ref().is_some_and(|lease| lease.holder == site.holder)
+    fn is_leased_by(&self, dc: &Datacenter) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.holder == dc.holder)
     }
 }
 
 /// The others of a node's role that count as down, and how many may be.
-pub fn peers(census: &Census, cluster: &Cluster, own: &Marker) -> (Vec<Peer>, usize) {
+pub fn peers(listing: &VmListing, cluster: &ClusterSpec, own: &Marker) -> (Vec<Peer>, usize) {
     let (id, is_control_plane) = (cluster.id(), own.is_control_plane());
-    let markers = census.of(&id).map(|each| &each.marker);
+    let markers = listing.of(&id).map(|each| &each.marker);
     // A worker that was down through no step of ours blocks nobody, even while it is being mended.
     let peers = markers
         .filter(|other| other.vm_id != own.vm_id && other.is_control_plane() == is_control_plane)
@@ -102,46 +102,55 @@ pub fn peers(census: &Census, cluster: &Cluster, own: &Marker) -> (Vec<Peer>, us
 ///
 /// Each process writes first and then reads every other marker. Proxmox orders all writes, so of two that race at
 /// least one sees the other. Whoever does steps back.
-pub async fn claim(site: &Site, cluster: &Cluster, marked: &Marked, step: &Step) -> Result<Option<Marked>, Error> {
-    let earlier = marked.marker.step.clone();
+pub async fn claim(
+    dc: &Datacenter,
+    cluster: &ClusterSpec,
+    owned: &OwnedVm,
+    step: &Step,
+) -> Result<Option<OwnedVm>, Error> {
+    let earlier = owned.marker.step.clone();
     let take = |marker: &mut Marker| {
-        if !marker.is_taken(site) {
-            (marker.lease, marker.step) = (lease(site), marker.step.take().or(Some(step.clone())));
+        if !marker.is_taken(dc) {
+            (marker.lease, marker.step) = (lease(dc), marker.step.take().or(Some(step.clone())));
         }
     };
-    let claimed = site.fleet.amend(marked, take).await?;
-    if !claimed.marker.is_leased_by(site) {
+    let claimed = dc.index.update_marker(owned, take).await?;
+    if !claimed.marker.is_leased_by(dc) {
         return Ok(None);
     }
-    let (peers, limit) = peers(&site.fleet.survey().await?, cluster, &claimed.marker);
+    let (peers, limit) = peers(&dc.index.reload().await?, cluster, &claimed.marker);
     if gate::room(&peers, limit, earlier.is_some()) == Verdict::Go {
         return Ok(Some(claimed));
     }
-    site.fleet.amend(&claimed, |marker| (marker.lease, marker.step) = (None, earlier.clone())).await?;
+    dc.index.update_marker(&claimed, |marker| (marker.lease, marker.step) = (None, earlier.clone())).await?;
     let jitter = crate::lifecycle::Token::generate().0.bytes().map(u64::from).sum::<u64>() % 50;
     tokio::time::sleep(Duration::from_millis(20 * jitter)).await;
     Ok(None)
 }
 
 /// Runs work on a node, keeps alive any lease that it takes, and gives that up when the work ends.
-pub async fn under_lease<T>(site: &Site, id: VmId, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub async fn under_lease<T>(
+    dc: &Datacenter,
+    id: VmId,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
     // A failure here does no harm: the lease runs out, and the step still counts.
     let renew = async |lease: Option<Lease>| {
         let held =
-            site.fleet.recall(|census| census.marked.get(&id).filter(|each| each.marker.is_leased_by(site)).cloned());
-        if let Ok(Some(marked)) = held.await {
+            dc.index.cached(|listing| listing.owned.get(&id).filter(|each| each.marker.is_leased_by(dc)).cloned());
+        if let Ok(Some(owned)) = held.await {
             let renewal = |marker: &mut Marker| {
-                if marker.is_leased_by(site) {
+                if marker.is_leased_by(dc) {
                     marker.lease = lease.clone();
                 }
             };
-            let _ = site.fleet.amend(&marked, renewal).await;
+            let _ = dc.index.update_marker(&owned, renewal).await;
         }
     };
     let heartbeat = async {
         loop {
             tokio::time::sleep(LEASE / 4).await;
-            renew(lease(site)).await;
+            renew(lease(dc)).await;
         }
     };
     let result = tokio::select! { result = work => result, never = heartbeat => never };

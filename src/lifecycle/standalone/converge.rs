@@ -9,12 +9,12 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use super::media::Loaded;
-use super::{GuestSpec, edits, guard_data, refresh};
-use crate::lifecycle::fleet::{Found, Marked, Whereabouts};
+use super::media::Media;
+use super::{Blueprint, edits, guard_data, refresh};
+use crate::lifecycle::fleet::{Found, Lookup, OwnedVm};
 use crate::lifecycle::guest::{self, INSTALLER_DRIVE, VmRef};
 use crate::lifecycle::marker::{Marker, Stage};
-use crate::lifecycle::{Error, Job, Site, Subject};
+use crate::lifecycle::{Datacenter, Error, Operation, Subject};
 use crate::proxmox::{ConfigEdit, Content, Vm, VolumeId};
 use crate::talos::factory::Install;
 
@@ -28,32 +28,32 @@ pub struct Restarts(Mutex<Option<String>>);
 
 /// Turns `known` into `wanted`, mends the guest's drift, and returns its address.
 pub async fn update(
-    site: &Site,
-    job: &Job,
+    dc: &Datacenter,
+    op: &Operation,
     restarts: &Restarts,
-    (known, wanted): (&GuestSpec, &GuestSpec),
+    (known, wanted): (&Blueprint, &Blueprint),
     held: &VmRef,
     address: Option<IpAddr>,
 ) -> Result<Option<IpAddr>, Error> {
-    job.step("checking Proxmox");
-    site.insist(|| wanted.check(site, Some(&known.vm), false)).await?;
-    require_files(site, wanted).await?;
-    guard_data(&site.allow_destroy, &known.vm, &known.vm.dropped_disks(&wanted.vm))?;
-    let (found, marked) = find(site, held, known).await?;
-    let vm = marked.vm.clone();
+    op.step("checking Proxmox");
+    dc.require(|| wanted.check(dc, Some(&known.vm), false)).await?;
+    require_files(dc, wanted).await?;
+    guard_data(&dc.allow_destroy, &known.vm, &known.vm.dropped_disks(&wanted.vm))?;
+    let (found, owned) = find(dc, held, known).await?;
+    let vm = owned.vm.clone();
     let is_running = vm.is_running().await?;
     let mut seen = known.clone();
     seen.vm.hardware = known.vm.hardware.observe_beside(&wanted.vm.hardware, &found.config);
     let stops = is_running
         && (!wanted.vm.started
             || (edits::needs_restart(known, wanted) && edits::needs_restart(&seen, wanted))
-            || !Loaded(known, marked.marker.seed.as_ref()).boot_drift(&found.config).is_empty()
+            || !Media(known, owned.marker.seed.as_ref()).boot_drift(&found.config).is_empty()
             || vm.has_pending().await?);
 
     let (mut turn, mut answered) = (None, false);
     if stops && wanted.is_talos() {
-        job.step("waiting for its turn to restart");
-        let turn = turn.insert(job.queue(restarts.0.lock()).await);
+        op.step("waiting for its turn to restart");
+        let turn = turn.insert(op.queue(restarts.0.lock()).await);
         if let Some(failed) = &**turn {
             let detail =
                 format!("{failed} did not come back from its restart, so {vm} was left as it is. Mend that first.");
@@ -63,11 +63,11 @@ pub async fn update(
         **turn = Some(known.hostname.clone());
     }
     if stops {
-        job.step(format!("stopping {vm}"));
+        op.step(format!("stopping {vm}"));
         vm.shut_down(GRACE).await?;
     }
-    let vm = match converge(site, job, held, Some(known), (known, wanted)).await {
-        Ok(marked) => marked.vm,
+    let vm = match converge(dc, op, held, Some(known), (known, wanted)).await {
+        Ok(owned) => owned.vm,
         Err(error) => {
             // An edit that Proxmox refused is no reason to leave the guest off.
             if stops && wanted.vm.started {
@@ -78,7 +78,7 @@ pub async fn update(
     };
     let address = match address {
         Some(_) if is_running && !stops && wanted.asks_agent() && known.asks_agent() => address,
-        _ => bring_up(job, &vm, wanted, answered).await?,
+        _ => bring_up(op, &vm, wanted, answered).await?,
     };
     if let Some(mut turn) = turn {
         *turn = None;
@@ -88,36 +88,36 @@ pub async fn update(
 
 /// Marks a VM that was imported or moved, and makes the changes that need no restart. The next refresh finds the others.
 pub async fn adopt(
-    site: &Site,
-    job: &Job,
-    (known, wanted): (&GuestSpec, &GuestSpec),
+    dc: &Datacenter,
+    op: &Operation,
+    (known, wanted): (&Blueprint, &Blueprint),
     held: &VmRef,
 ) -> Result<(), Error> {
-    job.step("checking Proxmox");
-    site.insist(|| wanted.check(site, Some(&known.vm), false)).await?;
-    let (found, marked) = find(site, held, wanted).await?;
-    guest::reshape(site, job, &found, &marked, &known.vm, &known.vm.undisturbed(&wanted.vm)).await.map(drop)
+    op.step("checking Proxmox");
+    dc.require(|| wanted.check(dc, Some(&known.vm), false)).await?;
+    let (found, owned) = find(dc, held, wanted).await?;
+    guest::reshape(dc, op, &found, &owned, &known.vm, &known.vm.undisturbed(&wanted.vm)).await.map(drop)
 }
 
-pub(super) async fn require_files(site: &Site, guest: &GuestSpec) -> Result<(), Error> {
+pub(super) async fn require_files(dc: &Datacenter, guest: &Blueprint) -> Result<(), Error> {
     for (file, setting) in guest.files() {
-        site.require_file(&guest.vm.host, file, Subject::Setting(setting)).await?;
+        dc.require_file(&guest.vm.host, file, Subject::Setting(setting)).await?;
     }
     Ok(())
 }
 
 /// The VM that a state holds, with the marker that it has or is to get.
-async fn find(site: &Site, held: &VmRef, guest: &GuestSpec) -> Result<(Box<Found>, Marked), Error> {
-    let Whereabouts::Present(found) = site.fleet.locate(held).await? else {
+async fn find(dc: &Datacenter, held: &VmRef, guest: &Blueprint) -> Result<(Box<Found>, OwnedVm), Error> {
+    let Lookup::Present(found) = dc.index.locate(held).await? else {
         let detail = format!("VM {} of {} has gone since the plan was made. Plan again.", held.id, guest.hostname);
         return Err(Error::refused("The VM is gone", detail));
     };
-    let marked = marked(&found, held, guest)?;
-    Ok((found, marked))
+    let owned = owned(&found, held, guest)?;
+    Ok((found, owned))
 }
 
 /// The marker of a VM that may be changed. A node of a cluster may not: nothing here would look at etcd first.
-pub(super) fn marked(found: &Found, held: &VmRef, guest: &GuestSpec) -> Result<Marked, Error> {
+pub(super) fn owned(found: &Found, held: &VmRef, guest: &Blueprint) -> Result<OwnedVm, Error> {
     let marker = marker(found, held, guest);
     if let Some(cluster) = &marker.cluster {
         let detail = format!(
@@ -126,11 +126,11 @@ pub(super) fn marked(found: &Found, held: &VmRef, guest: &GuestSpec) -> Result<M
         );
         return Err(Error::refused("The node has a cluster", detail));
     }
-    Ok(Marked { vm: found.vm.clone(), marker })
+    Ok(OwnedVm { vm: found.vm.clone(), marker })
 }
 
 /// A VM that was imported, or whose notes were overwritten, has no marker yet.
-pub(super) fn marker(found: &Found, held: &VmRef, guest: &GuestSpec) -> Marker {
+pub(super) fn marker(found: &Found, held: &VmRef, guest: &Blueprint) -> Marker {
     found.notes.marker.clone().unwrap_or_else(|| {
         let mut marker = Marker::new(held.id, held.token.clone(), guest.hostname.clone());
         let mut media = found.config.cdroms().filter_map(|(_, medium)| medium);
@@ -145,17 +145,17 @@ fn seed_name(marker: &Marker) -> String {
 
 /// Does everything but power the guest on. Its drives hold what `loaded` describes, and its hardware is `known`.
 pub(super) async fn converge(
-    site: &Site,
-    job: &Job,
+    dc: &Datacenter,
+    op: &Operation,
     held: &VmRef,
-    loaded: Option<&GuestSpec>,
-    (known, wanted): (&GuestSpec, &GuestSpec),
-) -> Result<Marked, Error> {
-    let (mut found, mut marked) = find(site, held, known).await?;
-    let moves = marked.vm.host != wanted.vm.host;
+    loaded: Option<&Blueprint>,
+    (known, wanted): (&Blueprint, &Blueprint),
+) -> Result<OwnedVm, Error> {
+    let (mut found, mut owned) = find(dc, held, known).await?;
+    let moves = owned.vm.host != wanted.vm.host;
     if moves {
-        relocate(site, job, &found, &marked, wanted).await?;
-        (found, marked) = find(site, held, known).await?;
+        relocate(dc, op, &found, &owned, wanted).await?;
+        (found, owned) = find(dc, held, known).await?;
     }
     let dropped = known.vm.dropped_disks(&wanted.vm);
     let doomed: Vec<VolumeId> = dropped
@@ -163,10 +163,10 @@ pub(super) async fn converge(
         .filter_map(|serial| found.config.volume(&known.vm.hardware.data_disks.get(serial)?.key()))
         .chain(found.config.volume("tpmstate0").filter(|_| !wanted.vm.hardware.tpm))
         .collect();
-    marked = guest::reshape(site, job, &found, &marked, &known.vm, &wanted.vm).await?;
-    let vm = marked.vm.clone();
+    owned = guest::reshape(dc, op, &found, &owned, &known.vm, &wanted.vm).await?;
+    let vm = owned.vm.clone();
     if !doomed.is_empty() {
-        job.step(format!("destroying the disks {} of {vm}", dropped.join(", ")));
+        op.step(format!("destroying the disks {} of {vm}", dropped.join(", ")));
         vm.edit(|live| {
             let detached = live.disks().filter(|(key, volume)| key.starts_with("unused") && doomed.contains(volume));
             ConfigEdit { delete: detached.map(|(key, _)| key.to_owned()).collect(), ..ConfigEdit::default() }
@@ -174,21 +174,19 @@ pub(super) async fn converge(
         .await?;
     }
 
-    let old_seed = marked.marker.seed.clone();
+    let old_seed = owned.marker.seed.clone();
     if let Some(seed) = wanted.own_seed() {
-        let usual = wanted.seed_storage(&*site.host(&vm.host).await?)?;
-        let file = old_seed.clone().unwrap_or_else(|| VolumeId::file(usual, Content::Iso, &seed_name(&marked.marker)));
-        marked = record(site, &marked, |marker| marker.seed = Some(file.clone())).await?;
-        if loaded.and_then(GuestSpec::own_seed).as_ref() != Some(&seed)
-            || !site.proxmox.has_file(&vm.host, &file).await?
+        let usual = wanted.seed_storage(&*dc.host(&vm.host).await?)?;
+        let file = old_seed.clone().unwrap_or_else(|| VolumeId::file(usual, Content::Iso, &seed_name(&owned.marker)));
+        owned = record(dc, &owned, |marker| marker.seed = Some(file.clone())).await?;
+        if loaded.and_then(Blueprint::own_seed).as_ref() != Some(&seed) || !dc.proxmox.has_file(&vm.host, &file).await?
         {
-            job.step(format!("uploading the seed {file} for {vm}"));
-            site.proxmox.upload(&vm.host, &file, &seed.to_iso()?).await?;
+            op.step(format!("uploading the seed {file} for {vm}"));
+            dc.proxmox.upload(&vm.host, &file, &seed.to_iso()?).await?;
         }
     }
-    job.step(format!("loading the drives of {vm}"));
-    let (old, new) =
-        (loaded.map(|guest| Loaded(guest, old_seed.as_ref())), Loaded(wanted, marked.marker.seed.as_ref()));
+    op.step(format!("loading the drives of {vm}"));
+    let (old, new) = (loaded.map(|guest| Media(guest, old_seed.as_ref())), Media(wanted, owned.marker.seed.as_ref()));
     vm.edit(|live| new.clearing(old, live)).await?;
     vm.edit(|live| {
         let (mut edit, keys) = (new.loading(old, live), new.keys(old, live));
@@ -200,46 +198,52 @@ pub(super) async fn converge(
         vm.edit(|live| new.disk_first(live)).await?;
     }
     if let Some(file) = old_seed.filter(|_| !wanted.has_own_seed) {
-        site.proxmox.delete_file(&vm.host, &file).await?;
-        marked = record(site, &marked, |marker| marker.seed = None).await?;
+        dc.proxmox.delete_file(&vm.host, &file).await?;
+        owned = record(dc, &owned, |marker| marker.seed = None).await?;
     }
-    marked = record(site, &marked, |marker| marker.hostname = wanted.hostname.clone()).await?;
+    owned = record(dc, &owned, |marker| marker.hostname = wanted.hostname.clone()).await?;
     if wanted.template && found.config.get("template") != Some("1") {
-        job.step(format!("turning {vm} into a template"));
+        op.step(format!("turning {vm} into a template"));
         vm.make_template().await?;
     }
-    Ok(marked)
+    Ok(owned)
 }
 
 /// Changes a VM's marker, unless it says that already.
 pub(super) async fn record(
-    site: &Site,
-    marked: &Marked,
+    dc: &Datacenter,
+    owned: &OwnedVm,
     change: impl Fn(&mut Marker) + Send + Sync,
-) -> Result<Marked, Error> {
-    let mut changed = marked.marker.clone();
+) -> Result<OwnedVm, Error> {
+    let mut changed = owned.marker.clone();
     change(&mut changed);
-    if changed == marked.marker {
-        return Ok(marked.clone());
+    if changed == owned.marker {
+        return Ok(owned.clone());
     }
-    site.fleet.amend(marked, change).await
+    dc.index.update_marker(owned, change).await
 }
 
 /// Migrates the VM. An ISO on a local storage would block that, so it is ejected; the target gets its own copy.
-async fn relocate(site: &Site, job: &Job, found: &Found, marked: &Marked, wanted: &GuestSpec) -> Result<(), Error> {
-    let (vm, target) = (&marked.vm, &wanted.vm.host);
-    let facts = site.host(&vm.host).await?;
+async fn relocate(
+    dc: &Datacenter,
+    op: &Operation,
+    found: &Found,
+    owned: &OwnedVm,
+    wanted: &Blueprint,
+) -> Result<(), Error> {
+    let (vm, target) = (&owned.vm, &wanted.vm.host);
+    let facts = dc.host(&vm.host).await?;
     let is_local = |file: &VolumeId| !facts.storage(&file.storage).is_some_and(|storage| storage.shared);
     let installer = match wanted.talos() {
         Some(image) if image.install == Install::Iso && found.config.volume(INSTALLER_DRIVE).is_some() => {
-            Some(image.provide(site, job, target).await?)
+            Some(image.provide(dc, op, target).await?)
         }
         _ => None,
     };
-    job.step(format!("migrating {vm} to {target}"));
+    op.step(format!("migrating {vm} to {target}"));
     vm.eject(is_local).await?;
-    if let Some(seed) = marked.marker.seed.as_ref().filter(|seed| is_local(seed)) {
-        site.proxmox.delete_file(&vm.host, seed).await?;
+    if let Some(seed) = owned.marker.seed.as_ref().filter(|seed| is_local(seed)) {
+        dc.proxmox.delete_file(&vm.host, seed).await?;
     }
     let moved = vm.migrate(target).await?;
     if let Some(file) = installer {
@@ -250,21 +254,21 @@ async fn relocate(site: &Site, job: &Job, found: &Found, marked: &Marked, wanted
 
 /// Powers the guest on if it is to run, and returns its address. With `awaits_talos`, its API has to open too.
 pub(super) async fn bring_up(
-    job: &Job,
+    op: &Operation,
     vm: &Vm,
-    guest: &GuestSpec,
+    guest: &Blueprint,
     awaits_talos: bool,
 ) -> Result<Option<IpAddr>, Error> {
     let mut address = guest.static_address();
     if !guest.vm.started {
         return Ok(address);
     }
-    job.step(format!("starting {vm}"));
+    op.step(format!("starting {vm}"));
     vm.start().await?;
     if guest.asks_agent() {
         let advice = "Check that the guest runs the QEMU guest agent and that a DHCP server answers on its network. Or \
                       give the NIC an `address`, or set `agent = false` and do without one.";
-        let wait = job.wait(format!("the guest agent of {vm} to report an address")).advising(advice);
+        let wait = op.wait(format!("the guest agent of {vm} to report an address")).advising(advice);
         while address.is_none() {
             match refresh::leased_address(vm, guest).await {
                 Ok(None) => wait.not_yet("the primary NIC has no IPv4 address").await,
@@ -277,7 +281,7 @@ pub(super) async fn bring_up(
     if let Some(address) = address.filter(|_| awaits_talos) {
         let advice =
             "The VM's console says what Talos is doing. If it runs, check the route from here to its port 50000.";
-        let wait = job.wait(format!("Talos on {vm} to open its API")).advising(advice);
+        let wait = op.wait(format!("Talos on {vm} to open its API")).advising(advice);
         while !answers(Some(address)).await {
             wait.not_yet(format!("nothing answers at {address} port {TALOS_PORT}")).await;
         }

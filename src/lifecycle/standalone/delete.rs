@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::GuestSpec;
-use super::converge::marked;
-use crate::lifecycle::fleet::Whereabouts;
+use super::Blueprint;
+use super::converge::owned;
+use crate::lifecycle::fleet::Lookup;
 use crate::lifecycle::guest::{self, VmRef, VmSpec};
-use crate::lifecycle::{AllowDestroy, Error, Finding, Job, Site, Subject};
+use crate::lifecycle::{AllowDestroy, Datacenter, Error, Finding, Operation, Subject};
 
 /// How long a guest whose disks are about to go gets to shut down.
 const GRACE: Duration = Duration::from_secs(30);
@@ -17,12 +17,17 @@ pub fn guard_data(allowed: &AllowDestroy, vm: &VmSpec, disks: &[String]) -> Resu
 }
 
 /// Deletes the guest, and returns what the user should know.
-pub async fn delete(site: &Site, job: &Job, guest: &GuestSpec, held: &VmRef) -> Result<Option<Finding>, Error> {
-    job.step(format!("looking for VM {}", held.id));
-    let found = match site.fleet.locate(held).await? {
-        Whereabouts::Present(found) => found,
-        Whereabouts::Absent => return Ok(None),
-        Whereabouts::Replaced => {
+pub async fn delete(
+    dc: &Datacenter,
+    op: &Operation,
+    guest: &Blueprint,
+    held: &VmRef,
+) -> Result<Option<Finding>, Error> {
+    op.step(format!("looking for VM {}", held.id));
+    let found = match dc.index.locate(held).await? {
+        Lookup::Present(found) => found,
+        Lookup::Absent => return Ok(None),
+        Lookup::Replaced => {
             let detail = format!(
                 "VM {} is no longer the one that was made for {}, so it was left alone.",
                 held.id, guest.hostname
@@ -30,16 +35,16 @@ pub async fn delete(site: &Site, job: &Job, guest: &GuestSpec, held: &VmRef) -> 
             return Ok(Some(Finding::warning(Subject::Setting("vm_id"), "Another VM has this id", detail)));
         }
     };
-    let marked = marked(&found, held, guest)?;
-    let is_finished = marked.marker.stage.is_finished();
+    let owned = owned(&found, held, guest)?;
+    let is_finished = owned.marker.stage.is_finished();
     if is_finished {
         let disks = guest::data_at_stake(held.id, &found.config, &guest.vm.hardware.disk.key());
-        guard_data(&site.allow_destroy, &guest.vm, &disks)?;
+        guard_data(&dc.allow_destroy, &guest.vm, &disks)?;
     }
     if found.config.get("protection") == Some("1") {
         let detail =
             format!("{} has Proxmox's protection switched on, so it was left as it is. Switch that off.", found.vm);
         return Err(Error::refused("The VM is protected", detail));
     }
-    guest::destroy(site, job, &marked, if is_finished { GRACE } else { Duration::ZERO }).await.map(|()| None)
+    guest::destroy(dc, op, &owned, if is_finished { GRACE } else { Duration::ZERO }).await.map(|()| None)
 }

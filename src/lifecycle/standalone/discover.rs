@@ -1,7 +1,7 @@
 //! Looking at a VM that we did not describe: one that is imported, moved or cloned from. Nothing is written.
 
 use crate::lifecycle::guest::VmSpec;
-use crate::lifecycle::{Error, Finding, Notes, Site, Subject, Token};
+use crate::lifecycle::{Datacenter, Error, Finding, Notes, Subject, Token};
 use crate::proxmox::cloud_init::IpConfig;
 use crate::proxmox::hardware::{Disk, Hardware};
 use crate::proxmox::{Properties, VmId};
@@ -41,12 +41,12 @@ pub struct OtherDisk {
 }
 
 /// Reads any VM, briefly. `subject` is the setting that names it.
-pub async fn discover(site: &Site, id: VmId, subject: Subject) -> Result<Discovered, Error> {
+pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Discovered, Error> {
     let missing = || {
         let detail = format!("Proxmox has no VM {id}, or hides it for want of the privilege VM.Audit.");
         Finding::not_yet(subject.clone(), "Unknown VM", detail)
     };
-    let proxmox = site.proxmox.brief();
+    let proxmox = dc.proxmox.brief();
     let guests = proxmox.guests().await?;
     let listed = guests.iter().find(|guest| guest.id == id && guest.is_vm()).ok_or_else(missing)?;
     let handle = proxmox.vm(listed.host.clone(), id);

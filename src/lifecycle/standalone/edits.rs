@@ -1,12 +1,12 @@
 //! What the difference between two descriptions of a guest takes. No I/O.
 
-use super::{GuestSpec, Origin, SeedRef};
+use super::{Blueprint, Origin, SeedRef};
 use crate::lifecycle::guest::VmSpec;
 use crate::lifecycle::{Finding, Subject};
 use crate::proxmox::hardware::Disk;
 
 /// The settings whose new value only a new VM can have.
-pub fn replacing(old: &GuestSpec, new: &GuestSpec) -> Vec<Subject> {
+pub fn replacing(old: &Blueprint, new: &Blueprint) -> Vec<Subject> {
     let (was, is) = (&old.vm.hardware, &new.vm.hardware);
     // An imported VM's origin is not known, and naming it later says only what a rebuild would use.
     let is_reborn = old.origin != Origin::Blank && old.origin != new.origin;
@@ -50,8 +50,8 @@ pub fn refusals(old: &VmSpec, new: &VmSpec) -> Vec<Finding> {
 }
 
 /// Whether a running guest has to be stopped for it, or notices it only at a boot.
-pub fn needs_restart(old: &GuestSpec, new: &GuestSpec) -> bool {
-    let boot_data = |guest: &GuestSpec| {
+pub fn needs_restart(old: &Blueprint, new: &Blueprint) -> bool {
+    let boot_data = |guest: &Blueprint| {
         (
             guest.own_seed(),
             guest.seed.clone().map(|seed| SeedRef { host: None, ..seed }),

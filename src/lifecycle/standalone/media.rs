@@ -2,16 +2,16 @@
 //!
 //! As with hardware, what neither the known nor the wanted guest mentions is left alone.
 
-use super::GuestSpec;
+use super::Blueprint;
 use crate::lifecycle::guest::{INSTALLER_DRIVE, SEED_DRIVE};
 use crate::proxmox::cloud_init::{CloudInit, PASSWORD};
 use crate::proxmox::{ConfigEdit, VmConfig, VolumeId};
 
 /// A guest, with the file that holds the seed that we made for it.
 #[derive(Clone, Copy)]
-pub(super) struct Loaded<'a>(pub &'a GuestSpec, pub Option<&'a VolumeId>);
+pub(super) struct Media<'a>(pub &'a Blueprint, pub Option<&'a VolumeId>);
 
-impl<'a> Loaded<'a> {
+impl<'a> Media<'a> {
     fn seed(self) -> Option<&'a VolumeId> {
         self.0.seed.as_ref().map_or(self.1, |seed| seed.iso.as_ref())
     }

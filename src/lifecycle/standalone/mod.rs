@@ -16,4 +16,4 @@ pub use create::create;
 pub use delete::{delete, guard_data};
 pub use discover::{Discovered, OtherDisk, discover};
 pub use refresh::{Refreshed, UNMARKED, refresh};
-pub use spec::{Drive, GuestSpec, Origin, SeedRef};
+pub use spec::{Blueprint, Drive, Origin, SeedRef};

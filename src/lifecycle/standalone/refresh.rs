@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::GuestSpec;
+use super::Blueprint;
 use super::converge::marker;
-use super::media::Loaded;
+use super::media::Media;
 use crate::lifecycle::guest::{self, Observed, VmRef, VmSpec};
-use crate::lifecycle::{Error, Site};
+use crate::lifecycle::{Datacenter, Error};
 use crate::proxmox::{ApiError, Vm, VolumeId};
 
 /// The most that a guest agent may cost a plan.
@@ -31,13 +31,13 @@ pub struct Refreshed {
 }
 
 /// `None` only when the VM is proven gone.
-pub async fn refresh(site: &Site, guest: &GuestSpec, held: &VmRef) -> Result<Option<Refreshed>, Error> {
-    let Some(Observed { spec, found }) = guest::look(site, held, &guest.vm).await? else { return Ok(None) };
+pub async fn refresh(dc: &Datacenter, guest: &Blueprint, held: &VmRef) -> Result<Option<Refreshed>, Error> {
+    let Some(Observed { spec, found }) = guest::look(dc, held, &guest.vm).await? else { return Ok(None) };
     let (vm, own_seed) = (&found.vm, marker(&found, held, guest).seed);
-    let mut drift = Loaded(guest, own_seed.as_ref()).boot_drift(&found.config);
+    let mut drift = Media(guest, own_seed.as_ref()).boot_drift(&found.config);
     if guest.has_own_seed {
         let is_there = match &own_seed {
-            Some(file) => site.proxmox.brief().has_file(&vm.host, file).await?,
+            Some(file) => dc.proxmox.brief().has_file(&vm.host, file).await?,
             None => false,
         };
         drift.extend((!is_there).then(|| "the seed's file is missing".to_owned()));
@@ -61,7 +61,7 @@ pub async fn refresh(site: &Site, guest: &GuestSpec, held: &VmRef) -> Result<Opt
 }
 
 /// Asks the guest agent once for the primary NIC's lease.
-pub(super) async fn leased_address(vm: &Vm, guest: &GuestSpec) -> Result<Option<IpAddr>, ApiError> {
+pub(super) async fn leased_address(vm: &Vm, guest: &Blueprint) -> Result<Option<IpAddr>, ApiError> {
     let Some(nic) = guest.vm.hardware.nics.get(guest.primary) else { return Ok(None) };
     Ok(vm.guest_addresses(nic.mac).await?.into_iter().find(IpAddr::is_ipv4))
 }

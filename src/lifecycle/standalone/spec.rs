@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use crate::lifecycle::guest::{Needs, VmSpec};
-use crate::lifecycle::{Error, Finding, HostFacts, ImageSource, ImageSpec, Site, Subject};
+use crate::lifecycle::{Datacenter, Error, Finding, HostFacts, ImageSource, ImageSpec, Subject};
 use crate::nocloud::{self, Addressing, Document, Interface, Network, Seed};
 use crate::proxmox::cloud_init::CloudInit;
 
@@ -55,7 +55,7 @@ pub struct Drive {
 
 /// One guest.
 #[derive(Clone, PartialEq)]
-pub struct GuestSpec {
+pub struct Blueprint {
     /// Its VM.
     pub vm: VmSpec,
     /// The guest's side of each NIC.
@@ -82,7 +82,7 @@ pub struct GuestSpec {
     pub nameservers: Vec<IpAddr>,
 }
 
-impl GuestSpec {
+impl Blueprint {
     /// Whether it is a node.
     pub fn is_talos(&self) -> bool {
         matches!(self.origin, Origin::Talos(_) | Origin::FoundTalos)
@@ -137,7 +137,7 @@ impl GuestSpec {
 
     /// Everything that Proxmox and the factory can tell us would fail in making it, or in making it out of a VM that
     /// `has` some hardware already.
-    pub async fn check(&self, site: &Site, has: Option<&VmSpec>, is_new: bool) -> Result<Vec<Finding>, Error> {
+    pub async fn check(&self, dc: &Datacenter, has: Option<&VmSpec>, is_new: bool) -> Result<Vec<Finding>, Error> {
         let (mut needs, mut findings) = (Needs { asks_agent: self.asks_agent(), ..Needs::default() }, Vec::new());
         let vm_path = self.vm.id.map_or("/vms".to_owned(), |id| format!("/vms/{id}"));
         let reads = |needs: &mut Needs, file: &VolumeId, name| {
@@ -145,7 +145,7 @@ impl GuestSpec {
             needs.storage(&file.storage, content, Subject::Setting(name), &["Datastore.Audit"]);
         };
         self.files().for_each(|(file, name)| reads(&mut needs, file, name));
-        findings.extend(self.check_seed_host(&*site.host(&self.vm.host).await?));
+        findings.extend(self.check_seed_host(&*dc.host(&self.vm.host).await?));
         if let Some(drive) = &self.drive {
             needs.grant(&vm_path, &["VM.Config.Cloudinit"]);
             if let Some(storage) = &drive.storage {
@@ -154,7 +154,7 @@ impl GuestSpec {
         }
         if self.has_own_seed {
             let privileges = ["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"];
-            match self.seed_storage(&*site.host(&self.vm.host).await?) {
+            match self.seed_storage(&*dc.host(&self.vm.host).await?) {
                 Ok(storage) => needs.storage(&storage, Content::Iso, Subject::Setting("image_storage"), &privileges),
                 Err(finding) => findings.push(finding),
             }
@@ -166,7 +166,7 @@ impl GuestSpec {
             Origin::Clone(source) => needs.grant(format!("/vms/{source}"), &["VM.Clone"]),
             Origin::Image(file) => {
                 reads(&mut needs, file, "image");
-                findings.extend(crate::lifecycle::image::needs_root(site, file));
+                findings.extend(crate::lifecycle::image::needs_root(dc, file));
             }
             Origin::Talos(image) => {
                 if let ImageSource::File(file) = &image.source {
@@ -176,10 +176,10 @@ impl GuestSpec {
                     needs.storage(&image.storage, content, at, &["Datastore.Audit", "Datastore.AllocateTemplate"]);
                     needs.downloads = true;
                 }
-                findings.extend(image.check(site).await);
+                findings.extend(image.check(dc).await);
             }
         }
-        findings.extend(self.vm.check(site, needs, has).await?);
+        findings.extend(self.vm.check(dc, needs, has).await?);
         Ok(findings)
     }
 

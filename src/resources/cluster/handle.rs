@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 
 use super::settings::SettingsModel;
-use crate::lifecycle::Cluster;
+use crate::lifecycle::ClusterSpec;
 use crate::resources::context::Context;
 use crate::resources::input::Input;
 use crate::resources::values::{Flag, Text, Unset};
@@ -22,7 +22,7 @@ pub struct Handle {
 
 /// Reads a resource's `cluster`. Secrets that are not known yet are stood in for, so that a first plan can still render
 /// and check configs.
-pub fn parse_handle(input: &mut Input<'_>, context: &Context, handle: &Value<Handle>) -> Option<Cluster> {
+pub fn parse_handle(input: &mut Input<'_>, context: &Context, handle: &Value<Handle>) -> Option<ClusterSpec> {
     let mut input = input.at("cluster");
     let handle = input.known(handle)?;
     let name = handle.settings.name.as_deref_option().unwrap_or_default();
@@ -43,7 +43,7 @@ pub fn parse_handle(input: &mut Input<'_>, context: &Context, handle: &Value<Han
         (yaml, _) => input.at("secrets_yaml").secret().parse_with(yaml, |yaml| context.parse_secrets(yaml)),
     };
     let cluster = handle.settings.parse(&mut input, secrets)?;
-    Some(Cluster { contract_is_stated: handle.contract_is_stated != Value::Null, ..cluster })
+    Some(ClusterSpec { contract_is_stated: handle.contract_is_stated != Value::Null, ..cluster })
 }
 
 impl Handle {

@@ -21,7 +21,7 @@ use super::context::Context;
 use super::input::Input;
 use super::machine_secrets::MachineSecrets;
 use super::values::{Text, Unset, field, text};
-use crate::lifecycle::{AllowDestroy, Cluster};
+use crate::lifecycle::{AllowDestroy, ClusterSpec};
 use crate::plugin::{Managed, Report, unsupported_move};
 use crate::talos::config::{Release, check_patches};
 use crate::talos::secrets::Secrets;
@@ -37,7 +37,12 @@ pub struct ClusterModel {
 
 impl ClusterModel {
     /// The configuration with its defaults and outputs, as far as they are known; and the cluster, if all of it is.
-    fn planned(mut self, diags: &mut Diagnostics, context: &Context, prior: Option<&Self>) -> (Self, Option<Cluster>) {
+    fn planned(
+        mut self,
+        diags: &mut Diagnostics,
+        context: &Context,
+        prior: Option<&Self>,
+    ) -> (Self, Option<ClusterSpec>) {
         let was_stated = prior.map_or(Value::Null, |prior| field(&prior.handle, |handle| &handle.contract_is_stated));
         let contract_is_stated = was_stated.or(self.settings.config_contract.as_ref().map(|_| true));
         self.settings.fill(prior.map(|prior| &prior.settings));
@@ -97,7 +102,7 @@ impl ClusterModel {
 }
 
 /// Each node checks the config that the patches give it. A patch that cannot even be read is reported here, once.
-fn check_patch_syntax(input: &mut Input<'_>, cluster: &Cluster) {
+fn check_patch_syntax(input: &mut Input<'_>, cluster: &ClusterSpec) {
     let release = Release::nearest(cluster.talos_version.contract());
     let lists = [
         ("patches", &cluster.patches),
@@ -138,7 +143,7 @@ impl ClusterResource {
     }
 
     /// With leave to destroy the cluster, a typo can be mended before any node exists. Nodes refuse for themselves.
-    fn refuse_fixed_edits(&self, diags: &mut Diagnostics, prior: &Cluster, planned: &Cluster) {
+    fn refuse_fixed_edits(&self, diags: &mut Diagnostics, prior: &ClusterSpec, planned: &ClusterSpec) {
         let (was, is) = (&prior.settings, &planned.settings);
         let fixed = [
             ("name", was.name != is.name, "its nodes and their markers go by that name"),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 use url::Url;
 
-use crate::lifecycle::{Cluster, Rollout};
+use crate::lifecycle::{ClusterSpec, Rollout};
 use crate::resources::input::Input;
 use crate::resources::syntax;
 use crate::resources::values::{Flag, Number, Text, Texts, Unset, field, text};
@@ -67,7 +67,7 @@ impl SettingsModel {
     }
 
     /// Reads settings whose defaults are filled in.
-    pub fn parse(&self, input: &mut Input<'_>, secrets: Option<Secrets>) -> Option<Cluster> {
+    pub fn parse(&self, input: &mut Input<'_>, secrets: Option<Secrets>) -> Option<ClusterSpec> {
         let name = input.at("name").checked(&self.name, check_name);
         let versions = self.versions(input);
         let vip = input.at("vip").optional(&self.vip, |input, vip| input.parse_with(vip, syntax::ip));
@@ -111,7 +111,7 @@ impl SettingsModel {
                 .at("schedule_on_control_planes")
                 .known(&self.schedule_on_control_planes)?,
         };
-        Some(Cluster {
+        Some(ClusterSpec {
             settings,
             contract_is_stated: false,
             secrets: secrets?,

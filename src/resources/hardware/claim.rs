@@ -58,7 +58,7 @@ impl HardwareModel {
             self.data_disks.default_to([]);
             self.data_disks.iter_mut().for_each(|disks| drop(disks.insert(name.clone(), DiskModel::default().into())));
         }
-        self.wear(inherited);
+        self.take_inherited(inherited);
     }
 }
 

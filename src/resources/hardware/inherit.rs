@@ -119,7 +119,7 @@ impl HardwareModel {
     }
 
     /// Takes out of an inheritance what this configuration sets, and what would contradict that.
-    pub fn disown(&mut self, inherited: &mut Inherited) {
+    pub fn override_inherited(&mut self, inherited: &mut Inherited) {
         if !(self.network.is_null() && inherited.contains_key("network")) {
             let count =
                 if self.network.is_null() { 1 } else { self.network.as_ref_option().map_or(usize::MAX, Vec::len) };
@@ -152,7 +152,7 @@ impl HardwareModel {
     }
 
     /// Fills what is unset from an inheritance.
-    pub fn wear(&mut self, inherited: &Inherited) {
+    pub fn take_inherited(&mut self, inherited: &Inherited) {
         self.disk.default_to(DiskModel::default());
         let count = inherited.get("network").and_then(|count| count.parse::<u8>().ok()).unwrap_or(1);
         self.network.default_to(vec![Value::Value(NicModel::default()); count.into()]);
@@ -176,7 +176,7 @@ impl HardwareModel {
     }
 
     /// Moves the inherited values, as they are now, back into the inheritance.
-    pub fn shed(&mut self, inherited: &mut Inherited) {
+    pub fn store_inherited(&mut self, inherited: &mut Inherited) {
         if let (Some(count), Value::Value(nics)) = (inherited.get_mut("network"), &self.network) {
             *count = nics.len().to_string();
         }

@@ -18,22 +18,21 @@ use super::input::Input;
 use super::plain::{Plain, Plan, malformed_id, replaced_by};
 use super::values::{Unset, maybe_text, text};
 use super::{on_host, outcome, timeouts};
-use crate::lifecycle::{Job, Site};
+use crate::lifecycle::{Datacenter, Operation};
 use crate::plugin::Report;
 use crate::proxmox::{Content, HostName, VolumeId};
 
 pub struct ImageResource(pub Arc<Context>);
 
 impl ImageResource {
-    async fn rehearse(&self, diags: &mut Diagnostics, site: Option<&Site>, mut model: ImageModel) -> ImageModel {
-        let facts = on_host::facts(diags, site, &model.host).await;
+    async fn dry_run(&self, diags: &mut Diagnostics, dc: Option<&Datacenter>, mut model: ImageModel) -> ImageModel {
+        let facts = on_host::facts(diags, dc, &model.host).await;
         let mut choices = Choices { facts: facts.as_deref(), ..Choices::default() };
         model.choose(&mut choices, self.0.factory());
         outcome::report(diags, choices.findings);
         timeouts::parse(&mut Input::configuration(diags), &model.timeouts);
-        if let Some((image, site)) = model.parse(&mut Input::configuration(diags)).zip(site.filter(|_| facts.is_some()))
-        {
-            on_host::report(diags, image.check(site).await);
+        if let Some((image, dc)) = model.parse(&mut Input::configuration(diags)).zip(dc.filter(|_| facts.is_some())) {
+            on_host::report(diags, image.check(dc).await);
         }
         model
     }
@@ -48,12 +47,12 @@ impl Plain for ImageResource {
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: ImageModel) {
-        self.rehearse(diags, None, config).await;
+        self.dry_run(diags, None, config).await;
     }
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: ImageModel, _: Option<Fate>) -> ImageModel {
-        let site = self.0.site_if_known(diags);
-        ImageModel { owned: Value::Unknown, stamp: Value::Unknown, ..self.rehearse(diags, site, config).await }
+        let dc = self.0.datacenter_if_known(diags);
+        ImageModel { owned: Value::Unknown, stamp: Value::Unknown, ..self.dry_run(diags, dc, config).await }
     }
 
     async fn plan_update(
@@ -69,7 +68,7 @@ impl Plain for ImageResource {
             model.file_name.inherit(&prior.file_name);
             model.content.inherit(&prior.content);
         }
-        let model = self.rehearse(diags, None, model).await;
+        let model = self.dry_run(diags, None, model).await;
         let differs = |name, old, new| (name, !is_same && old != new);
         let replace = replaced_by([
             ("host", model.host != prior.host),
@@ -87,20 +86,20 @@ impl Plain for ImageResource {
     }
 
     async fn create(&self, diags: &mut Diagnostics, config: ImageModel) -> Option<ImageModel> {
-        let (context, site) = (&self.0, self.0.site(diags)?);
-        let job = Job::new("image", timeouts::parse(&mut Input::configuration(diags), &config.timeouts)?.create);
+        let (context, dc) = (&self.0, self.0.datacenter(diags)?);
+        let op = Operation::new("image", timeouts::parse(&mut Input::configuration(diags), &config.timeouts)?.create);
         let choice =
-            on_host::choose(site, &config.host, &config, |model, choices| model.choose(choices, context.factory()));
-        let model = context.perform(diags, &job, "fetch the image", choice).await?;
+            on_host::choose(dc, &config.host, &config, |model, choices| model.choose(choices, context.factory()));
+        let model = context.perform(diags, &op, "fetch the image", choice).await?;
         let image = model.parse(&mut Input::configuration(diags))?;
 
         let fetched = AtomicBool::new(false);
         let work = async {
-            let is_vouched_for = image.provide(site, &job, &fetched).await?;
-            Ok((is_vouched_for, site.proxmox.stamp(&image.host, &image.file).await?))
+            let is_vouched_for = image.provide(dc, &op, &fetched).await?;
+            Ok((is_vouched_for, dc.proxmox.stamp(&image.host, &image.file).await?))
         };
         let (result, owned) =
-            (context.perform(diags, &job, &format!("fetch {}", image.file), work).await, fetched.load(Relaxed));
+            (context.perform(diags, &op, &format!("fetch {}", image.file), work).await, fetched.load(Relaxed));
         if matches!(result, Some((false, _))) {
             let detail = format!(
                 "{} already had {}, which is used as it is: nothing shows that it came from `url`. Destroying this \
@@ -118,8 +117,8 @@ impl Plain for ImageResource {
 
     async fn read(&self, diags: &mut Diagnostics, mut state: ImageModel) -> Option<Value<ImageModel>> {
         let (host, file) = state.place(&mut Input::state(diags))?;
-        let Some(site) = self.0.site_if_known(diags) else { return Some(state.into()) };
-        let look = async { Ok(site.proxmox.brief().stamp(&host, &file).await?) };
+        let Some(dc) = self.0.datacenter_if_known(diags) else { return Some(state.into()) };
+        let look = async { Ok(dc.proxmox.brief().stamp(&host, &file).await?) };
         match (self.0.observe(diags, &format!("Image {file}"), look).await, &state.stamp) {
             // Without a stamp it may still be on its way.
             (Some(None), Value::Value(_)) => return Some(Value::Null),
@@ -148,10 +147,10 @@ impl Plain for ImageResource {
         if prior.owned != true.into() {
             return Some(());
         }
-        let ((host, file), site) = (prior.place(&mut Input::state(diags))?, self.0.site(diags)?);
-        let job = Job::new(&file, timeouts::parse(&mut Input::state(diags), &prior.timeouts)?.delete);
-        let work = site.discard_image(&job, (&host, &file), prior.stamp.as_deref_option());
-        if let Some(why) = self.0.perform(diags, &job, &format!("delete {file}"), work).await? {
+        let ((host, file), dc) = (prior.place(&mut Input::state(diags))?, self.0.datacenter(diags)?);
+        let op = Operation::new(&file, timeouts::parse(&mut Input::state(diags), &prior.timeouts)?.delete);
+        let work = dc.discard_image(&op, (&host, &file), prior.stamp.as_deref_option());
+        if let Some(why) = self.0.perform(diags, &op, &format!("delete {file}"), work).await? {
             let detail = format!("{file} stays on {host}: {why}. Delete it by hand once nothing needs it.");
             diags.warn(AttributePath::root(), "The image was left in place", detail);
         }
@@ -168,9 +167,9 @@ impl Plain for ImageResource {
             return malformed_id(diags, id, "HOST/STORAGE:CONTENT/NAME, such as pve1/local:iso/talos.iso");
         };
         // The refresh that follows tells the CLI if there is no such file.
-        let (site, job) = (self.0.site(diags)?, Job::new(id, on_host::LIMIT));
-        let look = async { Ok(site.proxmox.stamp(&host, &file).await?) };
-        let stamp = self.0.perform(diags, &job, &format!("import {file}"), look).await?;
+        let (dc, op) = (self.0.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
+        let look = async { Ok(dc.proxmox.stamp(&host, &file).await?) };
+        let stamp = self.0.perform(diags, &op, &format!("import {file}"), look).await?;
         Some(ImageModel {
             host: text(host),
             storage: text(&file.storage),

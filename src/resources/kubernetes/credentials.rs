@@ -9,7 +9,7 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use crate::cause;
-use crate::lifecycle::{Cluster, Member};
+use crate::lifecycle::{ClusterSpec, Member};
 use crate::plugin::Report;
 use crate::plugin::attributes::{Attributes, attributes, computed, object, sensitive};
 use crate::resources::cluster::server;
@@ -92,7 +92,7 @@ impl Exports {
     pub fn issue(
         &mut self,
         diags: &mut Diagnostics,
-        cluster: &Cluster,
+        cluster: &ClusterSpec,
         members: &[Member],
         ttl: Duration,
     ) -> Option<()> {
@@ -101,7 +101,7 @@ impl Exports {
         self.sign(cluster, members, ttl).map_err(failed).ok()
     }
 
-    fn sign(&mut self, cluster: &Cluster, members: &[Member], ttl: Duration) -> Result<(), CredentialsError> {
+    fn sign(&mut self, cluster: &ClusterSpec, members: &[Member], ttl: Duration) -> Result<(), CredentialsError> {
         if !self.kubeconfig.is_value() {
             let (admin, host) =
                 (ClientCredentials::kubernetes_admin(&cluster.secrets, ttl)?, server(&cluster.settings.endpoint));

@@ -12,7 +12,7 @@ use tf_provider::{DataSource, Diagnostics};
 
 use super::credentials::Exports;
 use super::model::{self, Members};
-use crate::lifecycle::{Cluster, Member};
+use crate::lifecycle::{ClusterSpec, Member};
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, optional, schema};
 use crate::resources::cluster::{self, Handle};
@@ -37,7 +37,7 @@ pub struct EphemeralModel {
 pub struct EphemeralCredentials(pub Arc<Context>);
 
 impl EphemeralCredentials {
-    fn parse(&self, diags: &mut Diagnostics, model: &EphemeralModel) -> Option<(Cluster, Vec<Member>, Duration)> {
+    fn parse(&self, diags: &mut Diagnostics, model: &EphemeralModel) -> Option<(ClusterSpec, Vec<Member>, Duration)> {
         let mut input = Input::configuration(diags);
         let cluster = cluster::parse_handle(&mut input, &self.0, &model.cluster);
         let members = model::parse_members(&mut input, &model.cluster, &model.nodes);

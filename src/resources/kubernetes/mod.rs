@@ -19,7 +19,7 @@ use super::input::Input;
 use super::outcome;
 use super::values::{Unset, field};
 
-use crate::lifecycle::Job;
+use crate::lifecycle::Operation;
 use crate::lifecycle::control_plane::{self, Roster};
 use crate::plugin::{Managed, Report};
 
@@ -77,12 +77,12 @@ impl KubernetesResource {
             (&was.members, was.wait_for, &was.restore_from) == (&is.members, is.wait_for, &is.restore_from)
         };
         if is_upgrade || !was.as_ref().is_some_and(is_same) {
-            let site = self.0.site(diags)?;
-            let job = Job::new(is.cluster.name(), if was.is_some() { is.timeouts.update } else { is.timeouts.create });
+            let dc = self.0.datacenter(diags)?;
+            let op =
+                Operation::new(is.cluster.name(), if was.is_some() { is.timeouts.update } else { is.timeouts.create });
             let (previous, restore_from) = (was.as_ref().map(|was| &was.members[..]), is.restore_from.as_deref());
             let roster = Roster { members: &is.members, previous, restore_from, is_upgrade };
-            let result =
-                job.run(&self.0.stop, control_plane::converge(site, &job, &is.cluster, roster, is.wait_for)).await;
+            let result = op.run(&self.0.stop, control_plane::converge(dc, &op, &is.cluster, roster, is.wait_for)).await;
             let findings = outcome::conclude(diags, &format!("bring up cluster {}", is.cluster.name()), result)?;
             outcome::report(diags, findings);
         }

@@ -9,7 +9,7 @@ use tf_provider::value::Value;
 
 use super::credentials::Exports;
 use crate::lifecycle::control_plane::WaitFor;
-use crate::lifecycle::{Cluster, Member};
+use crate::lifecycle::{ClusterSpec, Member};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, required, schema, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
 use crate::resources::cluster::{self, Handle};
@@ -35,7 +35,7 @@ pub struct KubernetesModel {
 }
 
 pub struct Kubernetes {
-    pub cluster: Cluster,
+    pub cluster: ClusterSpec,
     pub members: Vec<Member>,
     pub wait_for: WaitFor,
     pub restore_from: Option<std::path::PathBuf>,

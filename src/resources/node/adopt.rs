@@ -10,8 +10,8 @@ use super::model::NodeModel;
 use super::plan;
 use crate::lifecycle::guest::VmRef;
 use crate::lifecycle::node::{self, Candidate, NodeSpec};
-use crate::lifecycle::standalone::GuestSpec;
-use crate::lifecycle::{Error, Job, Site};
+use crate::lifecycle::standalone::Blueprint;
+use crate::lifecycle::{Datacenter, Error, Operation};
 use crate::plugin::Report;
 use crate::resources::claims::Fate;
 use crate::resources::context::Context;
@@ -30,7 +30,7 @@ fn outline(context: &Context, prior: &NodeModel, mut config: NodeModel) -> NodeM
 /// Asks the node who it is, and fills the configuration in with that.
 async fn examine(
     diags: &mut Diagnostics,
-    (context, site): (&Context, &Site),
+    (context, dc): (&Context, &Datacenter),
     (prior, vm): (&NodeModel, &VmRef),
     config: &NodeModel,
 ) -> Option<Result<(Candidate, NodeModel), Error>> {
@@ -39,7 +39,7 @@ async fn examine(
     trial.choose(&mut Choices::default());
     let (cluster, node) = trial.parse(&mut Input::configuration(diags), context)?;
     let hint = prior.address.as_deref_option().and_then(|address| address.parse().ok());
-    Some(node::examine(site, &cluster, &node, vm, hint).await.map(|found| {
+    Some(node::examine(dc, &cluster, &node, vm, hint).await.map(|found| {
         let mut prior = prior.clone();
         prior.take_in(&found, config, &node.image.build.schematic.to_string());
         (found, outline(context, &prior, config.clone()))
@@ -47,7 +47,7 @@ async fn examine(
 }
 
 /// Refuses the edits that adoption would leave undone, and that no later refresh would find.
-fn check_edits(diags: &mut Diagnostics, was: &GuestSpec, is: &NodeSpec) {
+fn check_edits(diags: &mut Diagnostics, was: &Blueprint, is: &NodeSpec) {
     if was.has_own_seed && was.talos().is_some() && was.interfaces != is.interfaces {
         let detail =
             "Adoption restarts nothing, so edit `network` in an apply before or after the one that sets `cluster`.";
@@ -69,14 +69,14 @@ pub async fn plan(
     let (was, vm) = held(diags, prior)?;
     let mut model = outline(context, prior, config.clone());
     let has_secrets = config.cluster.as_ref_option().is_some_and(|handle| handle.has_secrets(context));
-    let site = context.site_if_known(diags).filter(|_| has_secrets);
-    let examined = match site {
-        Some(site) => examine(diags, (context, site), (prior, &vm), &config).await,
+    let dc = context.datacenter_if_known(diags).filter(|_| has_secrets);
+    let examined = match dc {
+        Some(dc) => examine(diags, (context, dc), (prior, &vm), &config).await,
         None => None,
     };
     match examined {
         Some(Ok((found, whole))) => {
-            let judged = plan::rehearse(diags, context, site, &whole, Some(&was.vm)).await;
+            let judged = plan::dry_run(diags, context, dc, &whole, Some(&was.vm)).await;
             if let Some((cluster, node)) = judged.as_ref().filter(|_| diags.errors.is_empty()) {
                 check_edits(diags, &was, node);
                 outcome::report(diags, found.judge(cluster, node, &was.vm));
@@ -104,19 +104,21 @@ pub async fn apply(
     planned: NodeModel,
     config: NodeModel,
 ) -> Option<NodeModel> {
-    let ((was, vm), site) = (held(diags, prior)?, context.site(diags)?);
-    let job =
-        Job::new(&was.vm.hardware.name, timeouts::parse(&mut Input::configuration(diags), &config.timeouts)?.update);
+    let ((was, vm), dc) = (held(diags, prior)?, context.datacenter(diags)?);
+    let op = Operation::new(
+        &was.vm.hardware.name,
+        timeouts::parse(&mut Input::configuration(diags), &config.timeouts)?.update,
+    );
     let action = format!("adopt {}", was.vm.hardware.name);
-    let examined = examine(diags, (context, site), (prior, &vm), &config).await?;
+    let examined = examine(diags, (context, dc), (prior, &vm), &config).await?;
     let prepare = async {
         let (found, model) = examined?;
-        let occupied = site.slots_of_others(&vm, &model.hardware.data_disk_names()).await?;
-        Ok((found, super::apply::choose(site, &model, occupied).await?))
+        let occupied = dc.slots_of_others(&vm, &model.hardware.data_disk_names()).await?;
+        Ok((found, super::apply::choose(dc, &model, occupied).await?))
     };
-    let (found, mut model) = context.perform(diags, &job, &action, prepare).await?;
+    let (found, mut model) = context.perform(diags, &op, &action, prepare).await?;
     let (cluster, node) = model.parse(&mut Input::configuration(diags), context)?;
-    context.perform(diags, &job, &action, found.adopt(site, &job, &cluster, (&was.vm, &node), &vm)).await?;
+    context.perform(diags, &op, &action, found.adopt(dc, &op, &cluster, (&was.vm, &node), &vm)).await?;
     (model.address, model.change, model.creation_id) = (maybe_text(found.address), planned.change, planned.creation_id);
     model.publish(Some(&node));
     Some(model)

@@ -9,7 +9,7 @@ use super::model::NodeModel;
 use super::plan;
 use crate::lifecycle::guest::{Receipt, VmRef};
 use crate::lifecycle::node::{self, Deletion, NodeSpec};
-use crate::lifecycle::{Cluster, Error, Job, Site};
+use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation};
 use crate::resources::context::Context;
 use crate::resources::input::Input;
 use crate::resources::values::{maybe_text, text, texts};
@@ -17,7 +17,7 @@ use crate::resources::{on_host, outcome, timeouts};
 
 /// A node that a state holds.
 struct Held {
-    cluster: Cluster,
+    cluster: ClusterSpec,
     node: NodeSpec,
     vm: VmRef,
     address: Option<std::net::IpAddr>,
@@ -30,8 +30,8 @@ fn held(diags: &mut Diagnostics, context: &Context, state: &NodeModel) -> Option
     Some(Held { vm: state.vm_ref(&mut input, &node)?, cluster, node, address })
 }
 
-pub async fn choose(site: &Site, model: &NodeModel, occupied: BTreeSet<String>) -> Result<NodeModel, Error> {
-    let chosen = on_host::choose(site, &model.hardware.host, model, |model, choices| {
+pub async fn choose(dc: &Datacenter, model: &NodeModel, occupied: BTreeSet<String>) -> Result<NodeModel, Error> {
+    let chosen = on_host::choose(dc, &model.hardware.host, model, |model, choices| {
         choices.occupied = occupied.clone();
         model.choose(choices);
     });
@@ -42,16 +42,16 @@ pub async fn choose(site: &Site, model: &NodeModel, occupied: BTreeSet<String>) 
 pub async fn create(diags: &mut Diagnostics, context: &Context, mut model: NodeModel) -> Option<NodeModel> {
     context.claims.begin_apply();
     model.fill(None, context.factory());
-    let site = context.site(diags)?;
+    let dc = context.datacenter(diags)?;
     let name = model.hostname.clone().unwrap_or_default();
-    let job = Job::new(&name, timeouts::parse(&mut Input::configuration(diags), &model.timeouts)?.create);
+    let op = Operation::new(&name, timeouts::parse(&mut Input::configuration(diags), &model.timeouts)?.create);
     let action = format!("create node {name}");
     let mut model =
-        outcome::conclude(diags, &action, job.run(&context.stop, choose(site, &model, BTreeSet::new())).await)?;
+        outcome::conclude(diags, &action, op.run(&context.stop, choose(dc, &model, BTreeSet::new())).await)?;
     let (cluster, node) = model.parse(&mut Input::configuration(diags), context)?;
 
     let receipt = Receipt::default();
-    let result = job.run(&context.stop, node::create(site, &job, &cluster, &node, &receipt)).await;
+    let result = op.run(&context.stop, node::create(dc, &op, &cluster, &node, &receipt)).await;
     let address = outcome::conclude(diags, &action, result);
     let (id, token) = receipt.into_vm()?;
     (model.hardware.vm_id, model.creation_id) = (i64::from(id).into(), text(token.0));
@@ -67,8 +67,8 @@ pub async fn refresh(diags: &mut Diagnostics, context: &Context, mut state: Node
         return Some(state.into());
     }
     let Held { cluster, node, vm, address } = held(diags, context, &state)?;
-    let Some(site) = context.site_if_known(diags) else { return Some(state.into()) };
-    match context.stop.run_until_cancelled(node::refresh(site, &cluster, &node, &vm, address)).await {
+    let Some(dc) = context.datacenter_if_known(diags) else { return Some(state.into()) };
+    match context.stop.run_until_cancelled(node::refresh(dc, &cluster, &node, &vm, address)).await {
         Some(Ok(None)) => return Some(Value::Null),
         Some(Ok(Some(now))) => {
             outcome::report(diags, now.warnings);
@@ -97,12 +97,12 @@ pub async fn update(
     }
     model.fill(Some(prior), context.factory());
     let Held { cluster: known_cluster, node: known, vm, address } = held(diags, context, prior)?;
-    let site = context.site(diags)?;
-    let job = Job::new(&known.hostname, timeouts::parse(&mut Input::configuration(diags), &model.timeouts)?.update);
+    let dc = context.datacenter(diags)?;
+    let op =
+        Operation::new(&known.hostname, timeouts::parse(&mut Input::configuration(diags), &model.timeouts)?.update);
     let action = format!("update node {}", known.hostname);
-    let choices =
-        async { choose(site, &model, site.slots_of_others(&vm, &model.hardware.data_disk_names()).await?).await };
-    let mut model = outcome::conclude(diags, &action, job.run(&context.stop, choices).await)?;
+    let choices = async { choose(dc, &model, dc.slots_of_others(&vm, &model.hardware.data_disk_names()).await?).await };
+    let mut model = outcome::conclude(diags, &action, op.run(&context.stop, choices).await)?;
     let (cluster, wanted) = model.parse(&mut Input::configuration(diags), context)?;
 
     let update = node::Update {
@@ -113,7 +113,7 @@ pub async fn update(
         address,
         is_adoption: false,
     };
-    outcome::conclude(diags, &action, job.run(&context.stop, update.run(site, &job)).await)?;
+    outcome::conclude(diags, &action, op.run(&context.stop, update.run(dc, &op)).await)?;
     // A lease from DHCP that has changed shows at the next refresh.
     model.address = planned.address;
     (model.change, model.creation_id) = (planned.change, planned.creation_id);
@@ -123,9 +123,9 @@ pub async fn update(
 
 pub async fn delete(diags: &mut Diagnostics, context: &Context, prior: &NodeModel, why: Deletion) -> Option<()> {
     let Held { cluster, node, vm, .. } = held(diags, context, prior)?;
-    let site = context.site(diags)?;
-    let job = Job::new(&node.hostname, timeouts::parse(&mut Input::state(diags), &prior.timeouts)?.delete);
-    let result = job.run(&context.stop, node::delete(site, &job, &cluster, &node, &vm, why)).await;
+    let dc = context.datacenter(diags)?;
+    let op = Operation::new(&node.hostname, timeouts::parse(&mut Input::state(diags), &prior.timeouts)?.delete);
+    let result = op.run(&context.stop, node::delete(dc, &op, &cluster, &node, &vm, why)).await;
     let findings = outcome::conclude(diags, &format!("delete node {}", node.hostname), result)?;
     outcome::report(diags, findings);
     Some(())

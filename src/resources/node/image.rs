@@ -57,7 +57,7 @@ pub fn build(input: &mut Input<'_>, model: &NodeModel) -> Option<Build> {
     let version = input.at("talos_version").parse(&model.talos_version);
     let schematic = input.at("schematic_id").parse(&model.schematic_id);
     let (secure_boot, platform) =
-        (model.hardware.secure_boot.as_option()?, model.heritage().unwrap_or_default().platform);
+        (model.hardware.secure_boot.as_option()?, model.adopted().unwrap_or_default().platform);
     Some(Build { version: version?, schematic: schematic?, secure_boot, platform })
 }
 
@@ -94,7 +94,7 @@ fn parse_source(text: &str) -> Result<ImageSource, String> {
 pub fn parse(input: &mut Input<'_>, model: &NodeModel) -> Option<ImageSpec> {
     let (contents, build, source) = (Contents::parse(input, model), build(input, model), source(input, &model.image));
     let platform =
-        (!model.inherited.is_unknown() && !model.is_seedless()).then(|| model.heritage().unwrap_or_default().platform);
+        (!model.inherited.is_unknown() && !model.is_seedless()).then(|| model.adopted().unwrap_or_default().platform);
     let installer =
         input.at("installer_image").checked(&model.installer_image, |image| check_installer(image, platform));
     let install = input.at("install").parse::<Install>(&model.install);

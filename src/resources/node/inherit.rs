@@ -3,7 +3,7 @@
 use tf_provider::value::Value;
 
 use super::model::NodeModel;
-use crate::lifecycle::node::{Candidate, Heritage};
+use crate::lifecycle::node::{Adopted, Candidate};
 use crate::lifecycle::standalone::Discovered;
 use crate::resources::hardware::{HardwareModel, Inherited, inheritance, unclaimed_disks};
 use crate::resources::standalone::is_settled;
@@ -17,8 +17,8 @@ const DRIVE: &str = "cloud_init";
 const VERSION: &str = "talos_version";
 /// Nobody has said what is in its image, so that stays as it is.
 const SCHEMATIC: &str = "schematic_id";
-/// Its [`Heritage`], as JSON.
-const HERITAGE: &str = "talos";
+/// Its [`Adopted`], as JSON.
+const ADOPTED: &str = "talos";
 
 impl NodeModel {
     /// The state of a VM that is taken over. What runs in it can be read only with its cluster's secrets.
@@ -49,15 +49,15 @@ impl NodeModel {
         self.inherits(VERSION)
     }
 
-    pub fn heritage(&self) -> Option<Heritage> {
-        serde_json::from_str(self.inherited.as_ref_option()?.get(HERITAGE)?.as_deref_option()?).ok()
+    pub fn adopted(&self) -> Option<Adopted> {
+        serde_json::from_str(self.inherited.as_ref_option()?.get(ADOPTED)?.as_deref_option()?).ok()
     }
 
     /// Gives a configuration what is left of the `prior` state's inheritance.
     pub(super) fn succeed(&mut self, prior: &Self) {
         let mut inherited = inheritance(&prior.inherited);
-        self.hardware.disown(&mut inherited);
-        self.hardware.wear(&inherited);
+        self.hardware.override_inherited(&mut inherited);
+        self.hardware.take_inherited(&inherited);
         // The guest agent is part of the image.
         let is_image_unset = self.is_image_unset() && self.hardware.agent.or(true.into()) == prior.hardware.agent;
         inherited.retain(|key, _| match key.as_str() {
@@ -69,7 +69,7 @@ impl NodeModel {
         if inherited.contains_key(SCHEMATIC) {
             self.schematic_id = prior.schematic_id.clone();
         }
-        self.bequeath(&inherited);
+        self.set_inherited(&inherited);
     }
 
     fn is_image_unset(&self) -> bool {
@@ -80,20 +80,20 @@ impl NodeModel {
     /// Takes into a state without `cluster` what its node says of itself, for the `config` that adopts it.
     pub(super) fn take_in(&mut self, found: &Candidate, config: &Self, default_schematic: &str) {
         let mut inherited = inheritance(&self.inherited);
-        let heritage = found.heritage.as_ref().and_then(|heritage| serde_json::to_string(heritage).ok());
-        inherited.extend(heritage.map(|json| (HERITAGE.to_owned(), json)));
+        let adopted = found.adopted.as_ref().and_then(|adopted| serde_json::to_string(adopted).ok());
+        inherited.extend(adopted.map(|json| (ADOPTED.to_owned(), json)));
         let schematic = found.schematic.as_ref().map(ToString::to_string).filter(|id| id != default_schematic);
         if let Some(schematic) = schematic.filter(|_| config.is_image_unset()) {
             self.schematic_id = text(schematic);
             inherited.insert(SCHEMATIC.to_owned(), String::new());
         }
         self.hostname = text(&found.hostname);
-        self.bequeath(&inherited);
+        self.set_inherited(&inherited);
     }
 
     /// A state with what it inherits.
     pub fn restored(mut self) -> Self {
-        self.hardware.wear(&inheritance(&self.inherited));
+        self.hardware.take_inherited(&inheritance(&self.inherited));
         self
     }
 
@@ -107,15 +107,15 @@ impl NodeModel {
         if let (Value::Value(handle), Value::Value(newer)) = (&mut self.cluster, &config.cluster) {
             handle.borrow_secrets(newer);
         }
-        self.bequeath(&inherited);
+        self.set_inherited(&inherited);
         self
     }
 
     /// As a state holds it.
     pub fn stored(mut self) -> Self {
         let mut inherited = inheritance(&self.inherited);
-        self.hardware.shed(&mut inherited);
-        self.bequeath(&inherited);
+        self.hardware.store_inherited(&mut inherited);
+        self.set_inherited(&inherited);
         self
     }
 
@@ -129,7 +129,7 @@ impl NodeModel {
         planned
     }
 
-    fn bequeath(&mut self, inherited: &Inherited) {
+    fn set_inherited(&mut self, inherited: &Inherited) {
         self.inherited = if inherited.is_empty() { Value::Null } else { text_map(inherited) };
     }
 }

@@ -2,9 +2,9 @@
 
 use super::image;
 use super::model::NodeModel;
-use crate::lifecycle::Cluster;
+use crate::lifecycle::ClusterSpec;
 use crate::lifecycle::guest::VmRef;
-use crate::lifecycle::node::{Carrier, NodeSpec};
+use crate::lifecycle::node::{NetworkSource, NodeSpec};
 use crate::lifecycle::standalone::SeedRef;
 use crate::nocloud::Addressing;
 use crate::resources::cluster::{check_pair, check_talos, parse_handle};
@@ -41,7 +41,7 @@ const MIN_DISK_GIB: u32 = 10;
 
 impl NodeModel {
     /// Reads a model whose defaults are filled in and whose choices are made.
-    pub fn parse(&self, input: &mut Input<'_>, context: &Context) -> Option<(Cluster, NodeSpec)> {
+    pub fn parse(&self, input: &mut Input<'_>, context: &Context) -> Option<(ClusterSpec, NodeSpec)> {
         let cluster = parse_handle(input, context, &self.cluster);
         let role = input.at("role").parse(&self.role);
         let detail = "is set beside `cluster`, whose nodes get a seed that holds their config. Describe the node \
@@ -72,7 +72,7 @@ impl NodeModel {
             labels: labels?,
             taints: taints?.into_iter().filter_map(|(key, taint)| Some((key, taint?))).collect(),
             patches: patches?,
-            heritage: self.heritage(),
+            adopted: self.adopted(),
         };
         check_in_cluster(input, &cluster, &node)?;
         Some((cluster, node))
@@ -143,13 +143,13 @@ pub(super) fn check_hostname(hostname: &str) -> Result<(), &'static str> {
     if hostname.contains(char::is_uppercase) { Err("write it in lower case, as Kubernetes will") } else { Ok(()) }
 }
 
-fn check_in_cluster(input: &mut Input<'_>, cluster: &Cluster, node: &NodeSpec) -> Option<()> {
+fn check_in_cluster(input: &mut Input<'_>, cluster: &ClusterSpec, node: &NodeSpec) -> Option<()> {
     let (settings, version) = (&cluster.settings, &node.image.build.version);
     check_talos(&mut input.at("talos_version"), version, settings.contract)?;
     check_pair(&mut input.at("talos_version"), version, &settings.kubernetes_version)?;
     for (index, interface) in node.interfaces.iter().enumerate() {
         input.at("network").index(index).at("guest_vlan").require(
-            interface.vlan.is_none() || node.carrier() != Carrier::Drive,
+            interface.vlan.is_none() || node.network_source() != NetworkSource::Drive,
             "The VLAN would not apply",
             "cannot be set up by the cloud-init drive that this node was found with. Use `vlan`, or a patch",
         )?;

@@ -7,7 +7,7 @@ use super::model::NodeModel;
 use crate::lifecycle::guest::VmSpec;
 use crate::lifecycle::node::NodeSpec;
 use crate::lifecycle::node::edits::{self, Edit, Effect};
-use crate::lifecycle::{Cluster, Finding, Site, Subject};
+use crate::lifecycle::{ClusterSpec, Datacenter, Finding, Subject};
 use crate::plugin::Report;
 use crate::resources::claims::{Claim, Claimant, Fate};
 use crate::resources::context::Context;
@@ -17,14 +17,14 @@ use crate::resources::values::{Text, field, text};
 use crate::resources::{change, on_host, outcome, timeouts};
 
 /// Reads a filled model as the apply would after making its choices, without keeping them.
-pub async fn rehearse(
+pub async fn dry_run(
     diags: &mut Diagnostics,
     context: &Context,
-    site: Option<&Site>,
+    dc: Option<&Datacenter>,
     model: &NodeModel,
     has: Option<&VmSpec>,
-) -> Option<(Cluster, NodeSpec)> {
-    let facts = on_host::facts(diags, site, &model.hardware.host).await;
+) -> Option<(ClusterSpec, NodeSpec)> {
+    let facts = on_host::facts(diags, dc, &model.hardware.host).await;
     let (mut trial, mut choices) = (model.clone(), Choices { facts: facts.as_deref(), ..Choices::default() });
     trial.choose(&mut choices);
     outcome::report(diags, choices.findings);
@@ -34,8 +34,8 @@ pub async fn rehearse(
     match node.render(&cluster) {
         Ok((_, findings)) | Err(findings) => outcome::report(diags, findings),
     }
-    if let Some(site) = site.filter(|_| facts.is_some()) {
-        on_host::report(diags, node.check(site, has).await);
+    if let Some(dc) = dc.filter(|_| facts.is_some()) {
+        on_host::report(diags, node.check(dc, has).await);
     }
     Some((cluster, node))
 }
@@ -43,15 +43,15 @@ pub async fn rehearse(
 /// Checks what can be checked with no provider settings. Warnings are left to the plan, or they would show twice.
 pub async fn validate(diags: &mut Diagnostics, context: &Context, mut model: NodeModel) {
     model.fill(None, None);
-    rehearse(diags, context, None, &model, None).await;
+    dry_run(diags, context, None, &model, None).await;
     diags.warnings.clear();
 }
 
 /// `fate` is `None` for the new half of a replacement, whose claims the old half has made.
 pub async fn create(diags: &mut Diagnostics, context: &Context, mut model: NodeModel, fate: Option<Fate>) -> NodeModel {
     model.fill(None, context.factory());
-    let site = context.site_if_known(diags);
-    let node = rehearse(diags, context, site, &model, None).await.map(|(_, node)| node);
+    let dc = context.datacenter_if_known(diags);
+    let node = dry_run(diags, context, dc, &model, None).await.map(|(_, node)| node);
     if let Some(node) = &node {
         check_new(&mut Input::configuration(diags), node);
     }
@@ -91,12 +91,13 @@ pub async fn update(
     let was = prior.parse(&mut Input::state(diags), context)?;
     let has_secrets = model.cluster.as_ref_option().is_some_and(|handle| handle.has_secrets(context));
     let address = prior.address.as_deref_option().and_then(|address| address.parse().ok());
-    let mut is = rehearse(diags, context, None, &model, None).await.filter(|_| has_secrets);
-    let differs = |(cluster, node): &(Cluster, NodeSpec)| edits::between((&was.0, &was.1), (cluster, node), address);
+    let mut is = dry_run(diags, context, None, &model, None).await.filter(|_| has_secrets);
+    let differs =
+        |(cluster, node): &(ClusterSpec, NodeSpec)| edits::between((&was.0, &was.1), (cluster, node), address);
     // A plan with nothing to do asks Proxmox nothing.
     if is.as_ref().map(differs).is_some_and(|edits| !edits.is_empty()) {
-        let site = context.site_if_known(diags);
-        is = rehearse(diags, context, site, &model, Some(&was.1.vm)).await;
+        let dc = context.datacenter_if_known(diags);
+        is = dry_run(diags, context, dc, &model, Some(&was.1.vm)).await;
     }
     let edits = is.as_ref().map(differs);
     let replace = match &edits {
@@ -158,7 +159,7 @@ fn known_replacements(prior: &NodeModel, model: &NodeModel) -> Vec<AttributePath
 async fn check_restart(
     diags: &mut Diagnostics,
     context: &Context,
-    (cluster, was): &(Cluster, NodeSpec),
+    (cluster, was): &(ClusterSpec, NodeSpec),
     is: &NodeSpec,
     edits: &[Edit],
 ) {
@@ -168,9 +169,9 @@ async fn check_restart(
     Input::configuration(diags).at("started").require(is.vm.started || !needs_guest, "The node is stopped", detail);
     if was.vm.started
         && edits.iter().any(|edit| edit.effect == Effect::Restart)
-        && let Some(site) = context.site_if_known(diags)
+        && let Some(dc) = context.datacenter_if_known(diags)
     {
-        outcome::report(diags, is.outage(site, cluster).await);
+        outcome::report(diags, is.outage(dc, cluster).await);
     }
 }
 

@@ -11,7 +11,7 @@ use tf_provider::{AttributePath, Diagnostics};
 use super::model::NodeModel;
 use super::parse::check_hostname;
 use super::{image, schema};
-use crate::lifecycle::standalone::{Discovered, Drive, GuestSpec, Origin, Restarts};
+use crate::lifecycle::standalone::{Blueprint, Discovered, Drive, Origin, Restarts};
 use crate::plugin::Report;
 use crate::resources::claims::Fate;
 use crate::resources::context::Context;
@@ -19,12 +19,12 @@ use crate::resources::hardware::{Choices, HardwareModel, Machine};
 use crate::resources::input::Input;
 use crate::resources::plain::{Plain, Plan};
 use crate::resources::snippet::seed;
-use crate::resources::standalone::{Guest, Outputs, apply, plan, takeover};
+use crate::resources::standalone::{MachineModel, Outputs, apply, plan, takeover};
 use crate::resources::timeouts::TimeoutsModel;
 
 use crate::resources::{syntax, vm};
 
-impl Guest for NodeModel {
+impl MachineModel for NodeModel {
     fn found(found: &Discovered) -> Result<Self, &'static str> {
         if found.template {
             Err("It is a template. Take it over as a `talos_proxmox_vm`.")
@@ -63,7 +63,7 @@ impl Guest for NodeModel {
         self.defer_choices();
     }
 
-    fn guest(&self, input: &mut Input<'_>) -> Option<GuestSpec> {
+    fn guest(&self, input: &mut Input<'_>) -> Option<Blueprint> {
         let configured = [
             ("labels", self.labels.iter().flatten().count() > 0),
             ("taints", self.taints.iter().flatten().count() > 0),
@@ -105,7 +105,7 @@ impl Guest for NodeModel {
             vm::complete_drive(input, drive, &machine.interfaces, seed.as_ref())?;
         }
         let Machine { vm, interfaces, primary } = machine;
-        Some(GuestSpec {
+        Some(Blueprint {
             hostname: hostname?,
             secure_boot: self.hardware.secure_boot.as_option()?,
             origin: image.map_or(Origin::FoundTalos, |image| Origin::Talos(Box::new(image))),
@@ -147,7 +147,7 @@ impl Plain for Unclustered {
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: NodeModel) {
-        plan::rehearse(diags, None, &self.filled(config, None), None, true).await;
+        plan::dry_run(diags, None, &self.filled(config, None), None, true).await;
     }
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: NodeModel, fate: Option<Fate>) -> NodeModel {

@@ -75,7 +75,7 @@ impl Plain for BootstrapResource {
 
     async fn create(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
         let call = self.0.prepare(diags, &config.access(), "create")?;
-        let skipped = call.run(diags, "bootstrap", call.machine.bootstrap(&call.job)).await?;
+        let skipped = call.run(diags, "bootstrap", call.machine.bootstrap(&call.op)).await?;
         outcome::report(diags, skipped);
         Some(config.into_state())
     }

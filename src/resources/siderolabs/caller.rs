@@ -8,7 +8,7 @@ use tf_provider::value::Value;
 use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
 use crate::lifecycle::by_address::{Machine, Turns};
-use crate::lifecycle::{Error, Job};
+use crate::lifecycle::{Error, Operation};
 use crate::resources::context::Context;
 use crate::resources::input::Input;
 use crate::resources::outcome;
@@ -65,7 +65,7 @@ pub struct Caller {
 /// One operation on one node.
 pub struct Call<'a> {
     pub machine: Machine,
-    pub job: Job,
+    pub op: Operation,
     context: &'a Context,
 }
 
@@ -86,7 +86,7 @@ impl Caller {
         let limit = connection::timeout(&mut input, access.timeouts, operation)?;
         let ca = client.as_ref_option()?.credentials().ok()?.ca_pem;
         let machine = self.turns.machine(&ca, dialer?, target?);
-        Some(Call { job: Job::new(machine.name(), limit), machine, context: &self.context })
+        Some(Call { op: Operation::new(machine.name(), limit), machine, context: &self.context })
     }
 }
 
@@ -98,7 +98,7 @@ impl Call<'_> {
         action: &str,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Option<T> {
-        let result = self.job.run(&self.context.stop, work).await;
+        let result = self.op.run(&self.context.stop, work).await;
         outcome::conclude(diags, &format!("{action} {}", self.machine.name()), result)
     }
 }

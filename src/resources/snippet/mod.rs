@@ -22,8 +22,8 @@ use super::input::Input;
 use super::plain::{Plain, Plan, malformed_id, replaced_by};
 use super::values::{TextMap, Unset, text, texts};
 use super::{on_host, outcome};
-use crate::lifecycle::snippet::{Delivery, Shelf, Stamps};
-use crate::lifecycle::{Error, Job, Site};
+use crate::lifecycle::snippet::{Delivery, SeedLocation, Stamps};
+use crate::lifecycle::{Datacenter, Error, Operation};
 use crate::plugin::Report;
 use crate::proxmox::sftp::Ssh;
 
@@ -38,17 +38,17 @@ impl SnippetResource {
         Self { context, planned: Mutex::default() }
     }
 
-    async fn rehearse(&self, diags: &mut Diagnostics, site: Option<&Site>, mut model: SnippetModel) -> SnippetModel {
-        let facts = on_host::facts(diags, site, &model.host).await;
+    async fn dry_run(&self, diags: &mut Diagnostics, dc: Option<&Datacenter>, mut model: SnippetModel) -> SnippetModel {
+        let facts = on_host::facts(diags, dc, &model.host).await;
         let mut choices = Choices { facts: facts.as_deref(), ..Choices::default() };
         model.choose(&mut choices);
         outcome::report(diags, choices.findings);
         let mut input = Input::configuration(diags);
-        let (shelf, contents) = (model.shelf(&mut input), model.contents(&mut input));
-        if let Some((shelf, site)) = shelf.zip(site.filter(|_| facts.is_some())) {
-            on_host::report(diags, shelf.check(site).await);
+        let (location, contents) = (model.location(&mut input), model.contents(&mut input));
+        if let Some((location, dc)) = location.zip(dc.filter(|_| facts.is_some())) {
+            on_host::report(diags, location.check(dc).await);
             let ssh = self.context.settings.get().and_then(|settings| settings.ssh.as_ref());
-            if shelf.delivery == Delivery::Snippets && ssh.is_some_and(|ssh| !ssh.has_credentials()) {
+            if location.delivery == Delivery::Snippets && ssh.is_some_and(|ssh| !ssh.has_credentials()) {
                 let detail = "`delivery` is `snippets`, which only SSH can write. Set `proxmox.ssh.private_key` \
                               or `password`, or run an SSH agent; or use `delivery = \"iso\"`, which needs only \
                               the API token.";
@@ -60,25 +60,25 @@ impl SnippetResource {
     }
 
     fn claim(&self, diags: &mut Diagnostics, model: &SnippetModel) {
-        let Some(shelf) = model.shelf(&mut Input::state(&mut Diagnostics::default())) else { return };
+        let Some(location) = model.location(&mut Input::state(&mut Diagnostics::default())) else { return };
         if !self.planned.lock().unwrap_or_else(PoisonError::into_inner).insert(format!(
             "{} {}",
-            shelf.import_id(),
-            shelf.delivery
+            location.import_id(),
+            location.delivery
         )) {
             let detail = format!(
                 "Two seeds of this plan are called {} on {}. Give each its own `name`.",
-                shelf.name, shelf.host
+                location.name, location.host
             );
             diags.reject(AttributePath::new("name"), "Two seeds cannot share a name", detail);
         }
     }
 
-    fn connections(&self, diags: &mut Diagnostics) -> Option<(&Site, &Ssh)> {
-        let site = self.context.site(diags)?;
+    fn connections(&self, diags: &mut Diagnostics) -> Option<(&Datacenter, &Ssh)> {
+        let dc = self.context.datacenter(diags)?;
         let detail = "`proxmox.ssh` depends on a value that is still unknown. Apply what it depends on first.";
         let ssh = self.context.settings.get()?.ssh.as_ref();
-        Some((site, ssh.or_else(|| diags.fail(AttributePath::root(), "Proxmox is not configured", detail))?))
+        Some((dc, ssh.or_else(|| diags.fail(AttributePath::root(), "Proxmox is not configured", detail))?))
     }
 }
 
@@ -95,12 +95,12 @@ impl Plain for SnippetResource {
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: SnippetModel) {
-        self.rehearse(diags, None, config).await;
+        self.dry_run(diags, None, config).await;
     }
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: SnippetModel, _: Option<Fate>) -> SnippetModel {
-        let site = self.context.site_if_known(diags);
-        let model = self.rehearse(diags, site, config).await;
+        let dc = self.context.datacenter_if_known(diags);
+        let model = self.dry_run(diags, dc, config).await;
         self.claim(diags, &model);
         SnippetModel { stamps: Value::Unknown, ..model }
     }
@@ -112,7 +112,7 @@ impl Plain for SnippetResource {
         mut config: SnippetModel,
     ) -> Option<Plan<SnippetModel>> {
         config.storage.inherit(&prior.storage);
-        let mut model = self.rehearse(diags, None, config.clone()).await;
+        let mut model = self.dry_run(diags, None, config.clone()).await;
         let replace = replaced_by([
             ("host", model.host != prior.host),
             ("storage", model.storage != prior.storage),
@@ -123,26 +123,26 @@ impl Plain for SnippetResource {
         if replace.is_empty() {
             self.claim(diags, &model);
             if (&model.seed, &model.drift) != (&prior.seed, &prior.drift) {
-                let site = self.context.site_if_known(diags);
-                model = SnippetModel { stamps: Value::Unknown, ..self.rehearse(diags, site, config).await };
+                let dc = self.context.datacenter_if_known(diags);
+                model = SnippetModel { stamps: Value::Unknown, ..self.dry_run(diags, dc, config).await };
             }
         }
         Some((model, replace))
     }
 
     async fn create(&self, diags: &mut Diagnostics, config: SnippetModel) -> Option<SnippetModel> {
-        let ((site, ssh), name) = (self.connections(diags)?, config.name.clone().unwrap_or_default());
-        let (job, action) = (Job::new(&name, on_host::LIMIT), format!("write the seed {name}"));
-        let choice = on_host::choose(site, &config.host, &config, SnippetModel::choose);
-        let mut model = self.context.perform(diags, &job, &action, choice).await?;
+        let ((dc, ssh), name) = (self.connections(diags)?, config.name.clone().unwrap_or_default());
+        let (op, action) = (Operation::new(&name, on_host::LIMIT), format!("write the seed {name}"));
+        let choice = on_host::choose(dc, &config.host, &config, SnippetModel::choose);
+        let mut model = self.context.perform(diags, &op, &action, choice).await?;
         let mut input = Input::configuration(diags);
-        let (shelf, contents) = (model.shelf(&mut input)?, model.contents(&mut input)?);
+        let (location, contents) = (model.location(&mut input)?, model.contents(&mut input)?);
         diags.warnings.clear();
 
         let touched = AtomicBool::new(false);
         let stamps = self
             .context
-            .perform(diags, &job, &action, shelf.create(site, &job, ssh, &contents.documents, &touched))
+            .perform(diags, &op, &action, location.create(dc, &op, ssh, &contents.documents, &touched))
             .await;
         model.publish(Some(&contents));
         model.stamps = stamps.as_ref().map_or(Value::Null, recorded);
@@ -150,12 +150,12 @@ impl Plain for SnippetResource {
     }
 
     async fn read(&self, diags: &mut Diagnostics, mut state: SnippetModel) -> Option<Value<SnippetModel>> {
-        let shelf = state.shelf(&mut Input::state(diags))?;
-        let (Some(site), Value::Value(known)) = (self.context.site_if_known(diags), &state.stamps) else {
+        let location = state.location(&mut Input::state(diags))?;
+        let (Some(dc), Value::Value(known)) = (self.context.datacenter_if_known(diags), &state.stamps) else {
             return Some(state.into());
         };
         if let Some(found) =
-            self.context.observe(diags, &format!("Seed {}", shelf.name), shelf.look(&site.proxmox.brief())).await
+            self.context.observe(diags, &format!("Seed {}", location.name), location.look(&dc.proxmox.brief())).await
         {
             if found.is_empty() {
                 return Some(Value::Null);
@@ -179,26 +179,27 @@ impl Plain for SnippetResource {
         }
         config.delivery = planned.delivery.clone();
         let mut input = Input::configuration(diags);
-        let (shelf, contents) = (planned.shelf(&mut input)?, config.contents(&mut input)?);
+        let (location, contents) = (planned.location(&mut input)?, config.contents(&mut input)?);
         diags.warnings.clear();
-        let ((site, ssh), job) = (self.connections(diags)?, Job::new(&shelf.name, on_host::LIMIT));
-        let action = format!("write the seed {}", shelf.name);
+        let ((dc, ssh), op) = (self.connections(diags)?, Operation::new(&location.name, on_host::LIMIT));
+        let action = format!("write the seed {}", location.name);
         let stamps =
-            self.context.perform(diags, &job, &action, shelf.write(site, &job, ssh, &contents.documents)).await?;
+            self.context.perform(diags, &op, &action, location.write(dc, &op, ssh, &contents.documents)).await?;
         Some(SnippetModel { stamps: recorded(&stamps), ..planned })
     }
 
     async fn delete(&self, diags: &mut Diagnostics, prior: SnippetModel) -> Option<()> {
-        let (shelf, site) = (prior.shelf(&mut Input::state(diags))?, self.context.site(diags)?);
-        let (job, action) = (Job::new(&shelf.name, on_host::LIMIT), format!("delete the seed {}", shelf.name));
-        self.context.perform(diags, &job, &action, shelf.delete(site, &job, prior.stamps.is_null())).await
+        let (location, dc) = (prior.location(&mut Input::state(diags))?, self.context.datacenter(diags)?);
+        let (op, action) =
+            (Operation::new(&location.name, on_host::LIMIT), format!("delete the seed {}", location.name));
+        self.context.perform(diags, &op, &action, location.delete(dc, &op, prior.stamps.is_null())).await
     }
 
     /// No call reads a file's content, so the first apply after an import writes it.
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<SnippetModel> {
         let parts: Vec<&str> = id.split('/').collect();
-        let shelf = |delivery| match parts[..] {
-            [host, storage, name] => Some(Shelf {
+        let location = |delivery| match parts[..] {
+            [host, storage, name] => Some(SeedLocation {
                 host: host.parse().ok()?,
                 storage: storage.parse().ok()?,
                 name: name.to_owned(),
@@ -206,15 +207,15 @@ impl Plain for SnippetResource {
             }),
             _ => None,
         };
-        let (Some(iso), Some(snippets)) = (shelf(Delivery::Iso), shelf(Delivery::Snippets)) else {
+        let (Some(iso), Some(snippets)) = (location(Delivery::Iso), location(Delivery::Snippets)) else {
             return malformed_id(diags, id, "HOST/STORAGE/NAME, such as pve1/local/cp-1");
         };
-        let (site, job) = (self.context.site(diags)?, Job::new(id, on_host::LIMIT));
+        let (dc, op) = (self.context.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
         let look = async {
-            for shelf in [&iso, &snippets] {
-                let stamps = shelf.look(&site.proxmox).await?;
+            for location in [&iso, &snippets] {
+                let stamps = location.look(&dc.proxmox).await?;
                 if !stamps.is_empty() {
-                    return Ok((shelf.delivery, stamps));
+                    return Ok((location.delivery, stamps));
                 }
             }
             Err(Error::refused(
@@ -222,7 +223,7 @@ impl Plain for SnippetResource {
                 format!("{} has neither {} nor snippets of that name.", iso.host, iso.iso()),
             ))
         };
-        let (delivery, stamps) = self.context.perform(diags, &job, &format!("import the seed {id}"), look).await?;
+        let (delivery, stamps) = self.context.perform(diags, &op, &format!("import the seed {id}"), look).await?;
         Some(SnippetModel {
             host: text(iso.host),
             storage: text(iso.storage),

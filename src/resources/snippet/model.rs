@@ -9,7 +9,7 @@ use tf_provider::value::Value;
 
 use super::seed::{self, SeedModel};
 use crate::lifecycle::Subject;
-use crate::lifecycle::snippet::{Delivery, Shelf};
+use crate::lifecycle::snippet::{Delivery, SeedLocation};
 use crate::nocloud::{Document, Documents};
 use crate::plugin::attributes::{
     as_computed, attributes, computed, defaulted, optional, required, schema, sensitive, string_map, strings,
@@ -162,7 +162,7 @@ impl SnippetModel {
         self.storage.defer();
     }
 
-    pub fn shelf(&self, input: &mut Input<'_>) -> Option<Shelf> {
+    pub fn location(&self, input: &mut Input<'_>) -> Option<SeedLocation> {
         let (host, storage) = (input.at("host").parse(&self.host), input.at("storage").parse(&self.storage));
         let name = input.at("name").checked(&self.name, |name| match word("-_.")(name) {
             Ok(()) if name.len() > 200 || name.contains("-cloudinit") => {
@@ -172,7 +172,7 @@ impl SnippetModel {
             verdict => verdict,
         });
         let delivery = input.at("delivery").parse(&self.delivery);
-        Some(Shelf { host: host?, storage: storage?, name: name?, delivery: delivery? })
+        Some(SeedLocation { host: host?, storage: storage?, name: name?, delivery: delivery? })
     }
 
     /// Reads a configuration. Write-only user-data that is not known yet counts as blank, since nothing that is planned
@@ -268,14 +268,14 @@ impl SnippetModel {
 
     /// Sets the outputs that follow from the configuration, and forgets what is write-only.
     pub fn publish(&mut self, contents: Option<&Contents>) {
-        let shelf = self.shelf(&mut Input::state(&mut Diagnostics::default()));
-        (self.file_id, self.file_ids) = match (&shelf, contents) {
-            (Some(shelf), _) if shelf.delivery == Delivery::Iso => (text(shelf.iso()), Value::Null),
-            (Some(shelf), Some(contents)) => {
+        let location = self.location(&mut Input::state(&mut Diagnostics::default()));
+        (self.file_id, self.file_ids) = match (&location, contents) {
+            (Some(location), _) if location.delivery == Delivery::Iso => (text(location.iso()), Value::Null),
+            (Some(location), Some(contents)) => {
                 let files = contents
                     .documents
                     .iter()
-                    .map(|(document, _)| (document.to_string(), text(shelf.snippet(document))));
+                    .map(|(document, _)| (document.to_string(), text(location.snippet(document))));
                 (Value::Null, Value::Value(files.collect()))
             }
             (Some(_), None) => (Value::Null, Value::Unknown),

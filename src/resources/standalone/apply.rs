@@ -3,10 +3,10 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::{Guest, Outputs, held, plan, takeover};
+use super::{MachineModel, Outputs, held, plan, takeover};
 use crate::lifecycle::guest::Receipt;
 use crate::lifecycle::standalone::{self, Discovered, OtherDisk, Restarts, discover};
-use crate::lifecycle::{Error, Job, Site, Subject};
+use crate::lifecycle::{Datacenter, Error, Operation, Subject};
 
 use crate::proxmox::VmId;
 use crate::resources::context::Context;
@@ -15,8 +15,8 @@ use crate::resources::input::Input;
 use crate::resources::values::{maybe_text, text, texts};
 use crate::resources::{on_host, outcome, timeouts};
 
-async fn choose<M: Guest>(site: &Site, model: &M, disks: &[OtherDisk]) -> Result<M, Error> {
-    on_host::choose(site, &model.hardware().host, model, |model, choices| {
+async fn choose<M: MachineModel>(dc: &Datacenter, model: &M, disks: &[OtherDisk]) -> Result<M, Error> {
+    on_host::choose(dc, &model.hardware().host, model, |model, choices| {
         choices.occupied = model.hardware_mut().claim_disks(disks);
         model.make_choices(choices);
     })
@@ -25,15 +25,20 @@ async fn choose<M: Guest>(site: &Site, model: &M, disks: &[OtherDisk]) -> Result
 
 /// `disks` are those that the VM is born with. A failure after a VM may have been made returns a state too, which the
 /// CLI keeps as tainted.
-pub async fn create<M: Guest>(diags: &mut Diagnostics, context: &Context, model: M, disks: &[OtherDisk]) -> Option<M> {
-    let (site, name) = (context.site(diags)?, model.hardware().name.clone().unwrap_or_default());
-    let job = Job::new(&name, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.create);
+pub async fn create<M: MachineModel>(
+    diags: &mut Diagnostics,
+    context: &Context,
+    model: M,
+    disks: &[OtherDisk],
+) -> Option<M> {
+    let (dc, name) = (context.datacenter(diags)?, model.hardware().name.clone().unwrap_or_default());
+    let op = Operation::new(&name, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.create);
     let action = format!("create {name}");
-    let mut model = context.perform(diags, &job, &action, choose(site, &model, disks)).await?;
+    let mut model = context.perform(diags, &op, &action, choose(dc, &model, disks)).await?;
     let guest = model.guest(&mut Input::configuration(diags))?;
 
     let receipt = Receipt::default();
-    let address = context.perform(diags, &job, &action, standalone::create(site, &job, &guest, &receipt)).await;
+    let address = context.perform(diags, &op, &action, standalone::create(dc, &op, &guest, &receipt)).await;
     let (id, token) = receipt.into_vm()?;
     model.hardware_mut().vm_id = i64::from(id).into();
     model.set_outputs(Outputs {
@@ -46,14 +51,14 @@ pub async fn create<M: Guest>(diags: &mut Diagnostics, context: &Context, model:
 }
 
 /// Null for a guest whose VM is proven gone.
-pub async fn refresh<M: Guest>(diags: &mut Diagnostics, context: &Context, mut state: M) -> Option<Value<M>> {
+pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context, mut state: M) -> Option<Value<M>> {
     if let Some(id) = takeover::unread(&state) {
         let Value::Value(found) = takeover::read(diags, context, id).await? else { return Some(Value::Null) };
         state = found;
     }
     let (guest, vm) = held(diags, &state)?;
-    let Some(site) = context.site_if_known(diags) else { return Some(state.into()) };
-    match context.observe(diags, &format!("VM {}", guest.hostname), standalone::refresh(site, &guest, &vm)).await {
+    let Some(dc) = context.datacenter_if_known(diags) else { return Some(state.into()) };
+    match context.observe(diags, &format!("VM {}", guest.hostname), standalone::refresh(dc, &guest, &vm)).await {
         Some(None) => return Some(Value::Null),
         Some(Some(now)) => {
             state.hardware_mut().record(&guest.vm, &now.vm);
@@ -68,7 +73,7 @@ pub async fn refresh<M: Guest>(diags: &mut Diagnostics, context: &Context, mut s
 }
 
 /// `planned` are the outputs as the plan has them.
-pub async fn update<M: Guest>(
+pub async fn update<M: MachineModel>(
     diags: &mut Diagnostics,
     context: &Context,
     restarts: &Restarts,
@@ -81,30 +86,31 @@ pub async fn update<M: Guest>(
         model.set_outputs(planned);
         return Some(model);
     }
-    let ((known, vm), site) = (held(diags, prior)?, context.site(diags)?);
-    let job = Job::new(&known.hostname, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.update);
+    let ((known, vm), dc) = (held(diags, prior)?, context.datacenter(diags)?);
+    let op =
+        Operation::new(&known.hostname, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.update);
     let action = format!("update {}", known.hostname);
-    let choices = async { choose(site, &model, &discover(site, vm.id, Subject::Whole).await?.other_disks).await };
-    let mut model = context.perform(diags, &job, &action, choices).await?;
+    let choices = async { choose(dc, &model, &discover(dc, vm.id, Subject::Whole).await?.other_disks).await };
+    let mut model = context.perform(diags, &op, &action, choices).await?;
     let wanted = model.guest(&mut Input::configuration(diags))?;
 
     let address = before.address.as_deref_option().and_then(|address| address.parse().ok());
     let work = async {
         match takeover::is_adoption(prior) {
-            true => standalone::adopt(site, &job, (&known, &wanted), &vm).await.map(|()| address),
-            false => standalone::update(site, &job, restarts, (&known, &wanted), &vm, address).await,
+            true => standalone::adopt(dc, &op, (&known, &wanted), &vm).await.map(|()| address),
+            false => standalone::update(dc, &op, restarts, (&known, &wanted), &vm, address).await,
         }
     };
-    let address = maybe_text(context.perform(diags, &job, &action, work).await?);
+    let address = maybe_text(context.perform(diags, &op, &action, work).await?);
     model.set_outputs(if planned.address.is_unknown() { Outputs { address, ..planned } } else { planned });
     Some(model)
 }
 
-pub async fn delete<M: Guest>(diags: &mut Diagnostics, context: &Context, prior: &M) -> Option<()> {
-    let ((guest, vm), site) = (held(diags, prior)?, context.site(diags)?);
-    let job = Job::new(&guest.hostname, timeouts::parse(&mut Input::state(diags), prior.timeouts())?.delete);
+pub async fn delete<M: MachineModel>(diags: &mut Diagnostics, context: &Context, prior: &M) -> Option<()> {
+    let ((guest, vm), dc) = (held(diags, prior)?, context.datacenter(diags)?);
+    let op = Operation::new(&guest.hostname, timeouts::parse(&mut Input::state(diags), prior.timeouts())?.delete);
     let note = context
-        .perform(diags, &job, &format!("delete {}", guest.hostname), standalone::delete(site, &job, &guest, &vm))
+        .perform(diags, &op, &format!("delete {}", guest.hostname), standalone::delete(dc, &op, &guest, &vm))
         .await?;
     outcome::report(diags, note);
     Some(())
@@ -112,6 +118,6 @@ pub async fn delete<M: Guest>(diags: &mut Diagnostics, context: &Context, prior:
 
 /// Reads any VM. `subject` is the setting that names it.
 pub async fn inspect(diags: &mut Diagnostics, context: &Context, id: VmId, subject: Subject) -> Option<Discovered> {
-    let (site, job) = (context.site(diags)?, Job::new(id, on_host::LIMIT));
-    context.perform(diags, &job, &format!("read VM {id}"), discover(site, id, subject)).await
+    let (dc, op) = (context.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
+    context.perform(diags, &op, &format!("read VM {id}"), discover(dc, id, subject)).await
 }

@@ -19,7 +19,7 @@ use super::member;
 use super::timeouts::TimeoutsModel;
 use super::values::{Text, Texts};
 use crate::lifecycle::guest::VmRef;
-use crate::lifecycle::standalone::{Discovered, GuestSpec, Refreshed};
+use crate::lifecycle::standalone::{Blueprint, Discovered, Refreshed};
 
 pub use difference::is_settled;
 
@@ -33,7 +33,7 @@ pub struct Outputs {
 }
 
 /// A model that describes a guest.
-pub trait Guest: Clone + Serialize + DeserializeOwned + Send + Sync {
+pub trait MachineModel: Clone + Serialize + DeserializeOwned + Send + Sync {
     /// The state of a VM that is taken over, with what it inherits. The error says why this type cannot hold it.
     fn found(found: &Discovered) -> Result<Self, &'static str>;
     fn hardware(&self) -> &HardwareModel;
@@ -46,13 +46,13 @@ pub trait Guest: Clone + Serialize + DeserializeOwned + Send + Sync {
     /// Marks what is yet to be chosen as known only after the apply.
     fn leave_choices(&mut self);
     /// Reads a model whose choices are made.
-    fn guest(&self, input: &mut Input<'_>) -> Option<GuestSpec>;
+    fn guest(&self, input: &mut Input<'_>) -> Option<Blueprint>;
     /// Takes in what a refresh found besides the hardware.
     fn record(&mut self, _now: &Refreshed) {}
 }
 
 /// The guest that a state holds.
-pub fn held(diags: &mut Diagnostics, state: &impl Guest) -> Option<(GuestSpec, VmRef)> {
+pub fn held(diags: &mut Diagnostics, state: &impl MachineModel) -> Option<(Blueprint, VmRef)> {
     takeover::require_read(diags, state)?;
     let mut input = Input::state(diags);
     let guest = state.guest(&mut input)?;
@@ -62,7 +62,7 @@ pub fn held(diags: &mut Diagnostics, state: &impl Guest) -> Option<(GuestSpec, V
 }
 
 /// Warns of addresses on a guest's NICs that its seed overrules.
-fn warn_of_overruled(input: &mut Input<'_>, guest: &GuestSpec) {
+fn warn_of_overruled(input: &mut Input<'_>, guest: &Blueprint) {
     let Some(seed) = &guest.seed else { return };
     let own =
         guest.interfaces.get(guest.primary).and_then(|nic| nic.statics().next()).map(|fixed| fixed.address.addr());

@@ -3,10 +3,10 @@
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
-use super::{Guest, Outputs, difference, held, takeover};
+use super::{MachineModel, Outputs, difference, held, takeover};
 use crate::lifecycle::guest::VmSpec;
-use crate::lifecycle::standalone::{GuestSpec, edits, guard_data};
-use crate::lifecycle::{Site, Subject};
+use crate::lifecycle::standalone::{Blueprint, edits, guard_data};
+use crate::lifecycle::{Datacenter, Subject};
 use crate::plugin::Report;
 use crate::resources::claims::{Claim, Claimant, Fate};
 use crate::resources::context::Context;
@@ -18,14 +18,14 @@ use crate::resources::{change, on_host, outcome, timeouts};
 
 /// Reads a model as the apply would after making its choices, without keeping them. With a `site`, it is checked there
 /// as a new guest or an edited one, of a VM that `has` some hardware already.
-pub async fn rehearse<M: Guest>(
+pub async fn dry_run<M: MachineModel>(
     diags: &mut Diagnostics,
-    site: Option<&Site>,
+    dc: Option<&Datacenter>,
     model: &M,
     has: Option<&VmSpec>,
     is_new: bool,
-) -> Option<GuestSpec> {
-    let facts = on_host::facts(diags, site, &model.hardware().host).await;
+) -> Option<Blueprint> {
+    let facts = on_host::facts(diags, dc, &model.hardware().host).await;
     let (mut trial, mut choices) = (model.clone(), Choices { facts: facts.as_deref(), ..Choices::default() });
     trial.make_choices(&mut choices);
     outcome::report(diags, choices.findings);
@@ -33,15 +33,20 @@ pub async fn rehearse<M: Guest>(
     timeouts::parse(&mut input, model.timeouts());
     let guest = trial.guest(&mut input)?;
     super::warn_of_overruled(&mut input, &guest);
-    if let Some(site) = site.filter(|_| facts.is_some()) {
-        on_host::report(diags, guest.check(site, has, is_new).await);
+    if let Some(dc) = dc.filter(|_| facts.is_some()) {
+        on_host::report(diags, guest.check(dc, has, is_new).await);
     }
     Some(guest)
 }
 
-pub async fn create<M: Guest>(diags: &mut Diagnostics, context: &Context, mut model: M, fate: Option<Fate>) -> M {
-    let site = context.site_if_known(diags);
-    let guest = rehearse(diags, site, &model, None, true).await;
+pub async fn create<M: MachineModel>(
+    diags: &mut Diagnostics,
+    context: &Context,
+    mut model: M,
+    fate: Option<Fate>,
+) -> M {
+    let dc = context.datacenter_if_known(diags);
+    let guest = dry_run(diags, dc, &model, None, true).await;
     if let Some(fate) = fate {
         claim(diags, context, &model, guest.as_ref(), fate);
     }
@@ -58,7 +63,7 @@ pub async fn create<M: Guest>(diags: &mut Diagnostics, context: &Context, mut mo
     model
 }
 
-pub(super) fn creation(guest: &GuestSpec) -> Text {
+pub(super) fn creation(guest: &Blueprint) -> Text {
     let what = match guest.talos() {
         Some(image) => format!("node with Talos {}", image.build.version),
         None => if guest.template { "template" } else { "VM" }.to_owned(),
@@ -67,7 +72,7 @@ pub(super) fn creation(guest: &GuestSpec) -> Text {
 }
 
 /// `replace` holds the attributes that the caller knows to make it a replacement.
-pub async fn update<M: Guest>(
+pub async fn update<M: MachineModel>(
     diags: &mut Diagnostics,
     context: &Context,
     prior: &M,
@@ -75,7 +80,7 @@ pub async fn update<M: Guest>(
     mut replace: Vec<AttributePath>,
 ) -> Option<Plan<M>> {
     let ((was, _), before) = (held(diags, prior)?, prior.outputs());
-    let is = rehearse(diags, None, &model, None, false).await;
+    let is = dry_run(diags, None, &model, None, false).await;
     let so_far = difference::as_far_as_known(prior, &model).and_then(|mut model| {
         model.make_choices(&mut Choices::default());
         model.guest(&mut Input::state(&mut Diagnostics::default()))
@@ -110,8 +115,8 @@ pub async fn update<M: Guest>(
     steps.extend(drift.iter().map(|drift| format!("mend: {drift}")));
     // A plan with nothing to do asks Proxmox nothing.
     if !steps.is_empty() && replace.is_empty() {
-        let site = context.site_if_known(diags);
-        rehearse(diags, site, &model, Some(&was.vm), false).await;
+        let dc = context.datacenter_if_known(diags);
+        dry_run(diags, dc, &model, Some(&was.vm), false).await;
     }
     let (change, address) = match is.filter(|_| difference::is_settled(&model)) {
         None => (Value::Unknown, Value::Unknown),
@@ -134,7 +139,7 @@ pub async fn update<M: Guest>(
     Some((model, replace))
 }
 
-pub fn destroy<M: Guest>(diags: &mut Diagnostics, context: &Context, prior: &M) -> Option<()> {
+pub fn destroy<M: MachineModel>(diags: &mut Diagnostics, context: &Context, prior: &M) -> Option<()> {
     let ((guest, _), disks) = (held(diags, prior)?, prior.hardware().data_disk_names());
     outcome::report(diags, context.allow_destroy().and_then(|allowed| guard_data(allowed, &guest.vm, &disks).err()));
     claim(diags, context, prior, Some(&guest), Fate::Destroyed);
@@ -142,12 +147,12 @@ pub fn destroy<M: Guest>(diags: &mut Diagnostics, context: &Context, prior: &M) 
 }
 
 /// Fails if another VM of this plan has the same name on the same host, or the same id, MAC or Talos address.
-fn claim(diags: &mut Diagnostics, context: &Context, model: &impl Guest, guest: Option<&GuestSpec>, fate: Fate) {
+fn claim(diags: &mut Diagnostics, context: &Context, model: &impl MachineModel, guest: Option<&Blueprint>, fate: Fate) {
     let hardware = model.hardware();
     let (Value::Value(host), Value::Value(name)) = (&hardware.host, &hardware.name) else { return };
     let on_host = Claim::Hostname { cluster: format!("\n{host}"), hostname: name.clone() };
     let id = hardware.vm_id.as_option().and_then(|id| id.try_into().ok());
-    let address = guest.filter(|guest| guest.is_talos()).and_then(GuestSpec::static_address);
+    let address = guest.filter(|guest| guest.is_talos()).and_then(Blueprint::static_address);
     let claims = std::iter::once((on_host, Subject::Setting("name")))
         .chain(id.map(|id| (Claim::VmId(id), Subject::Setting("vm_id"))))
         .chain(address.map(|address| (Claim::Address(address), Subject::Setting("address"))))

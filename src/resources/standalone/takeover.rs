@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
-use super::{Guest, Outputs, apply};
+use super::{MachineModel, Outputs, apply};
 use crate::lifecycle::standalone::UNMARKED;
 use crate::lifecycle::{Subject, Token};
 use crate::plugin::{Report, unsupported_move};
@@ -41,25 +41,25 @@ pub fn moved(diags: &mut Diagnostics, source_type: &str, stored: &Json) -> Optio
 }
 
 /// The id of a VM that was moved and has not been read yet.
-pub fn unread(state: &impl Guest) -> Option<VmId> {
+pub fn unread(state: &impl MachineModel) -> Option<VmId> {
     state.hardware().vm_id.as_option()?.try_into().ok().filter(|_| state.outputs().creation_id.is_null())
 }
 
 /// Refuses to plan for a VM that is yet to be read.
-pub fn require_read(diags: &mut Diagnostics, state: &impl Guest) -> Option<()> {
+pub fn require_read(diags: &mut Diagnostics, state: &impl MachineModel) -> Option<()> {
     let Some(id) = unread(state) else { return Some(()) };
     let detail = format!("VM {id} was moved here, and has yet to be read from Proxmox. Plan without `-refresh=false`.");
     diags.fail(AttributePath::root(), "The VM is not known yet", detail)
 }
 
 /// Whether the next apply is the one that makes this VM ours.
-pub fn is_adoption(state: &impl Guest) -> bool {
+pub fn is_adoption(state: &impl MachineModel) -> bool {
     let Outputs { change, drift, .. } = state.outputs();
     change == text(TAKEN_OVER) && drift.iter().flatten().any(|drift| *drift == text(UNMARKED))
 }
 
 /// The state of the VM that an import names.
-pub async fn import<M: Guest>(diags: &mut Diagnostics, context: &Context, id: &str) -> Option<M> {
+pub async fn import<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: &str) -> Option<M> {
     match id.parse::<i64>().ok().and_then(|id| id.try_into().ok()) {
         Some(id) => describe(diags, context, id).await,
         None => malformed_id(diags, id, "the VM's number, such as 105"),
@@ -67,14 +67,14 @@ pub async fn import<M: Guest>(diags: &mut Diagnostics, context: &Context, id: &s
 }
 
 /// The state of a moved VM; null if that is proven gone.
-pub(super) async fn read<M: Guest>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<Value<M>> {
-    if matches!(context.site(diags)?.proxmox.is_taken(id).await, Ok(false)) {
+pub(super) async fn read<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<Value<M>> {
+    if matches!(context.datacenter(diags)?.proxmox.is_taken(id).await, Ok(false)) {
         return Some(Value::Null);
     }
     describe(diags, context, id).await.map(Value::Value)
 }
 
-async fn describe<M: Guest>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<M> {
+async fn describe<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<M> {
     let found = apply::inspect(diags, context, id, Subject::Whole).await?;
     let described = if found.is_unfinished {
         Err("Its creation did not end. Leave the import out, and the apply resumes it.")

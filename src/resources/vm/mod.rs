@@ -28,14 +28,14 @@ pub struct VmResource(pub Arc<Context>);
 
 impl VmResource {
     /// Checks a clone against its source as that is now, if it is there yet.
-    async fn rehearse_clone(&self, diags: &mut Diagnostics, config: &VmModel) -> Option<()> {
-        let (id, site) = (source_id(config)?, self.0.site_if_known(diags)?);
-        let source = discover(site, id, Subject::Setting("clone"))
+    async fn dry_run_clone(&self, diags: &mut Diagnostics, config: &VmModel) -> Option<()> {
+        let (id, dc) = (source_id(config)?, self.0.datacenter_if_known(diags)?);
+        let source = discover(dc, id, Subject::Setting("clone"))
             .await
             .map_err(|error| outcome::report_unchecked(diags, error))
             .ok()?;
-        let model = config.clone().filled(VmModel::bequest(&source), None);
-        let guest = plan::rehearse(diags, Some(site), &model, Some(&source.vm), true).await?;
+        let model = config.clone().filled(VmModel::inherited_from(&source), None);
+        let guest = plan::dry_run(diags, Some(dc), &model, Some(&source.vm), true).await?;
         outcome::report(diags, guest.conflicts_with(&source));
         Some(())
     }
@@ -67,12 +67,12 @@ impl Plain for VmResource {
     async fn validate(&self, diags: &mut Diagnostics, mut config: VmModel) {
         // An imported VM inherits too, and only the plan knows whether this is one.
         config.hardware.await_inheritance();
-        plan::rehearse(diags, None, &outline(config), None, true).await;
+        plan::dry_run(diags, None, &outline(config), None, true).await;
     }
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: VmModel, fate: Option<Fate>) -> VmModel {
         let is_clone = !config.clone.is_null();
-        self.rehearse_clone(diags, &config).await;
+        self.dry_run_clone(diags, &config).await;
         let planned = plan::create(diags, &self.0, outline(config), fate).await.stored();
         if is_clone { VmModel { inherited: Value::Unknown, ..planned } } else { planned }
     }
@@ -100,7 +100,7 @@ impl Plain for VmResource {
         let (inherited, disks) = match source_id(&config) {
             Some(id) => {
                 let source = apply::inspect(diags, &self.0, id, Subject::Setting("clone")).await?;
-                (VmModel::bequest(&source), source.other_disks)
+                (VmModel::inherited_from(&source), source.other_disks)
             }
             None => Default::default(),
         };

@@ -6,14 +6,14 @@ use tf_provider::value::Value;
 
 use super::cloud_init::{self, CloudInitModel};
 use crate::lifecycle::Token;
-use crate::lifecycle::standalone::{Discovered, Drive, GuestSpec, Origin, Refreshed, SeedRef};
+use crate::lifecycle::standalone::{Blueprint, Discovered, Drive, Origin, Refreshed, SeedRef};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, schema, string_map, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
 use crate::proxmox::{Content, VolumeId};
 use crate::resources::hardware::{self, Choices, HardwareModel, Inherited, Machine};
 use crate::resources::input::Input;
 use crate::resources::snippet::seed::{self, SeedModel};
-use crate::resources::standalone::{Guest, Outputs};
+use crate::resources::standalone::{MachineModel, Outputs};
 use crate::resources::timeouts::{self, TimeoutsModel};
 use crate::resources::values::{Flag, Number, Text, TextMap, Unset, maybe_text, text_map};
 
@@ -118,7 +118,7 @@ pub fn resource() -> Schema {
 
 impl VmModel {
     /// What a clone takes from its source: all but its place and its power.
-    pub fn bequest(source: &Discovered) -> Inherited {
+    pub fn inherited_from(source: &Discovered) -> Inherited {
         let (_, mut inherited) = HardwareModel::discovered(source);
         inherited.retain(|path, _| path != "started" && path != "pool");
         inherited.extend(drive_of(source));
@@ -131,7 +131,7 @@ impl VmModel {
 
     /// A configuration with what is left of an inheritance, its defaults, and what was chosen for the `prior` VM.
     pub fn filled(mut self, mut inherited: Inherited, prior: Option<&Self>) -> Self {
-        self.hardware.disown(&mut inherited);
+        self.hardware.override_inherited(&mut inherited);
         inherited.retain(|path, _| {
             (path != DRIVE || self.cloud_init.is_null()) && (path != TEMPLATE || self.template.is_null())
         });
@@ -142,7 +142,7 @@ impl VmModel {
         if self.template == true.into() {
             inherited.remove("started");
         }
-        self.hardware.wear(&inherited);
+        self.hardware.take_inherited(&inherited);
         self.hardware.started.inherit(&self.template.map(|template| !template));
         self.hardware.fill(prior.map(|prior| &prior.hardware));
         Self { inherited: text_map(&inherited), ..self }
@@ -150,7 +150,7 @@ impl VmModel {
 
     /// A state with what it inherits.
     pub fn restored(mut self) -> Self {
-        self.hardware.wear(&self.inheritance());
+        self.hardware.take_inherited(&self.inheritance());
         self
     }
 
@@ -164,7 +164,7 @@ impl VmModel {
     /// As a plan or a state holds it.
     pub fn stored(mut self) -> Self {
         let mut inherited = self.inheritance();
-        self.hardware.shed(&mut inherited);
+        self.hardware.store_inherited(&mut inherited);
         self.cloud_init.iter_mut().for_each(|cloud_init| cloud_init.password_wo = Value::Null);
         Self { inherited: text_map(&inherited), ..self }
     }
@@ -223,7 +223,7 @@ fn parse_image(text: &str) -> Result<VolumeId, &'static str> {
     }
 }
 
-impl Guest for VmModel {
+impl MachineModel for VmModel {
     fn found(found: &Discovered) -> Result<Self, &'static str> {
         if found.has_own_seed || found.cluster.is_some() {
             return Err("It is one of our Talos nodes. Take it over as a `talos_proxmox_node`.");
@@ -264,7 +264,7 @@ impl Guest for VmModel {
         self.hardware.defer_choices();
     }
 
-    fn guest(&self, input: &mut Input<'_>) -> Option<GuestSpec> {
+    fn guest(&self, input: &mut Input<'_>) -> Option<Blueprint> {
         let (machine, origin, seed) =
             (self.hardware.parse(input), self.origin(input), seed::parse(input, &self.nocloud));
         let cdrom = input.at("cdrom").optional(&self.cdrom, |input, file| {
@@ -285,7 +285,7 @@ impl Guest for VmModel {
         let detail = "has a `guest_vlan`, which Proxmox's cloud-init cannot set up. Use `vlan`, or a \
             `talos_nocloud_snippet` with `network`";
         input.at("network").require(!tags_itself, "The VLAN would not apply", detail)?;
-        Some(GuestSpec {
+        Some(Blueprint {
             hostname: vm.hardware.name.clone(),
             origin: origin?,
             cdrom: cdrom?,

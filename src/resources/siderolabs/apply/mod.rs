@@ -97,7 +97,7 @@ impl ApplyResource {
         let change = Change { text: &bytes, mode, is_known: prior.is_some_and(|prior| prior.has_node_of(&model)) };
         let call = self.0.prepare(diags, &model.access(), if prior.is_some() { "update" } else { "create" })?;
         let delivery = OnceLock::new();
-        let ended = call.run(diags, "configure", call.machine.configure(&call.job, &change, &delivery)).await;
+        let ended = call.run(diags, "configure", call.machine.configure(&call.op, &change, &delivery)).await;
         // State follows what the node has. But a failed create would be tainted, and its replacement may reset the node.
         let delivery = *delivery.get().filter(|_| ended.is_some() || prior.is_some())?;
 
@@ -178,7 +178,7 @@ impl Plain for ApplyResource {
         self.plan_destroy(diags, prior.clone());
         diags.passed()?;
         let call = self.0.prepare(diags, &prior.access(), "delete")?;
-        let doubt = call.run(diags, "reset", call.machine.reset(&call.job, how)).await?;
+        let doubt = call.run(diags, "reset", call.machine.reset(&call.op, how)).await?;
         outcome::report(diags, doubt);
         Some(())
     }

@@ -48,7 +48,7 @@ async fn fetch(
     operation: &'static str,
 ) -> Option<Fetched> {
     let call = caller.prepare(diags, &access, operation)?;
-    let kubeconfig = call.run(diags, "get a kubeconfig from", call.machine.kubeconfig(&call.job)).await?;
+    let kubeconfig = call.run(diags, "get a kubeconfig from", call.machine.kubeconfig(&call.op)).await?;
     let [ca_certificate, client_certificate, client_key] = kubeconfig.credentials.to_base64().map(text);
     let client = KubernetesClient { host: text(kubeconfig.server), ca_certificate, client_certificate, client_key };
     Some(Fetched {
