@@ -1,6 +1,6 @@
 //! Builds Talos Kubernetes clusters on Proxmox VE.
 //!
-//! Dependencies point one way. [`resources`] uses [`plugin`] and [`lifecycle`]. `resources`, `lifecycle` and [`doctor`]
+//! Dependencies point one way. [`resources`] uses [`plugin`] and `lifecycle`. `resources`, `lifecycle` and [`doctor`]
 //! use [`proxmox`], [`talos`], [`nocloud`] and [`kubernetes`], which know neither each other nor Terraform. The other
 //! modules are single ideas that anyone may use.
 
@@ -11,7 +11,7 @@ mod fuzz;
 mod http;
 mod keyword;
 pub mod kubernetes;
-pub mod lifecycle;
+mod lifecycle;
 pub mod mac;
 pub mod nocloud;
 mod pace;

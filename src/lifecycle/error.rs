@@ -131,3 +131,10 @@ pub struct Failure {
     /// What went wrong.
     pub error: Error,
 }
+
+/// Names for a message.
+pub fn listed<'a, T: ToString + 'a>(names: impl IntoIterator<Item = &'a T>) -> String {
+    let mut names: Vec<String> = names.into_iter().map(ToString::to_string).collect();
+    names.sort();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+}

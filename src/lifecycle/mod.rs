@@ -3,30 +3,16 @@
 //! Nothing is remembered between runs but the markers on the VMs. Every procedure looks before it acts, so picking
 //! up an interrupted one is the same as starting it.
 
-pub mod bridge;
-pub mod by_address;
-mod cluster;
-pub mod control_plane;
+pub mod campaign;
+pub mod cluster;
+pub mod datacenter;
+pub mod decide;
 mod error;
-mod etcd;
-mod fleet;
-pub mod guest;
-mod image;
-mod inventory;
-mod job;
-mod marker;
+pub mod host;
 pub mod node;
-mod registration;
-mod rollout;
-mod site;
-pub mod snippet;
-pub mod standalone;
-pub mod stored_image;
+pub mod operation;
+pub mod spec;
+pub mod unmanaged;
+pub mod vm;
 
-pub use cluster::{ClusterId, ClusterSpec, Member, Rollout};
-pub use error::{Error, Failure, Finding, Severity, Subject};
-pub use image::{ImageSource, ImageSpec};
-pub use inventory::HostFacts;
-pub use job::Operation;
-pub use marker::{Notes, Token};
-pub use site::{AllowDestroy, Datacenter};
+pub use self::error::{Error, Failure, Finding, Severity, Subject, listed};

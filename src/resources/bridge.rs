@@ -11,19 +11,18 @@ use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::claims::Fate;
-use super::context::Context;
-use super::input::Input;
-use super::plain::{Plain, Plan, malformed_id, replaced_by};
-use super::syntax::word;
-use super::values::{Flag, Number, Text, Texts, Unset, maybe_text, text, texts};
-use super::{on_host, outcome};
-use crate::lifecycle::bridge::{BridgeChange, Bridges, Order};
-use crate::lifecycle::{Error, Operation};
+use crate::lifecycle::Error;
+use crate::lifecycle::host::{BridgeChange, Bridges, Order};
+use crate::lifecycle::operation::Operation;
 use crate::plugin::attributes::{attributes, defaulted, optional, required, schema, string_set};
 use crate::plugin::on_change::{OnChange, with_effects};
 use crate::proxmox::network::BridgeSettings;
 use crate::proxmox::{BridgeName, HostName};
+use crate::resources::support::syntax::word;
+use crate::resources::support::{
+    Context, Fate, Flag, Input, Number, Plain, Plan, Text, Texts, Unset, malformed_id, maybe_text, on_host, outcome,
+    replaced_by, text, texts,
+};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct BridgeModel {

@@ -3,10 +3,11 @@
 
 use async_trait::async_trait;
 use serde::Serialize;
-use tf_provider::schema::{Description, FunctionSchema, Parameter, Type};
+use tf_provider::schema::{FunctionSchema, Parameter, Type};
 use tf_provider::{AttributePath, Diagnostics, Function};
 
 use crate::plugin::Report;
+use crate::resources::support::{list_of_strings, parameter, signature};
 use crate::talos::config::{Config, Findings, Problem, Release};
 use crate::talos::schematic::Schematic;
 use crate::talos::version::{Contract, TalosVersion};
@@ -118,23 +119,4 @@ fn config_parameter() -> Parameter {
 
 fn version_parameter() -> Parameter {
     parameter("talos_version", Type::String, "The Talos that will read the config, such as `1.12.6` or `1.12`.")
-}
-
-pub(super) fn list_of_strings() -> Type {
-    Type::List(Box::new(Type::String))
-}
-
-pub(super) fn parameter(name: &str, param_type: Type, description: &str) -> Parameter {
-    let description = Description::markdown(description);
-    Parameter { name: name.into(), param_type, allow_null: false, allow_unknown: false, description }
-}
-
-pub(super) fn signature(
-    parameters: Vec<Parameter>,
-    return_type: Type,
-    summary: &str,
-    description: &str,
-) -> FunctionSchema {
-    let description = Description::markdown(description);
-    FunctionSchema { parameters, variadic: None, return_type, summary: summary.into(), description, deprecated: None }
 }

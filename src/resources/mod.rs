@@ -1,36 +1,24 @@
 //! The provider as Terraform sees it: schemas, state and plans. What is done to a cluster is `lifecycle`'s business.
 
 mod bridge;
-mod change;
-mod claims;
 mod cluster;
-mod context;
 mod functions;
-mod hardware;
 mod image;
-mod input;
 mod kubernetes;
-mod machine_secrets;
-mod member;
+mod machine;
 mod node;
-mod on_host;
-mod outcome;
-mod plain;
 mod provider;
+mod shared;
 mod siderolabs;
 mod snippet;
-mod ssh;
-mod standalone;
-mod syntax;
-mod timeouts;
-mod values;
+mod support;
 mod vm;
 
 use std::sync::Arc;
 
-use self::context::Context;
-use self::plain::Served;
+pub use self::machine::hardware::{EFFECTS, attributes, inheritance, unclaimed_disks};
 pub use self::provider::datacenter_from_environment;
+use self::support::{Context, Served};
 use crate::plugin::Registry;
 
 /// Everything that the provider serves.

@@ -17,6 +17,7 @@ mod faults;
 mod functions;
 mod guests;
 mod interruption;
+mod layers;
 mod membership;
 mod peers;
 mod plugin;

@@ -6,11 +6,12 @@ use super::boot::remove_seed;
 use super::create::{seed_file, vm_config};
 use super::observe::{Comparison, Live};
 use super::update::{Memory, Observation, Update};
-use crate::lifecycle::fleet::OwnedVm;
-use crate::lifecycle::guest::{self, INSTALLER_DRIVE, SEED_DRIVE};
-use crate::lifecycle::marker::{Marker, Phase, Step};
-use crate::lifecycle::rollout::{self, Action, ConfigGap};
-use crate::lifecycle::{Datacenter, Error, Operation, etcd, registration};
+use crate::lifecycle::cluster::{self, membership, nodes};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::decide::planner::{Action, ConfigGap};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{INSTALLER_DRIVE, Marker, Phase, SEED_DRIVE, Step};
+use crate::lifecycle::{Error, vm};
 use crate::nocloud::Seed;
 use crate::proxmox::ConfigEdit;
 use crate::talos::api::{Applying, Stage, TalosError};
@@ -20,7 +21,7 @@ use crate::talos::factory::Install;
 const SHUTDOWN: Duration = Duration::from_secs(120);
 
 impl Update<'_> {
-    pub(super) async fn act(
+    pub async fn act(
         &self,
         dc: &Datacenter,
         op: &Operation,
@@ -41,12 +42,12 @@ impl Update<'_> {
         }
         match action {
             Action::Queue => progress.queued = true,
-            Action::Claim => progress.claimed = rollout::claim(dc, cluster, owned, &step(sight)).await?.is_some(),
+            Action::Claim => progress.claimed = cluster::claim(dc, cluster, owned, &step(sight)).await?.is_some(),
             Action::TakeLease => {
-                dc.index.update_marker(owned, |marker| marker.lease = rollout::lease(dc)).await?;
+                dc.index.update_marker(owned, |marker| marker.lease = cluster::lease(dc)).await?;
                 progress.claimed = true;
             }
-            Action::Evict(id) => etcd::evict(cluster, &sight.etcd, id).await?,
+            Action::Evict(id) => membership::evict(cluster, &sight.etcd, id).await?,
             Action::Pull => {
                 let (image, (live, _)) = (&self.wanted.image, live()?);
                 image.register(dc, op).await?;
@@ -56,8 +57,8 @@ impl Update<'_> {
             }
             Action::Drain => {
                 if sight.etcd.members.is_some() {
-                    rollout::before_disruption(dc, op, cluster).await?;
-                    rollout::drain(dc, op, cluster, owned, cluster.rollout.drain_timeout).await?;
+                    cluster::before_disruption(dc, op, cluster).await?;
+                    cluster::drain(dc, op, cluster, owned, cluster.rollout.drain_timeout).await?;
                 }
                 progress.drained = true;
             }
@@ -90,7 +91,7 @@ impl Update<'_> {
                 memory.vm_configured = true;
             }
             Action::SetLabels => {
-                registration::set_labels(op, cluster, self.known.1, self.wanted).await?;
+                nodes::set_labels(op, cluster, self.known.1, self.wanted).await?;
                 memory.labelled = true;
             }
             Action::Release => {
@@ -198,7 +199,7 @@ impl Update<'_> {
             op.step(format!("migrating {} to {}", owned.vm, wanted.host));
             owned.vm = owned.vm.migrate(&wanted.host).await?;
         }
-        let owned = guest::reshape(dc, op, found, &owned, known, wanted).await?;
+        let owned = vm::reshape(dc, op, found, &owned, known, wanted).await?;
         if !self.is_adoption && !self.wanted.drive_edit(&found.config).is_empty() {
             owned.vm.edit(|live| self.wanted.drive_edit(live)).await?;
         }
@@ -227,7 +228,7 @@ impl Update<'_> {
             if live.get(&disk).is_some() { Default::default() } else { fresh.clone() }
         };
         owned.vm.edit(|live| ConfigEdit { set: set(live), delete: Vec::new() }).await?;
-        guest::fit(op, &owned.vm, &node.vm, node.image.install == Install::DiskImage).await?;
+        vm::fit(op, &owned.vm, &node.vm, node.image.install == Install::DiskImage).await?;
         self.insert(dc, op, &owned, &self.first_seed()?).await
     }
 
@@ -252,7 +253,7 @@ impl Update<'_> {
         }
         let mut kept = owned.marker.step.clone().filter(|step| step.cordoned);
         if kept.is_some() && self.wanted.vm.started && sight.etcd.members.is_some() {
-            rollout::uncordon(op, self.cluster, &self.wanted.hostname).await?;
+            cluster::uncordon(op, self.cluster, &self.wanted.hostname).await?;
             kept = None;
         }
         // A node that is meant to be off keeps its cordon, and the step that says whose it is.

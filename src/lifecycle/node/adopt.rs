@@ -1,12 +1,13 @@
 //! Making a running node one of a cluster's, without taking it down.
 
 use super::boot::remove_seed;
-use super::{Candidate, NodeSpec, Update};
-use crate::lifecycle::etcd;
-use crate::lifecycle::fleet::OwnedVm;
-use crate::lifecycle::guest::{VmRef, VmSpec};
-use crate::lifecycle::marker::{Bootstrap, Marker, Stage};
-use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Operation, Severity, Subject};
+use super::candidate::Candidate;
+use super::update::Update;
+use crate::lifecycle::cluster::etcd;
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Bootstrap, ClusterSpec, Marker, NodeSpec, Stage, VmRef, VmSpec};
+use crate::lifecycle::{Error, Finding, Severity, Subject};
 use crate::talos::api;
 use crate::talos::config::Role;
 

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::NodeSpec;
-use crate::lifecycle::fleet::OwnedVm;
-use crate::lifecycle::guest::{INSTALLER_DRIVE, SEED_DRIVE, VmRef};
-use crate::lifecycle::marker::Stage;
-use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation, etcd, registration};
+use crate::lifecycle::Error;
+use crate::lifecycle::cluster::{etcd, membership, nodes};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{ClusterSpec, INSTALLER_DRIVE, NodeSpec, SEED_DRIVE, Stage, VmRef};
 use crate::proxmox::{ConfigEdit, Vm};
 use crate::talos::api::{self, Dialer, TalosError};
 use crate::talos::config::Role;
@@ -19,7 +19,7 @@ const FOREIGN_PATIENCE: Duration = Duration::from_secs(90);
 ///
 /// Nothing here waits for a resource that may not have started. Before bootstrap a control plane is done once its API
 /// answers, and a worker, whose API needs a control plane, once it has an address.
-pub(super) async fn bring_up(
+pub async fn bring_up(
     dc: &Datacenter,
     op: &Operation,
     cluster: &ClusterSpec,
@@ -47,10 +47,10 @@ pub(super) async fn bring_up(
     }
     if is_up {
         if node.role == Role::ControlPlane {
-            etcd::await_voters(dc, op, cluster, &[&node.hostname]).await?;
+            membership::await_voters(dc, op, cluster, &[&node.hostname]).await?;
         }
         let vm = VmRef { id: owned.vm.id, token: owned.marker.token.clone(), mac: None };
-        registration::label(op, cluster, &node.member(vm, address)).await?;
+        nodes::label(op, cluster, &node.member(vm, address)).await?;
     }
     let stage = if seed.is_some() { Stage::Waiting } else { Stage::Ready };
     if (owned.marker.stage, &owned.marker.seed) != (stage, &seed) {
@@ -81,7 +81,7 @@ async fn find_address(op: &Operation, cluster: &ClusterSpec, node: &NodeSpec, vm
 }
 
 /// Asks the guest agent once for the primary NIC's lease.
-pub(super) async fn leased_address(
+pub async fn leased_address(
     cluster: &ClusterSpec,
     node: &NodeSpec,
     vm: &Vm,
@@ -92,7 +92,7 @@ pub(super) async fn leased_address(
 }
 
 /// Takes away the seed of a node that was left waiting with it, and records that.
-pub(in crate::lifecycle) async fn remove_seed(
+pub async fn remove_seed(
     dc: &Datacenter,
     op: &Operation,
     cluster: &ClusterSpec,

@@ -5,14 +5,12 @@ use std::net::IpAddr;
 use futures::{StreamExt, stream};
 
 use super::boot::leased_address;
-use super::edits::{self, Effect};
 use super::observe::{Comparison, Live};
-use super::{Adopted, NetworkSource, NodeSpec};
-use crate::lifecycle::fleet::{Found, Lookup};
-use crate::lifecycle::guest::{VmRef, VmSpec};
-use crate::lifecycle::marker::Marker;
-use crate::lifecycle::rollout::ConfigGap;
-use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Subject};
+use crate::lifecycle::datacenter::{Datacenter, Found, Lookup};
+use crate::lifecycle::decide::node_edits::{self, Effect};
+use crate::lifecycle::decide::planner::ConfigGap;
+use crate::lifecycle::spec::{Adopted, ClusterSpec, Marker, NetworkSource, NodeSpec, VmRef, VmSpec};
+use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::Properties;
 use crate::proxmox::cloud_init::IpConfig;
 use crate::talos::api::{Identity, TalosError};
@@ -31,12 +29,12 @@ pub struct Candidate {
     pub adopted: Option<Adopted>,
     /// What is in its image.
     pub schematic: Option<SchematicId>,
-    pub(super) found: Found,
+    pub found: Found,
     /// Only a node whose marker says who it is may be silent, as a worker is before bootstrap.
-    pub(super) answer: Option<Answer>,
+    pub answer: Option<Answer>,
 }
 
-pub(super) struct Answer {
+pub struct Answer {
     pub live: Live,
     identity: Identity,
     config: Config,
@@ -165,7 +163,7 @@ impl Candidate {
     /// What stands in the way of adopting it as `node`, and what that would do. Its VM `has` some hardware now.
     pub fn judge(&self, cluster: &ClusterSpec, node: &NodeSpec, has: &VmSpec) -> Vec<Finding> {
         let (mut findings, mut later) = (self.disagreements(cluster, node), Vec::new());
-        for edit in edits::of_vm(has, &node.vm) {
+        for edit in node_edits::of_vm(has, &node.vm) {
             if edit.effect >= Effect::Replace {
                 let detail =
                     format!("Adoption never replaces a node, and {} would have to {}.", self.hostname, edit.text);

@@ -5,12 +5,14 @@ use std::net::IpAddr;
 use aws_lc_rs::digest::{Context, SHA256};
 
 use super::boot::bring_up;
-use super::{NodeSpec, predecessor};
-use crate::lifecycle::guest::{self, INSTALLER_DRIVE, Receipt, SEED_DRIVE};
-use crate::lifecycle::marker::{Bootstrap, Stage, Token};
-use crate::lifecycle::{
-    ClusterSpec, Datacenter, Error, Finding, Operation, Subject, control_plane, etcd, image, registration,
-};
+use super::predecessor;
+use crate::lifecycle::cluster::{membership, nodes, versions};
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::host::import_path;
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Bootstrap, ClusterSpec, INSTALLER_DRIVE, NodeSpec, SEED_DRIVE, Stage, Token};
+use crate::lifecycle::vm::{self, Receipt};
+use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::{ConfigEdit, Content, VmId, VolumeId};
 use crate::talos::api::TalosError;
 use crate::talos::config::{Component, Role};
@@ -27,7 +29,7 @@ pub async fn create(
     op.step("checking Proxmox and the image factory");
     dc.require(|| node.check(dc, None)).await?;
     let mut rendered = node.render(cluster).map_err(Error::Refused)?.0;
-    if let Some(version) = control_plane::joining_version(dc, op, cluster).await? {
+    if let Some(version) = versions::joining_version(dc, op, cluster).await? {
         Component::of(node.role).iter().for_each(|component| rendered.set_kubernetes_version(*component, &version));
     }
     let seed = node.seed(&rendered).to_iso()?;
@@ -46,11 +48,11 @@ pub async fn create(
             let id = cluster.id();
             let is_bootstrapped = dc.index.cached(|listing| listing.is_bootstrapped(&id)).await?;
             if is_bootstrapped && node.role == Role::ControlPlane {
-                etcd::evict_members_without_vm(dc, op, cluster).await?;
+                membership::evict_members_without_vm(dc, op, cluster).await?;
             }
             tokio::try_join!(node.image.provide(dc, op, &node.vm.host), ensure_address_is_free(cluster, node))?;
             if is_bootstrapped {
-                registration::delete_drained(dc, op, cluster, &node.hostname).await?;
+                nodes::delete_drained(dc, op, cluster, &node.hostname).await?;
             }
             let storage = node.seed_storage(&*dc.host(&node.vm.host).await?)?;
             let marker_for = |id: VmId| {
@@ -60,7 +62,7 @@ pub async fn create(
                 marker.bootstrap = is_bootstrapped.then_some(Bootstrap::Done);
                 marker
             };
-            guest::allocate(dc, op, &node.vm, &config, marker_for, receipt).await?
+            vm::allocate(dc, op, &node.vm, &config, marker_for, receipt).await?
         }
     };
 
@@ -70,7 +72,7 @@ pub async fn create(
         let upload = async { Ok(dc.proxmox.upload(&vm.host, &file, &seed).await?) };
         // Both run to their end: an upload that is abandoned would still arrive.
         let (uploaded, fitted) =
-            tokio::join!(upload, guest::fit(op, vm, &node.vm, node.image.install == Install::DiskImage));
+            tokio::join!(upload, vm::fit(op, vm, &node.vm, node.image.install == Install::DiskImage));
         fitted?;
         uploaded.inspect_err(|_: &Error| op.step(format!("uploading the seed {file} for {vm}")))?;
         op.step(format!("inserting the seed into {vm}"));
@@ -89,13 +91,13 @@ pub async fn create(
 }
 
 /// A name that no other VM's seed has, now or later.
-pub(super) fn seed_file(storage: &crate::proxmox::StorageName, id: VmId, token: &Token) -> VolumeId {
+pub fn seed_file(storage: &crate::proxmox::StorageName, id: VmId, token: &Token) -> VolumeId {
     VolumeId::file(storage.clone(), Content::Iso, &format!("talos-seed-{id}-{}.iso", token.0))
 }
 
 /// The disk boots first, or a cold start would land in the installer again. Every drive is in the boot order from
 /// the start, because Proxmox adds one that is missing whenever its medium changes.
-pub(super) async fn vm_config(dc: &Datacenter, node: &NodeSpec) -> Result<ConfigEdit, Error> {
+pub async fn vm_config(dc: &Datacenter, node: &NodeSpec) -> Result<ConfigEdit, Error> {
     let (hardware, image) = (&node.vm.hardware, node.image.file());
     let (mut config, drives) = match node.image.install {
         Install::DiskImage => (hardware.creation(Some(&image)), vec![SEED_DRIVE]),
@@ -104,7 +106,7 @@ pub(super) async fn vm_config(dc: &Datacenter, node: &NodeSpec) -> Result<Config
         }
     };
     if node.image.install == Install::DiskImage
-        && let Some(path) = image::import_path(dc, &image).await?
+        && let Some(path) = import_path(dc, &image).await?
     {
         config.set.entry(hardware.disk.key()).and_modify(|disk| *disk = disk.replace(&image.to_string(), &path));
     }

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::etcd::{self, removal::Removal};
-use crate::lifecycle::fleet::{Lookup, OwnedVm};
-use crate::lifecycle::guest::{self, VmRef};
-use crate::lifecycle::marker::Stage;
-use crate::lifecycle::rollout::{self, Turn};
-use crate::lifecycle::{AllowDestroy, ClusterSpec, Datacenter, Error, Finding, Operation, Subject, registration};
+use crate::lifecycle::cluster::{self, Turn, membership, nodes};
+use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm};
+use crate::lifecycle::decide::etcd::removal::Removal;
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec, Stage, VmRef};
+use crate::lifecycle::{Error, Finding, Subject, vm};
 use crate::talos::config::Role;
-
-use super::NodeSpec;
 
 /// How long a guest gets to shut down, in which Talos evicts its pods.
 const GRACE: Duration = Duration::from_secs(60);
@@ -51,7 +49,7 @@ pub async fn delete(
         gone => {
             let id = cluster.id();
             if node.role == Role::ControlPlane && dc.index.cached(|listing| listing.is_bootstrapped(&id)).await? {
-                etcd::evict_members_without_vm(dc, op, cluster).await?;
+                membership::evict_members_without_vm(dc, op, cluster).await?;
             }
             let detail =
                 format!("VM {} is no longer the one that was made for {}, so it was left alone.", vm.id, node.hostname);
@@ -70,7 +68,7 @@ pub async fn delete(
         owned = dc.index.update_marker(&owned, |_| {}).await?;
     }
     if owned.marker.stage.is_finished() {
-        let disks = guest::data_at_stake(vm.id, &found.config, &node.vm.hardware.disk.key());
+        let disks = vm::data_at_stake(vm.id, &found.config, &node.vm.hardware.disk.key());
         node.guard_data(&dc.allow_destroy, cluster.name(), &disks)?;
     }
     if found.config.get("protection") == Some("1") {
@@ -84,7 +82,7 @@ pub async fn delete(
 }
 
 /// Takes a marked VM out of Kubernetes' service, etcd and Proxmox, in that order.
-pub(super) async fn remove(
+pub async fn remove(
     dc: &Datacenter,
     op: &Operation,
     cluster: &ClusterSpec,
@@ -119,22 +117,22 @@ pub(super) async fn remove(
         turn = Some(Turn::take(op, &work, cluster, marker, is_rollout).await?);
     }
     if has_etcd {
-        etcd::check_removal(dc, cluster, removal).await?;
+        membership::check_removal(dc, cluster, removal).await?;
     }
     let retire = async {
         if is_serving {
-            rollout::vacate(dc, op, cluster, owned, allowed).await?;
+            cluster::vacate(dc, op, cluster, owned, allowed).await?;
         }
         if has_etcd {
-            etcd::withdraw(dc, op, cluster, removal).await?;
+            membership::withdraw(dc, op, cluster, removal).await?;
         }
-        guest::destroy(dc, op, owned, grace).await
+        vm::destroy(dc, op, owned, grace).await
     };
-    rollout::under_lease(dc, owned.vm.id, retire).await?;
+    cluster::under_lease(dc, owned.vm.id, retire).await?;
     turn.into_iter().for_each(Turn::finish);
 
     // The API may be gone for good. If it is only away, the cluster's own resource deletes the Node later.
-    if was_attempted && let Err(error) = registration::delete(&cluster.kubernetes()?, &marker.hostname).await {
+    if was_attempted && let Err(error) = nodes::delete(&cluster.kubernetes()?, &marker.hostname).await {
         tracing::info!("{}: its Node was not deleted: {error}", marker.hostname);
     }
     Ok(())

@@ -2,17 +2,17 @@
 
 use std::net::IpAddr;
 
-use super::NodeSpec;
-use super::edits::upgrade_obstacle;
-use crate::lifecycle::rollout::ConfigGap;
-use crate::lifecycle::{ClusterSpec, Error, Finding, Subject};
+use crate::lifecycle::decide::node_edits::upgrade_obstacle;
+use crate::lifecycle::decide::planner::ConfigGap;
+use crate::lifecycle::spec::{ClusterSpec, NodeSpec};
+use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::{self, Stage, TalosError, Unmet};
 use crate::talos::config::{Component, Config, Difference, Release, Rendered};
 use crate::talos::factory::SchematicId;
 use crate::talos::version::TalosVersion;
 
 /// What a node says of itself, all within one boot.
-pub(super) struct Live {
+pub struct Live {
     pub api: api::Node,
     pub boot_id: String,
     pub stage: Stage,
@@ -24,7 +24,7 @@ pub(super) struct Live {
 }
 
 /// The config that a node should have, and what stands between.
-pub(super) struct Comparison {
+pub struct Comparison {
     pub wanted: Rendered,
     pub differences: Vec<Difference>,
     pub gap: ConfigGap,

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::NodeSpec;
 use super::delete::{Deletion, remove};
-use crate::lifecycle::fleet::{OwnedVm, VmListing};
-use crate::lifecycle::{AllowDestroy, ClusterSpec, Datacenter, Error, Finding, Operation, Subject, guest};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec};
+use crate::lifecycle::{Error, Finding, Subject, vm};
 
 /// Removes what may be removed, and refuses what may not. Returns an unfinished VM that was being made from the same
 /// `recipe`, and so can be resumed.
-pub(super) async fn resolve_conflicts(
+pub async fn resolve_conflicts(
     dc: &Datacenter,
     op: &Operation,
     cluster: &ClusterSpec,
@@ -88,7 +89,7 @@ async fn clear_namesakes(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec)
         )
     } else {
         for namesake in &namesakes {
-            guest::destroy(dc, op, namesake, Duration::ZERO).await?;
+            vm::destroy(dc, op, namesake, Duration::ZERO).await?;
         }
         return Ok(());
     };

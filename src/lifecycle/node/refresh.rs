@@ -7,11 +7,13 @@ use futures::FutureExt;
 
 use super::boot::leased_address;
 use super::observe::Live;
-use super::{NodeSpec, edits};
-use crate::lifecycle::guest::{self, Observed, VmRef, VmSpec};
-use crate::lifecycle::marker::Stage;
-use crate::lifecycle::rollout::ConfigGap;
-use crate::lifecycle::{ClusterSpec, Datacenter, Error, Finding, Subject, etcd};
+use crate::lifecycle::cluster::etcd;
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::decide::node_edits;
+use crate::lifecycle::decide::planner::ConfigGap;
+use crate::lifecycle::spec::{ClusterSpec, NodeSpec, Stage, VmRef, VmSpec};
+use crate::lifecycle::vm::{self, Observed};
+use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::TalosError;
 use crate::talos::factory::Build;
 
@@ -43,7 +45,7 @@ pub async fn refresh(
     vm: &VmRef,
     address: Option<IpAddr>,
 ) -> Result<Option<Refreshed>, Error> {
-    let Some(Observed { spec, found }) = guest::look(dc, vm, &node.vm).await? else { return Ok(None) };
+    let Some(Observed { spec, found }) = vm::look(dc, vm, &node.vm).await? else { return Ok(None) };
     let mut now = Refreshed { vm: spec, address, build: None, drift: Vec::new(), warnings: Vec::new() };
     now.spare_from_replacement(node);
     let (marker, hostname) = (found.notes.marker.as_ref(), &node.hostname);
@@ -172,7 +174,8 @@ impl Refreshed {
             }
             Ok(comparison) => {
                 let takes = if comparison.gap == ConfigGap::AtBoot { "; drain; reboot" } else { "" };
-                self.drift.push(format!("the live config differs in {}{takes}", edits::paths(&comparison.differences)));
+                self.drift
+                    .push(format!("the live config differs in {}{takes}", node_edits::paths(&comparison.differences)));
             }
             Err(error) => {
                 let summary = format!("The config of {} could not be compared", node.hostname);

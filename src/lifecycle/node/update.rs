@@ -4,15 +4,16 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::boot::{leased_address, remove_seed};
-use super::edits::{self, Effect};
 use super::observe::{Comparison, Live};
-use super::{NetworkSource, NodeSpec};
-use crate::lifecycle::etcd::{self, Condition, Etcd};
-use crate::lifecycle::fleet::{Found, Lookup, OwnedVm, VmListing};
-use crate::lifecycle::guest::{VmRef, VmSpec};
-use crate::lifecycle::marker::{Bootstrap, Stage};
-use crate::lifecycle::rollout::{self, Action, ConfigGap, Gaps, Hold, Next, Presence, Progress, Situation, Turn};
-use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation, Subject};
+use crate::lifecycle::cluster::{self, Turn, etcd};
+use crate::lifecycle::datacenter::{Datacenter, Found, Lookup, OwnedVm, VmListing};
+use crate::lifecycle::decide::etcd::{Condition, Etcd};
+use crate::lifecycle::decide::gate::Hold;
+use crate::lifecycle::decide::node_edits::{self, Effect};
+use crate::lifecycle::decide::planner::{self, Action, ConfigGap, Gaps, Next, Presence, Progress, Situation};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Bootstrap, ClusterSpec, NetworkSource, NodeSpec, Stage, VmRef, VmSpec};
+use crate::lifecycle::{Error, Subject};
 use crate::pace::Pace;
 use crate::talos::api::{self, TalosError};
 use crate::talos::config::Role;
@@ -40,7 +41,7 @@ pub struct Update<'a> {
 
 /// What this run has done, and has learnt that no look at the node would tell.
 #[derive(Default)]
-pub(super) struct Memory {
+pub struct Memory {
     pub progress: Progress,
     pub vm_configured: bool,
     pub labelled: bool,
@@ -49,7 +50,7 @@ pub(super) struct Memory {
 }
 
 /// One look at the node and its cluster.
-pub(super) struct Observation {
+pub struct Observation {
     pub found: Found,
     pub owned: OwnedVm,
     pub listing: VmListing,
@@ -70,9 +71,9 @@ impl Update<'_> {
             let (mut waiting, mut patience) = (None, Pace::start());
             loop {
                 let sight = self.look(dc, op, &memory, waiting.is_some()).await?;
-                let (peers, limit) = rollout::peers(&sight.listing, self.cluster, &sight.owned.marker);
+                let (peers, limit) = cluster::peers(&sight.listing, self.cluster, &sight.owned.marker);
                 let is_rebooted = |boot_id: &str| sight.live.as_ref().is_none_or(|(live, _)| live.boot_id != boot_id);
-                let next = rollout::next(&Situation {
+                let next = planner::next(&Situation {
                     hostname: &self.wanted.hostname,
                     should_run: self.wanted.vm.started,
                     presence: sight.presence.clone(),
@@ -115,7 +116,7 @@ impl Update<'_> {
                 }
             }
         };
-        rollout::under_lease(dc, self.vm.id, steps).await?;
+        cluster::under_lease(dc, self.vm.id, steps).await?;
         turn.into_iter().for_each(Turn::finish);
         Ok(())
     }
@@ -277,9 +278,9 @@ impl Update<'_> {
             hardware: known.vm.hardware.observe(&found.config),
             ..known.vm.clone()
         };
-        let edits = if memory.vm_configured { Vec::new() } else { edits::of_vm(&seen, &wanted.vm) };
+        let edits = if memory.vm_configured { Vec::new() } else { node_edits::of_vm(&seen, &wanted.vm) };
         let is_cold =
-            |edit: &edits::Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
+            |edit: &node_edits::Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
         let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.cluster.id());
         let is_outdated = || {
             let seed = |cluster, node: &NodeSpec| node.render(cluster).ok().map(|(config, _)| node.seed(&config));
@@ -288,7 +289,7 @@ impl Update<'_> {
                 || seed(known_cluster, known) != seed(self.cluster, wanted)
         };
         let gap = live.map_or(ConfigGap::None, |(_, comparison)| comparison.gap);
-        let other_installer = edits::has_other_installer(known, wanted) && !memory.progress.upgraded;
+        let other_installer = node_edits::has_other_installer(known, wanted) && !memory.progress.upgraded;
         let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(&found.config).is_empty();
         let gaps = Gaps {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
@@ -309,7 +310,7 @@ impl Update<'_> {
     }
 
     /// A seed that an interrupted run left may hold a network that is no longer the wanted one.
-    pub(super) fn needs_seed(&self, owned: &OwnedVm) -> bool {
+    pub fn needs_seed(&self, owned: &OwnedVm) -> bool {
         owned.marker.stage == Stage::Ready
             && self.wanted.network_source() == NetworkSource::Seed
             && (self.known.1.interfaces != self.wanted.interfaces || owned.marker.seed.is_some())

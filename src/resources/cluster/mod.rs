@@ -1,28 +1,21 @@
 //! `talos_proxmox_cluster`: settings and secrets, with no I/O.
 
-mod handle;
 mod schema;
-mod settings;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use handle::{Handle, parse_handle};
-pub use schema::{ON_PATCH, handle_attribute};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-pub use settings::{check_pair, check_talos, server};
 use tf_provider::schema::Schema;
 use tf_provider::value::{Value, ValueEmpty};
 use tf_provider::{AttributePath, Diagnostics, Resource};
 
-use self::settings::SettingsModel;
-use super::context::Context;
-use super::input::Input;
-use super::machine_secrets::MachineSecrets;
-use super::values::{Text, Unset, field, text};
-use crate::lifecycle::{AllowDestroy, ClusterSpec};
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec};
 use crate::plugin::{Managed, Report, unsupported_move};
+use crate::resources::shared::machine_secrets::MachineSecrets;
+use crate::resources::shared::{Handle, SettingsModel};
+use crate::resources::support::{Context, Input, Text, Unset, field, text};
 use crate::talos::config::{Release, check_patches};
 use crate::talos::secrets::Secrets;
 

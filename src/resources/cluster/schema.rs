@@ -1,17 +1,11 @@
-//! The schemas of `talos_proxmox_cluster` and of its handle.
+//! The schema of `talos_proxmox_cluster`.
 
-use tf_provider::schema::AttributeType::{AttributeSingle, Bool, Number, String};
-use tf_provider::schema::{Attribute, AttributeConstraint, Schema};
+use tf_provider::schema::AttributeType::{AttributeSingle, String};
+use tf_provider::schema::Schema;
 
-use crate::plugin::attributes::{
-    self, Attributes, as_computed, computed, defaulted, object, optional, required, sensitive, strings,
-};
+use crate::plugin::attributes::{self, as_computed, computed, defaulted, optional, sensitive};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::machine_secrets;
-
-/// What an edit of a list of patches does.
-pub const ON_PATCH: OnChange =
-    OnChange::Varies("takes a reboot only for what Talos reads at boot, such as `machine.files`");
+use crate::resources::shared::{ON_PATCH, handle_fields, machine_secrets, settings_attributes};
 
 /// What an edit does to the nodes.
 const EFFECTS: &Effects<'static> = &[
@@ -27,7 +21,7 @@ const EFFECTS: &Effects<'static> = &[
 ];
 
 pub fn resource() -> Schema {
-    let mut all = settings();
+    let mut all = settings_attributes();
     let secrets = AttributeSingle(machine_secrets::schema(optional));
     all.extend(attributes::attributes([
         (
@@ -57,128 +51,4 @@ pub fn resource() -> Schema {
     ]));
     let all = with_effects(all, EFFECTS);
     attributes::schema(0, "The settings and secrets that the nodes of one Talos cluster share. It calls nothing.", all)
-}
-
-/// The `cluster` attribute of the resources that take a handle.
-pub fn handle_attribute() -> Attribute {
-    required(AttributeSingle(handle_fields()), "The `handle` of a `talos_proxmox_cluster`.")
-}
-
-/// Every field is optional, so that a handle from an older release, as in another state, still fits.
-fn handle_fields() -> Attributes {
-    fn relax(fields: &mut Attributes) {
-        for (name, field) in fields {
-            field.constraint = AttributeConstraint::Optional;
-            field.sensitive |= name.ends_with("patches");
-            if let AttributeSingle(children) = &mut field.attr_type {
-                relax(children);
-            }
-        }
-    }
-    let mut fields = settings();
-    fields.extend(attributes::attributes([
-        ("id", optional(String, "The cluster's identity.")),
-        ("secrets_yaml", sensitive(optional(String, "The cluster's secrets, unless the provider block holds them."))),
-        ("contract_is_stated", optional(Bool, "Whether `config_contract` has ever been set, as adoption requires.")),
-    ]));
-    relax(&mut fields);
-    fields
-}
-
-fn settings() -> Attributes {
-    let rollout = object([
-        ("max_unavailable_workers", optional(Number, "How many workers may be down at once. Default: `1`.")),
-        ("drain_timeout", optional(String, "How long a node's pods get to leave it. Default: `10m`.")),
-        (
-            "snapshot_dir",
-            optional(String, "A local directory for an etcd snapshot before a disruptive step. Default: none."),
-        ),
-    ]);
-    attributes::attributes([
-        ("name", required(String, "The cluster's name.")),
-        (
-            "talos_version",
-            required(
-                String,
-                "The Talos release that nodes run, such as `1.12.6` or `v1.12.6`. It decides their image and \
-                 their installer.",
-            ),
-        ),
-        (
-            "kubernetes_version",
-            required(
-                String,
-                "The Kubernetes release, such as `1.34.3`. One that this Talos does not support fails at plan.",
-            ),
-        ),
-        (
-            "endpoint",
-            defaulted(
-                String,
-                "The Kubernetes API's URL, or a host that stands for `https://HOST:6443`. It is the issuer of \
-                 every token. Default: from `vip`.",
-            ),
-        ),
-        (
-            "vip",
-            optional(
-                String,
-                "A free address that the control planes share, on their own network. Set this or `endpoint`, or \
-                 both. Default: none.",
-            ),
-        ),
-        (
-            "config_contract",
-            defaulted(
-                String,
-                "The Talos minor, such as `1.12`, whose form of machine config is generated. Default: \
-                 that of `talos_version` at creation, and kept through upgrades.",
-            ),
-        ),
-        (
-            "extensions",
-            optional(
-                strings(),
-                "Official system extensions for every node, such as `siderolabs/iscsi-tools` or just \
-                 `iscsi-tools`. Default: none.",
-            ),
-        ),
-        ("cni", defaulted(String, "`flannel`, or `none` to install your own. Default: `flannel`.")),
-        ("kube_proxy", defaulted(Bool, "Whether kube-proxy runs. Default: `true`.")),
-        ("pod_subnets", defaulted(strings(), "For pods, one subnet per address family. Default: `10.244.0.0/16`.")),
-        (
-            "service_subnets",
-            defaulted(strings(), "For services, one subnet per address family. Default: `10.96.0.0/12`."),
-        ),
-        ("dns_domain", defaulted(String, "The domain of services. Default: `cluster.local`.")),
-        (
-            "nameservers",
-            optional(strings(), "The nodes' DNS servers. Default: those from DHCP, else Talos's own choice."),
-        ),
-        ("search_domains", optional(strings(), "The nodes' DNS search domains. Default: none.")),
-        (
-            "cert_sans",
-            optional(
-                strings(),
-                "Further names and addresses for the certificates of the Talos and Kubernetes APIs. Default: none.",
-            ),
-        ),
-        (
-            "schedule_on_control_planes",
-            defaulted(Bool, "Whether workloads may run on control planes. Default: `false`."),
-        ),
-        (
-            "patches",
-            optional(
-                strings(),
-                "Talos config patches for every node, applied in order to the generated config. Default: none.",
-            ),
-        ),
-        (
-            "control_plane_patches",
-            optional(strings(), "Patches for control planes, applied after `patches`. Default: none."),
-        ),
-        ("worker_patches", optional(strings(), "Patches for workers, applied after `patches`. Default: none.")),
-        ("rollout", optional(rollout, "Limits on taking nodes down. Default: that of each field.")),
-    ])
 }

@@ -3,7 +3,8 @@
 mod model;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use tf_provider::schema::Schema;
@@ -11,16 +12,14 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use self::model::ImageModel;
-use super::claims::Fate;
-use super::context::Context;
-use super::hardware::Choices;
-use super::input::Input;
-use super::plain::{Plain, Plan, malformed_id, replaced_by};
-use super::values::{Unset, maybe_text, text};
-use super::{on_host, outcome, timeouts};
-use crate::lifecycle::{Datacenter, Operation};
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::operation::Operation;
 use crate::plugin::Report;
 use crate::proxmox::{Content, HostName, VolumeId};
+use crate::resources::support::{
+    Choices, Context, Fate, Input, Plain, Plan, Unset, malformed_id, maybe_text, on_host, outcome, replaced_by, text,
+    timeouts,
+};
 
 pub struct ImageResource(pub Arc<Context>);
 

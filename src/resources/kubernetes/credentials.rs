@@ -9,11 +9,11 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use crate::cause;
-use crate::lifecycle::{ClusterSpec, Member};
+use crate::lifecycle::spec::{ClusterSpec, Member};
 use crate::plugin::Report;
 use crate::plugin::attributes::{Attributes, attributes, computed, object, sensitive};
-use crate::resources::cluster::server;
-use crate::resources::values::{Text, field, text};
+use crate::resources::shared::server;
+use crate::resources::support::{Text, field, text};
 use crate::talos::config::Role;
 use crate::talos::credentials::{ClientCredentials, CredentialsError, expires_at, talosconfig_certificate};
 use crate::talos::secrets::Secrets;

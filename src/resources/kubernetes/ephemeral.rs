@@ -12,14 +12,11 @@ use tf_provider::{DataSource, Diagnostics};
 
 use super::credentials::Exports;
 use super::model::{self, Members};
-use crate::lifecycle::{ClusterSpec, Member};
+use crate::lifecycle::spec::{ClusterSpec, Member};
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, optional, schema};
-use crate::resources::cluster::{self, Handle};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::values::{Text, text};
-use crate::resources::{member, syntax};
+use crate::resources::shared::{Handle, handle_attribute, member, parse_handle};
+use crate::resources::support::{Context, Input, Text, syntax, text};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -39,7 +36,7 @@ pub struct EphemeralCredentials(pub Arc<Context>);
 impl EphemeralCredentials {
     fn parse(&self, diags: &mut Diagnostics, model: &EphemeralModel) -> Option<(ClusterSpec, Vec<Member>, Duration)> {
         let mut input = Input::configuration(diags);
-        let cluster = cluster::parse_handle(&mut input, &self.0, &model.cluster);
+        let cluster = parse_handle(&mut input, &self.0, &model.cluster);
         let members = model::parse_members(&mut input, &model.cluster, &model.nodes);
         let ttl = input.at("ttl").optional(&model.ttl, |input, ttl| {
             input.parse_with(ttl, |ttl| {
@@ -57,7 +54,7 @@ impl DataSource for EphemeralCredentials {
 
     fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
         let mut all = attributes([
-            ("cluster", cluster::handle_attribute()),
+            ("cluster", handle_attribute()),
             (
                 "nodes",
                 optional(

@@ -14,14 +14,11 @@ use tf_provider::{AttributePath, Diagnostics, Resource};
 
 pub use self::ephemeral::EphemeralCredentials;
 use self::model::{Kubernetes, KubernetesModel};
-use super::context::Context;
-use super::input::Input;
-use super::outcome;
-use super::values::{Unset, field};
-
-use crate::lifecycle::Operation;
-use crate::lifecycle::control_plane::{self, Roster};
+use crate::lifecycle::campaign::{self, Roster};
+use crate::lifecycle::cluster::versions;
+use crate::lifecycle::operation::Operation;
 use crate::plugin::{Managed, Report};
+use crate::resources::support::{Context, Input, Unset, field, outcome, texts};
 
 pub struct KubernetesResource(pub Arc<Context>);
 
@@ -37,7 +34,7 @@ fn plan(
     let was = prior.and_then(|prior| prior.parse(&mut Input::state(&mut Diagnostics::default()), context));
     if let Some((was, is)) = was.zip(is).filter(|(was, is)| was.cluster.id() == is.cluster.id()) {
         let (from, to) = (&was.cluster.settings.kubernetes_version, &is.cluster.settings.kubernetes_version);
-        if let Some(obstacle) = control_plane::version_obstacle(from, to) {
+        if let Some(obstacle) = campaign::version_obstacle(from, to) {
             input
                 .at("cluster")
                 .at("kubernetes_version")
@@ -82,7 +79,7 @@ impl KubernetesResource {
                 Operation::new(is.cluster.name(), if was.is_some() { is.timeouts.update } else { is.timeouts.create });
             let (previous, restore_from) = (was.as_ref().map(|was| &was.members[..]), is.restore_from.as_deref());
             let roster = Roster { members: &is.members, previous, restore_from, is_upgrade };
-            let result = op.run(&self.0.stop, control_plane::converge(dc, &op, &is.cluster, roster, is.wait_for)).await;
+            let result = op.run(&self.0.stop, campaign::converge(dc, &op, &is.cluster, roster, is.wait_for)).await;
             let findings = outcome::conclude(diags, &format!("bring up cluster {}", is.cluster.name()), result)?;
             outcome::report(diags, findings);
         }
@@ -117,8 +114,8 @@ impl Resource for KubernetesResource {
             return Some((state.into(), ()));
         }
         let parsed = state.parse(&mut Input::state(diags), &self.0)?;
-        if let Some(drift) = control_plane::version_drift(&parsed.cluster, &parsed.members).await {
-            state.drift = super::values::texts(drift);
+        if let Some(drift) = versions::version_drift(&parsed.cluster, &parsed.members).await {
+            state.drift = texts(drift);
         }
         state.exports.keep_if_from(&parsed.cluster.secrets);
         state.exports.expire(SystemTime::now());

@@ -8,16 +8,14 @@ use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 
 use super::credentials::Exports;
-use crate::lifecycle::control_plane::WaitFor;
-use crate::lifecycle::{ClusterSpec, Member};
+use crate::lifecycle::campaign::WaitFor;
+use crate::lifecycle::spec::{ClusterSpec, Member};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, required, schema, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::cluster::{self, Handle};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::member::{self, MemberModel};
-use crate::resources::timeouts::{self, Timeouts, TimeoutsModel};
-use crate::resources::values::{Text, field};
+use crate::resources::shared::member::{self, MemberModel};
+use crate::resources::shared::{Handle, handle_attribute, parse_handle};
+use crate::resources::support::timeouts::{self, Timeouts, TimeoutsModel};
+use crate::resources::support::{Context, Input, Text, Texts, field};
 use crate::talos::config::Role;
 
 pub type Members = Value<Vec<Value<MemberModel>>>;
@@ -28,7 +26,7 @@ pub struct KubernetesModel {
     pub nodes: Members,
     pub wait_for: Text,
     pub restore_from: Text,
-    pub drift: crate::resources::values::Texts,
+    pub drift: Texts,
     pub timeouts: Value<TimeoutsModel>,
     #[serde(flatten)]
     pub exports: Exports,
@@ -52,7 +50,7 @@ const EFFECTS: &Effects<'static> = &[
 
 pub fn resource_schema() -> Schema {
     let mut attributes = attributes([
-        ("cluster", cluster::handle_attribute()),
+        ("cluster", handle_attribute()),
         (
             "nodes",
             required(AttributeList(member::schema()), "The `member` of each node, with at least one control plane."),
@@ -107,7 +105,7 @@ pub fn parse_members(input: &mut Input<'_>, cluster: &Value<Handle>, nodes: &Mem
 
 impl KubernetesModel {
     pub fn parse(&self, input: &mut Input<'_>, context: &Context) -> Option<Kubernetes> {
-        let cluster = cluster::parse_handle(input, context, &self.cluster);
+        let cluster = parse_handle(input, context, &self.cluster);
         let members = parse_members(input, &self.cluster, &self.nodes);
         let wait_for = input.at("wait_for").parse(&self.wait_for);
         let restore_from = input.at("restore_from").optional(&self.restore_from, Input::parse);

@@ -8,18 +8,14 @@ use tf_provider::{AttributePath, Diagnostics};
 
 use super::model::NodeModel;
 use super::plan;
-use crate::lifecycle::guest::VmRef;
-use crate::lifecycle::node::{self, Candidate, NodeSpec};
-use crate::lifecycle::standalone::Blueprint;
-use crate::lifecycle::{Datacenter, Error, Operation};
+use crate::lifecycle::Error;
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::node::{self, Candidate};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Blueprint, NodeSpec, VmRef};
 use crate::plugin::Report;
-use crate::resources::claims::Fate;
-use crate::resources::context::Context;
-use crate::resources::hardware::Choices;
-use crate::resources::input::Input;
-use crate::resources::standalone::held;
-use crate::resources::values::{Text, field, maybe_text};
-use crate::resources::{change, outcome, timeouts};
+use crate::resources::machine::held;
+use crate::resources::support::{Choices, Context, Fate, Input, Text, change, field, maybe_text, outcome, timeouts};
 
 /// The configuration filled in, as far as that goes before the node has been asked.
 fn outline(context: &Context, prior: &NodeModel, mut config: NodeModel) -> NodeModel {

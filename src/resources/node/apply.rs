@@ -7,13 +7,13 @@ use tf_provider::value::Value;
 
 use super::model::NodeModel;
 use super::plan;
-use crate::lifecycle::guest::{Receipt, VmRef};
-use crate::lifecycle::node::{self, Deletion, NodeSpec};
-use crate::lifecycle::{ClusterSpec, Datacenter, Error, Operation};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::values::{maybe_text, text, texts};
-use crate::resources::{on_host, outcome, timeouts};
+use crate::lifecycle::Error;
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::node::{self, Deletion};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{ClusterSpec, NodeSpec, VmRef};
+use crate::lifecycle::vm::Receipt;
+use crate::resources::support::{Context, Input, maybe_text, on_host, outcome, text, texts, timeouts};
 
 /// A node that a state holds.
 struct Held {

@@ -4,11 +4,10 @@ use tf_provider::value::Value;
 use url::Url;
 
 use super::model::NodeModel;
-use crate::lifecycle::{ImageSource, ImageSpec};
+use crate::lifecycle::spec::{ImageSource, ImageSpec};
 use crate::proxmox::{Content, VolumeId};
-use crate::resources::input::Input;
-use crate::resources::syntax::{self, word};
-use crate::resources::values::{Text, field};
+use crate::resources::support::syntax::{self, word};
+use crate::resources::support::{Input, Text, field};
 use crate::talos::factory::{Build, Install, Platform, SchematicId};
 use crate::talos::schematic::Schematic;
 

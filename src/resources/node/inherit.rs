@@ -3,11 +3,12 @@
 use tf_provider::value::Value;
 
 use super::model::NodeModel;
-use crate::lifecycle::node::{Adopted, Candidate};
-use crate::lifecycle::standalone::Discovered;
-use crate::resources::hardware::{HardwareModel, Inherited, inheritance, unclaimed_disks};
-use crate::resources::standalone::is_settled;
-use crate::resources::values::{field, text, text_map};
+use crate::lifecycle::node::Candidate;
+use crate::lifecycle::spec::Adopted;
+use crate::lifecycle::vm::Discovered;
+use crate::resources::machine::hardware::{HardwareModel, Inherited, inheritance, unclaimed_disks};
+use crate::resources::machine::is_settled;
+use crate::resources::support::{field, text, text_map};
 
 /// It has no seed of our making, and gets none.
 const SEEDLESS: &str = "seed";

@@ -21,12 +21,10 @@ use tf_provider::{AttributePath, Diagnostics, Resource};
 
 use self::model::NodeModel;
 use self::unclustered::Unclustered;
-use super::claims::Fate;
-use super::context::Context;
-use super::plain::Plain;
-use super::standalone::takeover;
 use crate::lifecycle::node::Deletion;
 use crate::plugin::{Managed, Report};
+use crate::resources::machine::takeover;
+use crate::resources::support::{Context, Fate, Plain};
 
 /// A node with `cluster` is this module's business, and one without is handed on.
 pub struct NodeResource(Arc<Context>, Unclustered);

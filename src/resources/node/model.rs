@@ -5,16 +5,15 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::image;
-use crate::lifecycle::node::NodeSpec;
-use crate::lifecycle::{ImageSpec, Subject, Token};
+use crate::lifecycle::Subject;
+use crate::lifecycle::spec::{ImageSource, ImageSpec, NodeSpec, Token};
 use crate::proxmox::Content;
-use crate::resources::cluster::Handle;
-use crate::resources::hardware::{Choices, HardwareModel};
-use crate::resources::input::Input;
-use crate::resources::member::MemberModel;
-use crate::resources::snippet::seed::SeedModel;
-use crate::resources::timeouts::TimeoutsModel;
-use crate::resources::values::{Text, TextMap, Texts, Unset, field, maybe_text, text, text_map};
+use crate::resources::machine::hardware::HardwareModel;
+use crate::resources::shared::Handle;
+use crate::resources::shared::member::MemberModel;
+use crate::resources::shared::seed::SeedModel;
+use crate::resources::support::timeouts::TimeoutsModel;
+use crate::resources::support::{Choices, Input, Text, TextMap, Texts, Unset, field, maybe_text, text, text_map};
 use crate::talos::factory::{Factory, Install};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -107,7 +106,7 @@ impl NodeModel {
         let Some(install) = self.install.as_deref_option().and_then(|install| install.parse().ok()) else {
             return self.defer_image_choices();
         };
-        if let crate::lifecycle::ImageSource::File(file) = source {
+        if let ImageSource::File(file) = source {
             self.image_storage.default_to(file.storage.to_string());
         }
         choices.pick(&mut self.image_storage, |facts| {

@@ -2,16 +2,11 @@
 
 use super::image;
 use super::model::NodeModel;
-use crate::lifecycle::ClusterSpec;
-use crate::lifecycle::guest::VmRef;
-use crate::lifecycle::node::{NetworkSource, NodeSpec};
-use crate::lifecycle::standalone::SeedRef;
+use crate::lifecycle::spec::{ClusterSpec, NetworkSource, NodeSpec, SeedRef, VmRef};
 use crate::nocloud::Addressing;
-use crate::resources::cluster::{check_pair, check_talos, parse_handle};
-use crate::resources::context::Context;
-use crate::resources::hardware::Machine;
-use crate::resources::input::Input;
-use crate::resources::{member, syntax};
+use crate::resources::machine::hardware::Machine;
+use crate::resources::shared::{check_pair, check_talos, member, parse_handle};
+use crate::resources::support::{Context, Input, syntax};
 use crate::talos::config::{Role, check_label, check_taint_key};
 
 /// QEMU's models below x86-64-v2, on which Talos reboots for ever.

@@ -4,17 +4,14 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use super::model::NodeModel;
-use crate::lifecycle::guest::VmSpec;
-use crate::lifecycle::node::NodeSpec;
-use crate::lifecycle::node::edits::{self, Edit, Effect};
-use crate::lifecycle::{ClusterSpec, Datacenter, Finding, Subject};
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::decide::node_edits::{self, Edit, Effect};
+use crate::lifecycle::spec::{ClusterSpec, NodeSpec, VmSpec};
+use crate::lifecycle::{Finding, Subject};
 use crate::plugin::Report;
-use crate::resources::claims::{Claim, Claimant, Fate};
-use crate::resources::context::Context;
-use crate::resources::hardware::Choices;
-use crate::resources::input::Input;
-use crate::resources::values::{Text, field, text};
-use crate::resources::{change, on_host, outcome, timeouts};
+use crate::resources::support::{
+    Choices, Claim, Claimant, Context, Fate, Input, Text, change, field, on_host, outcome, text, timeouts,
+};
 
 /// Reads a filled model as the apply would after making its choices, without keeping them.
 pub async fn dry_run(
@@ -93,7 +90,7 @@ pub async fn update(
     let address = prior.address.as_deref_option().and_then(|address| address.parse().ok());
     let mut is = dry_run(diags, context, None, &model, None).await.filter(|_| has_secrets);
     let differs =
-        |(cluster, node): &(ClusterSpec, NodeSpec)| edits::between((&was.0, &was.1), (cluster, node), address);
+        |(cluster, node): &(ClusterSpec, NodeSpec)| node_edits::between((&was.0, &was.1), (cluster, node), address);
     // A plan with nothing to do asks Proxmox nothing.
     if is.as_ref().map(differs).is_some_and(|edits| !edits.is_empty()) {
         let dc = context.datacenter_if_known(diags);

@@ -5,8 +5,9 @@ use tf_provider::schema::Schema;
 
 use crate::plugin::attributes::{as_computed, attributes, computed, defaulted, optional, schema, string_map, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::snippet::seed;
-use crate::resources::{cluster, hardware, member, timeouts};
+use crate::resources::machine::hardware;
+use crate::resources::shared::{ON_PATCH, handle_attribute, member, seed};
+use crate::resources::support::timeouts;
 
 /// Beside those of the hardware. `lifecycle::node::edits` decides.
 const EFFECTS: &Effects<'static> = &[
@@ -20,7 +21,7 @@ const EFFECTS: &Effects<'static> = &[
     ),
     (OnChange::Varies("takes a reboot, unless it names the node's schematic"), &["installer_image"]),
     (OnChange::Varies("takes a reboot only on a node without `cluster`"), &["nameservers"]),
-    (cluster::ON_PATCH, &["patches"]),
+    (ON_PATCH, &["patches"]),
     (OnChange::Varies("does what the cluster's arguments say; another identity replaces the node"), &["cluster"]),
     (
         OnChange::Varies("takes a reboot, but another primary address replaces a node with `cluster`"),
@@ -42,7 +43,7 @@ pub fn resource() -> Schema {
         (
             "cluster",
             optional(
-                cluster::handle_attribute().attr_type,
+                handle_attribute().attr_type,
                 "The `handle` of a `talos_proxmox_cluster`. Setting it later adopts the running node. Default: \
                  none, so the node boots to maintenance mode and is configured by other means.",
             ),

@@ -11,18 +11,14 @@ use tf_provider::{AttributePath, Diagnostics};
 use super::model::NodeModel;
 use super::parse::check_hostname;
 use super::{image, schema};
-use crate::lifecycle::standalone::{Blueprint, Discovered, Drive, Origin, Restarts};
+use crate::lifecycle::spec::{Blueprint, Drive, Origin};
+use crate::lifecycle::vm::{Discovered, Restarts};
 use crate::plugin::Report;
-use crate::resources::claims::Fate;
-use crate::resources::context::Context;
-use crate::resources::hardware::{Choices, HardwareModel, Machine};
-use crate::resources::input::Input;
-use crate::resources::plain::{Plain, Plan};
-use crate::resources::snippet::seed;
-use crate::resources::standalone::{MachineModel, Outputs, apply, plan, takeover};
-use crate::resources::timeouts::TimeoutsModel;
-
-use crate::resources::{syntax, vm};
+use crate::resources::machine::hardware::{HardwareModel, Machine};
+use crate::resources::machine::{MachineModel, Outputs, apply, complete_drive, plan, takeover};
+use crate::resources::shared::seed;
+use crate::resources::support::timeouts::TimeoutsModel;
+use crate::resources::support::{Choices, Context, Fate, Input, Plain, Plan, syntax};
 
 impl MachineModel for NodeModel {
     fn found(found: &Discovered) -> Result<Self, &'static str> {
@@ -102,7 +98,7 @@ impl MachineModel for NodeModel {
         )?;
         let mut drive = seed.as_ref().map_or(self.has_found_drive(), |seed| seed.iso.is_none()).then(Drive::default);
         if let Some(drive) = &mut drive {
-            vm::complete_drive(input, drive, &machine.interfaces, seed.as_ref())?;
+            complete_drive(input, drive, &machine.interfaces, seed.as_ref())?;
         }
         let Machine { vm, interfaces, primary } = machine;
         Some(Blueprint {

@@ -11,10 +11,7 @@ use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
 use crate::plugin::attributes::{attributes, computed, optional, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::resources::claims::Fate;
-use crate::resources::outcome;
-use crate::resources::plain::{Plain, Plan};
-use crate::resources::values::{Text, text};
+use crate::resources::support::{Fate, Plain, Plan, Text, outcome, text};
 
 const ID: &str = "machine_bootstrap";
 

@@ -7,12 +7,10 @@ use tf_provider::value::Value;
 
 use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
-use crate::lifecycle::by_address::{Machine, Turns};
-use crate::lifecycle::{Error, Operation};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::outcome;
-use crate::resources::values::Text;
+use crate::lifecycle::Error;
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::unmanaged::{Machine, Turns};
+use crate::resources::support::{Context, Input, Text, outcome};
 
 /// The arguments that say how to reach a node.
 pub struct Access<'a> {

@@ -8,7 +8,7 @@ use tf_provider::{AttributePath, DataSource, Diagnostics};
 
 use crate::plugin::Report;
 use crate::plugin::attributes::{Attributes, attributes, computed, optional, required, schema, sensitive, strings};
-use crate::resources::values::{Text, Texts};
+use crate::resources::support::{Text, Texts};
 use crate::talos::credentials::{ClientCredentials, CredentialsError};
 
 /// A client's credentials for the Talos API, each as base64 of PEM.

@@ -7,9 +7,7 @@ use tf_provider::value::Value;
 
 use super::client_configuration::ClientConfiguration;
 use crate::plugin::attributes::{defaulted, object, optional, required};
-use crate::resources::input::Input;
-use crate::resources::syntax;
-use crate::resources::values::{Text, TextMap};
+use crate::resources::support::{Input, Text, TextMap, syntax};
 use crate::talos::api::{Dialer, Endpoint, Target};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);

@@ -14,9 +14,7 @@ use super::connection::{self, Timeouts};
 use crate::pace::Pace;
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, objects, optional, required, schema, strings};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::values::{Text, Unset, text};
+use crate::resources::support::{Context, Input, Text, Unset, text};
 use crate::talos::api::{Dialer, Disk, Target};
 use crate::talos::config::DiskSelector;
 

@@ -16,10 +16,8 @@ use crate::plugin::Report;
 use crate::plugin::attributes::{
     as_computed, attributes, computed, object, optional, required, schema, sensitive, strings,
 };
-use crate::resources::input::Input;
-use crate::resources::machine_secrets::MachineSecrets;
-use crate::resources::syntax;
-use crate::resources::values::{Text, Texts, text};
+use crate::resources::shared::machine_secrets::MachineSecrets;
+use crate::resources::support::{Input, Text, Texts, syntax, text};
 use crate::talos::credentials::ClientCredentials;
 use crate::talos::derived_credentials::Validity;
 use crate::talos::secrets::{Secrets, SecretsError};

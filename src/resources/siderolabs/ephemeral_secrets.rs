@@ -9,8 +9,8 @@ use tf_provider::{DataSource, Diagnostics};
 use super::client_configuration::ClientConfiguration;
 use super::{DEFAULT_TALOS_VERSION, secrets};
 use crate::plugin::attributes::{as_computed, attributes, computed, defaulted, schema};
-use crate::resources::machine_secrets::{self, MachineSecrets};
-use crate::resources::values::{Text, Unset};
+use crate::resources::shared::machine_secrets::{self, MachineSecrets};
+use crate::resources::support::{Text, Unset};
 
 /// The result of `talos_machine_secrets`.
 #[derive(Serialize, Deserialize)]

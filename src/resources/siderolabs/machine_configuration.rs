@@ -9,9 +9,8 @@ use tf_provider::{AttributePath, DataSource, Diagnostics};
 use super::{DEFAULT_TALOS_VERSION, Form, LIBRARY, patches};
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, required, schema, sensitive, strings};
-use crate::resources::input::Input;
-use crate::resources::machine_secrets::{self, MachineSecrets};
-use crate::resources::values::{Flag, Text, Texts, Unset};
+use crate::resources::shared::machine_secrets::{self, MachineSecrets};
+use crate::resources::support::{Flag, Input, Text, Texts, Unset};
 use crate::talos::config::{Config, Generator, Problem, Release, Role, check_patches};
 use crate::talos::version::{Contract, KubernetesVersion};
 

@@ -25,9 +25,7 @@ use tf_provider::{AttributePath, Diagnostics};
 
 use self::machine_configuration::MachineConfigurationSource;
 use crate::plugin::{Registry, Report};
-use crate::resources::context::Context;
-use crate::resources::plain::Served;
-use crate::resources::values::Text;
+use crate::resources::support::{Context, Served, Text};
 use crate::talos::version::Contract;
 
 /// The `talos_version` of a configuration that sets none.

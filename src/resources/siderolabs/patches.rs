@@ -5,7 +5,7 @@ use std::path::Path;
 use tf_provider::{AttributePath, Diagnostics};
 
 use crate::plugin::Report;
-use crate::resources::values::{Text, Texts};
+use crate::resources::support::{Text, Texts};
 use crate::talos::config::Problem;
 
 /// The text of each patch that is neither null nor unknown. `None` after reporting a file that cannot be read.

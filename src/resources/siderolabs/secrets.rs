@@ -14,9 +14,8 @@ use super::{DEFAULT_TALOS_VERSION, renewal};
 use crate::plugin::attributes::{as_computed, attributes, computed, defaulted, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
 use crate::plugin::{Managed, Report};
-use crate::resources::input::Input;
-use crate::resources::machine_secrets::{self, MachineSecrets};
-use crate::resources::values::{Text, Unset};
+use crate::resources::shared::machine_secrets::{self, MachineSecrets};
+use crate::resources::support::{Input, Text, Unset};
 use crate::talos::credentials::ClientCredentials;
 use crate::talos::secrets::Secrets;
 

@@ -6,10 +6,8 @@ use tf_provider::schema::{FunctionSchema, Parameter, Type};
 use tf_provider::value::Value;
 use tf_provider::{Diagnostics, Function};
 
-use crate::resources::functions::{list_of_strings, parameter, signature};
-use crate::resources::hardware::{GuestNics, NicModel, guest_network};
-use crate::resources::input::Input;
-use crate::resources::values::Texts;
+use crate::resources::machine::hardware::{GuestNics, NicModel, guest_network};
+use crate::resources::support::{Input, Texts, list_of_strings, parameter, signature};
 
 pub struct NetworkConfig;
 

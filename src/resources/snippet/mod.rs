@@ -2,30 +2,29 @@
 
 mod function;
 mod model;
-pub mod seed;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-pub use function::NetworkConfig;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
+pub use self::function::NetworkConfig;
 use self::model::SnippetModel;
-use super::claims::Fate;
-use super::context::Context;
-use super::hardware::Choices;
-use super::input::Input;
-use super::plain::{Plain, Plan, malformed_id, replaced_by};
-use super::values::{TextMap, Unset, text, texts};
-use super::{on_host, outcome};
-use crate::lifecycle::snippet::{Delivery, SeedLocation, Stamps};
-use crate::lifecycle::{Datacenter, Error, Operation};
+use crate::lifecycle::Error;
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::host::{Delivery, SeedLocation, Stamps};
+use crate::lifecycle::operation::Operation;
 use crate::plugin::Report;
 use crate::proxmox::sftp::Ssh;
+use crate::resources::support::{
+    Choices, Context, Fate, Input, Plain, Plan, TextMap, Unset, malformed_id, on_host, outcome, replaced_by, text,
+    texts,
+};
 
 pub struct SnippetResource {
     context: Arc<Context>,

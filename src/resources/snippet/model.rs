@@ -7,18 +7,17 @@ use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 
-use super::seed::{self, SeedModel};
 use crate::lifecycle::Subject;
-use crate::lifecycle::snippet::{Delivery, SeedLocation};
+use crate::lifecycle::host::{Delivery, SeedLocation};
 use crate::nocloud::{Document, Documents};
 use crate::plugin::attributes::{
     as_computed, attributes, computed, defaulted, optional, required, schema, sensitive, string_map, strings,
 };
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::hardware::{Choices, GuestNics, guest_network, guest_nics};
-use crate::resources::input::Input;
-use crate::resources::syntax::{self, word};
-use crate::resources::values::{Number, Text, TextMap, Texts, Unset, maybe_text, text};
+use crate::resources::machine::hardware::{GuestNics, guest_network, guest_nics};
+use crate::resources::shared::seed::{self, SeedModel};
+use crate::resources::support::syntax::{self, word};
+use crate::resources::support::{Choices, Input, Number, Text, TextMap, Texts, Unset, maybe_text, text};
 use crate::talos::network_config::Reading;
 
 /// What Proxmox reads of one snippet.

@@ -6,23 +6,18 @@ mod model;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use cloud_init::complete_drive;
 use serde_json::Value as Json;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 
 use self::model::VmModel;
-use super::claims::Fate;
-use super::context::Context;
-use super::hardware::Inherited;
-use super::outcome;
-use super::plain::{Plain, Plan, replaced_by};
-use super::standalone::{apply, is_settled, plan, takeover};
-use super::values::Unset;
 use crate::lifecycle::Subject;
-use crate::lifecycle::standalone::{Restarts, discover};
+use crate::lifecycle::vm::{Restarts, discover};
 use crate::proxmox::VmId;
+use crate::resources::machine::hardware::Inherited;
+use crate::resources::machine::{apply, is_settled, plan, takeover};
+use crate::resources::support::{Context, Fate, Plain, Plan, Unset, outcome, replaced_by};
 
 pub struct VmResource(pub Arc<Context>);
 

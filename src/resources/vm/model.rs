@@ -5,17 +5,16 @@ use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 
 use super::cloud_init::{self, CloudInitModel};
-use crate::lifecycle::Token;
-use crate::lifecycle::standalone::{Blueprint, Discovered, Drive, Origin, Refreshed, SeedRef};
+use crate::lifecycle::spec::{Blueprint, Drive, Origin, SeedRef, Token};
+use crate::lifecycle::vm::{Discovered, Refreshed};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, schema, string_map, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
 use crate::proxmox::{Content, VolumeId};
-use crate::resources::hardware::{self, Choices, HardwareModel, Inherited, Machine};
-use crate::resources::input::Input;
-use crate::resources::snippet::seed::{self, SeedModel};
-use crate::resources::standalone::{MachineModel, Outputs};
-use crate::resources::timeouts::{self, TimeoutsModel};
-use crate::resources::values::{Flag, Number, Text, TextMap, Unset, maybe_text, text_map};
+use crate::resources::machine::hardware::{self, HardwareModel, Inherited, Machine};
+use crate::resources::machine::{MachineModel, Outputs, complete_drive};
+use crate::resources::shared::seed::{self, SeedModel};
+use crate::resources::support::timeouts::{self, TimeoutsModel};
+use crate::resources::support::{Choices, Flag, Input, Number, Text, TextMap, Unset, maybe_text, text_map};
 
 /// In an inheritance: the VM was found with a cloud-init drive.
 const DRIVE: &str = "cloud_init";
@@ -199,7 +198,7 @@ impl VmModel {
         let has_address = machine.interfaces.iter().any(|nic| nic.statics().next().is_some());
         let is_needed = seed.is_some() || has_address || self.inheritance().contains_key(DRIVE);
         let Some(mut drive) = given.or_else(|| is_needed.then(Drive::default)) else { return Some(None) };
-        cloud_init::complete_drive(input, &mut drive, &machine.interfaces, seed)?;
+        complete_drive(input, &mut drive, &machine.interfaces, seed)?;
         let twice = drive.settings.keys().into_keys().find(|key| machine.vm.hardware.extra.contains_key(key));
         let detail = format!(
             "sets {}, which the cloud-init drive sets too; keep one of them",

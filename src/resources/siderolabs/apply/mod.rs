@@ -15,13 +15,9 @@ use self::model::Model;
 use self::render::Payload;
 use super::caller::{Caller, exactly_one};
 use super::no_import;
-use crate::lifecycle::by_address::{ApplyMode, Change, Delivery};
+use crate::lifecycle::unmanaged::{ApplyMode, Change, Delivery};
 use crate::plugin::Report;
-use crate::resources::claims::Fate;
-use crate::resources::input::Input;
-use crate::resources::outcome;
-use crate::resources::plain::{Plain, Plan};
-use crate::resources::values::{Text, text};
+use crate::resources::support::{Fate, Input, Plain, Plan, Text, outcome, text};
 
 const NO_CREDENTIALS: &str = "Destroying sees only state, and `client_configuration_wo` is never stored. Use \
                               `client_configuration`, or set `on_destroy.reset` to false; apply that, then destroy.";

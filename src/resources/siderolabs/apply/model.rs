@@ -7,14 +7,13 @@ use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 
 use super::render::{self, hash};
-use crate::lifecycle::by_address::ApplyMode;
-use crate::plugin::attributes::{self, attributes, computed, defaulted, object, optional, sensitive, strings};
+use crate::lifecycle::unmanaged::ApplyMode;
+use crate::plugin::attributes::{attributes, computed, defaulted, object, optional, sensitive, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::input::Input;
 use crate::resources::siderolabs::caller::Access;
 use crate::resources::siderolabs::client_configuration::ClientConfiguration;
 use crate::resources::siderolabs::connection::{self, Timeouts};
-use crate::resources::values::{Flag, Text, Texts, Unset, text};
+use crate::resources::support::{Flag, Input, Text, Texts, Unset, text};
 use crate::talos::api::{Endpoint, Reset};
 
 const ID: &str = "machine_configuration_apply";
@@ -167,5 +166,9 @@ pub fn schema() -> Schema {
         ("resolved_apply_mode", computed(String, resolved)),
     ]);
     let attributes = with_effects(attributes, EFFECTS);
-    attributes::schema(1, "Gives a node its machine config, and sends it again only when that changes.", attributes)
+    crate::plugin::attributes::schema(
+        1,
+        "Gives a node its machine config, and sends it again only when that changes.",
+        attributes,
+    )
 }

@@ -6,9 +6,8 @@ use tf_provider::value::Value;
 
 use super::model::Model;
 use crate::plugin::Report;
-use crate::resources::siderolabs::LIBRARY;
-use crate::resources::siderolabs::patches;
-use crate::resources::values::text;
+use crate::resources::siderolabs::{LIBRARY, patches};
+use crate::resources::support::text;
 use crate::talos::config::{self, Config, Problem, Release, check_patches};
 
 /// The library of `siderolabs/talos` 0.11, whose bytes we give, and then the newest, for what that one cannot read.

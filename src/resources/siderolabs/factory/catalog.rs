@@ -13,9 +13,7 @@ use tf_provider::{DataSource, Diagnostics};
 use super::ask;
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, object, optional, required, schema, strings};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::values::{Flag, Text, Texts, field, text};
+use crate::resources::support::{Context, Flag, Input, Text, Texts, field, text};
 use crate::talos::factory::{Extension, Overlay};
 use crate::talos::version::TalosVersion;
 

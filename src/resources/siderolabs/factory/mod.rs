@@ -9,8 +9,7 @@ use std::sync::Arc;
 use tf_provider::{AttributePath, Diagnostics};
 
 use crate::plugin::{Registry, Report};
-use crate::resources::context::Context;
-use crate::resources::plain::Served;
+use crate::resources::support::{Context, Served};
 use crate::talos::factory::{Factory, FactoryError};
 
 pub fn register(registry: &mut Registry, context: &Arc<Context>) {

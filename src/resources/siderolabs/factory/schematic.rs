@@ -12,10 +12,7 @@ use super::ask;
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, optional, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::resources::claims::Fate;
-use crate::resources::context::Context;
-use crate::resources::plain::{Plain, Plan, malformed_id};
-use crate::resources::values::{Text, text};
+use crate::resources::support::{Context, Fate, Plain, Plan, Text, malformed_id, text};
 use crate::talos::factory::SchematicId;
 use crate::talos::schematic::Schematic;
 

@@ -10,9 +10,7 @@ use tf_provider::{DataSource, Diagnostics};
 
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, defaulted, object, optional, required, schema};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::values::{Text, Unset, text};
+use crate::resources::support::{Context, Input, Text, Unset, text};
 use crate::talos::factory::{Factory, SchematicId};
 use crate::talos::platforms::{Architecture, Assets, Board, Platform};
 use crate::talos::version::TalosVersion;

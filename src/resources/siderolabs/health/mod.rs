@@ -17,10 +17,7 @@ use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, optional, required, schema, strings};
-use crate::resources::context::Context;
-use crate::resources::input::Input;
-use crate::resources::syntax;
-use crate::resources::values::{Flag, Text, Texts, text};
+use crate::resources::support::{Context, Flag, Input, Text, Texts, syntax, text};
 use crate::talos::health::Roster;
 
 /// The state of `talos_cluster_health`. A field that is `None` belongs to the other form.

@@ -14,7 +14,7 @@ pub use self::source::KubeconfigSource;
 use super::caller::{Access, Caller};
 use super::connection;
 use crate::plugin::attributes::{Attributes, attributes, computed, object, required, sensitive};
-use crate::resources::values::{Text, text};
+use crate::resources::support::{Text, text};
 use crate::talos::credentials::ClientCredentials;
 
 /// The `kubernetes_client_configuration` object.

@@ -12,14 +12,11 @@ use tf_provider::value::Value;
 use super::{Fetched, KubernetesClient};
 use crate::plugin::attributes::{defaulted, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::resources::claims::Fate;
-use crate::resources::input::Input;
-use crate::resources::plain::{Plain, Plan};
 use crate::resources::siderolabs::caller::{Access, Caller};
 use crate::resources::siderolabs::client_configuration::ClientConfiguration;
 use crate::resources::siderolabs::connection::Timeouts;
 use crate::resources::siderolabs::{no_import, renewal};
-use crate::resources::values::{Text, Unset};
+use crate::resources::support::{Fate, Input, Plain, Plan, Text, Unset};
 
 const DEFAULT_RENEWAL: &str = "720h";
 

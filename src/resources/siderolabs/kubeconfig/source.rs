@@ -12,7 +12,7 @@ use crate::plugin::attributes::{optional, schema};
 use crate::resources::siderolabs::caller::{Access, Caller};
 use crate::resources::siderolabs::client_configuration::ClientConfiguration;
 use crate::resources::siderolabs::connection::Timeouts;
-use crate::resources::values::{Flag, Text};
+use crate::resources::support::{Flag, Text};
 
 const ADVICE: &str = "It has a new certificate at every plan. Use the resource `talos_cluster_kubeconfig` instead.";
 

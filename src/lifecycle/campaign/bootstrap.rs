@@ -1,0 +1,175 @@
+//! Making sure that etcd exists, and that there is only ever one.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+
+use super::bring_up::{Roster, control_planes, vm_of};
+use super::upgrade;
+use crate::lifecycle::cluster::{Snapshot, etcd};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::etcd::Etcd;
+use crate::lifecycle::decide::etcd::bootstrap::{self, Next, Record};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Bootstrap, ClusterSpec, Member, Token};
+use crate::lifecycle::{Error, Finding, Subject};
+use crate::talos::api::TalosError;
+
+/// How long a node gets to write its data before it is asked again. Asking again restarts its etcd.
+const BOOTSTRAP_PATIENCE: Duration = Duration::from_secs(120);
+/// How long an etcd that exists may be without a leader.
+const ELECTION_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Returns once etcd has quorum, and says whether this call started it.
+pub async fn ensure_etcd(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    roster: &Roster<'_>,
+) -> Result<bool, Error> {
+    let (id, members) = (cluster.id(), roster.members);
+    let work = dc.clusters.get(id.clone());
+
+    op.step("looking for the cluster's VMs");
+    let listing = dc.index.reload().await?;
+    if let Some(gone) =
+        members.iter().find(|member| vm_of(&listing, member).is_none() && !listing.unread.contains(&member.vm.id))
+    {
+        let detail =
+            format!("VM {} of {} is gone, or has lost its marker. Plan again to mend it.", gone.vm.id, gone.hostname);
+        return Err(Finding::error(Subject::Setting("nodes"), "A node is missing", detail).into());
+    }
+    let has_existed = roster.previous.is_some() || listing.is_bootstrapped(&id);
+    let listed: Vec<&str> = control_planes(members).map(|member| member.hostname.as_str()).collect();
+    let wait = op.wait("etcd to be bootstrapped");
+    let (mut called_at, mut snapshot) = (None, None);
+    loop {
+        // Taken anew each round, since a delete that this waits for needs it too.
+        let _lock = op.queue(work.lock.lock()).await;
+        let listing = dc.index.cached(Clone::clone).await?;
+        let etcd = etcd::observe(dc, cluster, &listing).await?;
+        let on_record = if has_existed && roster.restore_from.is_none() {
+            Record::Done
+        } else {
+            read_choice(&listing, cluster, members)
+        };
+        let next = bootstrap::next(&etcd, &listed, &on_record);
+        if let (Next::Choose(_) | Next::Call(_), Some(path), None) = (&next, roster.restore_from, &snapshot) {
+            snapshot = Some(Snapshot::read(path).await?);
+        }
+        match next {
+            Next::Done if etcd.members.is_some() => return Ok(called_at.is_some()),
+            Next::Done if has_existed && called_at.is_none() && wait.elapsed() > op.patience(ELECTION_PATIENCE) => {
+                return Err(without_quorum(cluster, &etcd));
+            }
+            Next::Done => wait.not_yet(etcd.summary()).await,
+            Next::Wait(seen) => wait.not_yet(seen).await,
+            Next::Departing(hostname) if wait.elapsed() < op.patience(ELECTION_PATIENCE) => {
+                wait.not_yet(format!("{hostname}, which was chosen for it, is not deleted yet")).await;
+            }
+            Next::Departing(hostname) => {
+                let detail = format!(
+                    "{hostname} was chosen for bootstrap. List it in `nodes` again, or apply again once it is deleted."
+                );
+                return Err(Finding::error(Subject::Setting("nodes"), "Bootstrap has to wait", detail).into());
+            }
+            Next::Lost => return Err(lost(cluster)),
+            Next::Choose(hostname) => choose(dc, cluster, &listing, &hostname, has_existed).await?,
+            Next::Call(hostname) if called_at.is_some_and(|at| wait.elapsed() - at < BOOTSTRAP_PATIENCE) => {
+                wait.not_yet(format!("{hostname} has not started etcd")).await;
+            }
+            Next::Call(hostname) => match call(cluster, &etcd, &hostname, snapshot.as_ref()).await {
+                Ok(()) => called_at = Some(wait.elapsed()),
+                Err(Error::Talos(error)) if is_passing(&error) => wait.not_yet(format!("{hostname}: {error}")).await,
+                Err(error) => return Err(error),
+            },
+        }
+    }
+}
+
+fn read_choice(listing: &VmListing, cluster: &ClusterSpec, members: &[Member]) -> Record {
+    let id = cluster.id();
+    let choice = |owned: &OwnedVm| match &owned.marker.bootstrap {
+        Some(Bootstrap::Chosen(token) | Bootstrap::Restoring(token)) => Some(token.clone()),
+        _ => None,
+    };
+    let choices: Vec<Token> = listing.of(&id).filter_map(choice).collect();
+    match listing.of(&id).find(|owned| choices.contains(&owned.marker.token)) {
+        Some(OwnedVm { marker, .. }) => {
+            let agrees = |member| vm_of(listing, member).and_then(choice).as_ref() == Some(&marker.token);
+            Record::Chosen { hostname: marker.hostname.clone(), by_all: control_planes(members).all(agrees) }
+        }
+        None if choices.is_empty() || listing.unread.is_empty() => Record::None,
+        None => Record::ChosenUnseen,
+    }
+}
+
+async fn choose(
+    dc: &Datacenter,
+    cluster: &ClusterSpec,
+    listing: &VmListing,
+    hostname: &str,
+    has_existed: bool,
+) -> Result<(), Error> {
+    tracing::info!("{}: choosing {hostname} for bootstrap", cluster.name());
+    let (id, mark) = (cluster.id(), if has_existed { Bootstrap::Restoring } else { Bootstrap::Chosen });
+    let control_planes = || listing.of(&id).filter(|owned| owned.marker.is_control_plane());
+    if let Some(chosen) = control_planes().find(|owned| owned.marker.hostname == hostname) {
+        try_join_all(control_planes().map(|owned| record(dc, owned, mark(chosen.marker.token.clone())))).await?;
+    }
+    Ok(())
+}
+
+/// Writes a bootstrap mark. The record that etcd has existed is never lost.
+pub async fn record(dc: &Datacenter, owned: &OwnedVm, mark: Bootstrap) -> Result<(), Error> {
+    if owned.marker.bootstrap.as_ref() != Some(&mark) {
+        let write = dc.index.update_marker(owned, |marker| {
+            if marker.bootstrap != Some(Bootstrap::Done) || !matches!(mark, Bootstrap::Chosen(_)) {
+                marker.bootstrap = Some(mark.clone());
+            }
+        });
+        write.await?;
+    }
+    Ok(())
+}
+
+async fn call(cluster: &ClusterSpec, etcd: &Etcd, hostname: &str, snapshot: Option<&Snapshot>) -> Result<(), Error> {
+    let Some(address) = etcd.machines.get(hostname).and_then(|machine| machine.address) else { return Ok(()) };
+    upgrade::preset(cluster, etcd).await?;
+    tracing::info!("{}: bootstrapping etcd on {hostname}", cluster.name());
+    let node = cluster.talos()?.dial(address).await?;
+    Ok(match snapshot {
+        Some(snapshot) => node.bootstrap_from(&snapshot.bytes, snapshot.has_hash).await,
+        None => node.bootstrap().await,
+    }?)
+}
+
+/// The node is not ready, its clock is not in sync, the reply was lost, or an earlier call has worked after all.
+fn is_passing(error: &TalosError) -> bool {
+    use tonic::Code::{AlreadyExists, FailedPrecondition, Unavailable};
+    matches!(error, TalosError::Unreachable(..))
+        || [FailedPrecondition, Unavailable, AlreadyExists].into_iter().any(|code| error.is(code))
+}
+
+fn lost(cluster: &ClusterSpec) -> Error {
+    let name = cluster.name();
+    let detail = format!(
+        "Cluster {name} has been bootstrapped before, but none of its control planes has etcd's data. An empty etcd is \
+         never started in its place.\n\nSet `restore_from` to a snapshot and apply again. To begin afresh instead, \
+         destroy the whole cluster with TALOS_ALLOW_DESTROY={name}."
+    );
+    Error::refused("etcd's data is lost", detail)
+}
+
+fn without_quorum(cluster: &ClusterSpec, etcd: &Etcd) -> Error {
+    let survivors = etcd.machines.iter().filter(|(_, machine)| machine.condition.has_data());
+    let detail = format!(
+        "{}.\n\nIf the lost members cannot be brought back, restore a snapshot. Without a recent one, copy it from a \
+         survivor first: `talosctl cp /var/lib/etcd/member/snap/db .`. Then set `restore_from`, and apply with \
+         TALOS_ALLOW_DESTROY={} and a `-replace` for each survivor: {}.",
+        etcd.summary(),
+        cluster.name(),
+        survivors.map(|(hostname, _)| hostname.as_str()).collect::<Vec<_>>().join(", ")
+    );
+    Error::refused("etcd has no quorum", detail)
+}

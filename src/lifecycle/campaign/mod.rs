@@ -1,0 +1,8 @@
+//! Work on every node of a cluster, whichever state holds it.
+
+mod bootstrap;
+mod bring_up;
+mod upgrade;
+
+pub use self::bring_up::{Roster, WaitFor, converge};
+pub use self::upgrade::version_obstacle;

@@ -1,0 +1,108 @@
+//! Nodes as Kubernetes knows them.
+
+use std::time::Duration;
+
+use super::etcd;
+use crate::kubernetes::{Client, KubernetesError, Node, NodeTaint};
+use crate::lifecycle::Error;
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::operation::{Operation, Wait};
+use crate::lifecycle::spec::{ClusterSpec, Member, NodeSpec};
+
+/// How long the API of a cluster with quorum may be away, as while the VIP moves.
+const API_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A node's Node, which goes by its hostname with or without a domain.
+pub fn find<'a>(nodes: &'a [Node], hostname: &str) -> Option<&'a Node> {
+    let short = |name: &str| name.split('.').next().map(str::to_owned);
+    let exact = nodes.iter().find(|node| node.name() == hostname);
+    exact.or_else(|| {
+        let has_one_domain = |node: &Node| node.name().contains('.') != hostname.contains('.');
+        nodes.iter().find(|node| has_one_domain(node) && short(node.name()) == short(hostname))
+    })
+}
+
+/// Sets the labels that a member's kubelet may not, as soon as it has registered.
+pub async fn label(op: &Operation, cluster: &ClusterSpec, member: &Member) -> Result<(), Error> {
+    if member.admin_labels.is_empty() {
+        return Ok(());
+    }
+    let api = cluster.kubernetes()?;
+    let wait = op.wait(format!("{} to register with Kubernetes, to label it", member.hostname));
+    loop {
+        let node = registered(&api, &wait, &member.hostname).await;
+        match api.label_node(node.name(), &member.admin_labels).await {
+            Ok(()) => return Ok(()),
+            Err(error) => wait.not_yet(error).await,
+        }
+    }
+}
+
+/// Brings a worker's restricted labels and its taints from `known` to `wanted`. Its kubelet may change neither.
+pub async fn set_labels(
+    op: &Operation,
+    cluster: &ClusterSpec,
+    known: &NodeSpec,
+    wanted: &NodeSpec,
+) -> Result<(), Error> {
+    let dropped = known.admin_labels().into_keys().map(|key| (key, None));
+    let labels = dropped.chain(wanted.admin_labels().into_iter().map(|(key, value)| (key, Some(value)))).collect();
+    let api = cluster.kubernetes()?;
+    let wait = op.wait(format!("Kubernetes to take the labels and taints of {}", wanted.hostname));
+    let is_ours = |key: &String| known.taints.contains_key(key) || wanted.taints.contains_key(key);
+    loop {
+        let node = registered(&api, &wait, &wanted.hostname).await;
+        let others = node.taints().iter().filter(|taint| !is_ours(&taint.key)).cloned();
+        let ours = wanted.taints.iter().map(|(key, taint)| NodeTaint::new(key, taint.value(), taint.effect()));
+        let taints: Vec<_> = others.chain(ours).collect();
+        match api.set_labels_and_taints(&node, &labels, &taints).await {
+            Ok(()) => return Ok(()),
+            Err(error) => wait.not_yet(error).await,
+        }
+    }
+}
+
+/// Waits until the node has a Node.
+async fn registered(api: &Client, wait: &Wait<'_>, hostname: &str) -> Node {
+    loop {
+        match api.nodes().await.map(|nodes| find(&nodes, hostname).cloned()) {
+            Ok(Some(node)) => return node,
+            Ok(None) => wait.not_yet("there is no such Node").await,
+            Err(error) => wait.not_yet(error).await,
+        }
+    }
+}
+
+/// Deletes the Node of a machine that is gone. Talos never does.
+pub async fn delete(api: &Client, hostname: &str) -> Result<(), KubernetesError> {
+    match find(&api.nodes().await?, hostname) {
+        Some(node) => api.delete_node(node.name()).await,
+        None => Ok(()),
+    }
+}
+
+/// Deletes the Node that a drained machine of this name has left, should its delete not have got that far. The new
+/// kubelet would take it over with its cordon, and the marker that said whose that was went with the old VM.
+pub async fn delete_drained(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    hostname: &str,
+) -> Result<(), Error> {
+    let api = cluster.kubernetes()?;
+    let wait = op.wait(format!("Kubernetes to forget an earlier {hostname}"));
+    let forget = async || match find(&api.nodes().await?, hostname).filter(|node| node.is_cordoned()) {
+        Some(node) => api.delete_node(node.name()).await,
+        None => Ok(()),
+    };
+    while let Err(error) = forget().await {
+        // The API may be waiting for this very node.
+        let etcd = etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?;
+        if etcd.members.is_none() || wait.elapsed() > op.patience(API_PATIENCE) {
+            tracing::warn!("{hostname}: going on without a look for an earlier Node: {error}");
+            break;
+        }
+        wait.not_yet(error).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! The versions of Kubernetes that nodes run.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use super::nodes;
+use crate::lifecycle::Error;
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{ClusterSpec, Member, Stage};
+use crate::talos::api::{self, Applying};
+use crate::talos::config::{Component, Config, Release};
+use crate::talos::version::{KubernetesVersion, TalosVersion};
+
+/// The parts that run another version than the cluster's, for a plan; `None` if the API does not say at once.
+pub async fn version_drift(cluster: &ClusterSpec, members: &[Member]) -> Option<Vec<String>> {
+    let (api, wanted) = (cluster.kubernetes().ok()?, &cluster.settings.kubernetes_version);
+    let ask = tokio::time::timeout(Duration::from_secs(1), async { tokio::try_join!(api.version(), api.nodes()) });
+    let (server, nodes) = ask.await.ok()?.ok()?;
+    let kubelets = members.iter().filter_map(|member| nodes::find(&nodes, &member.hostname));
+    let parts = kubelets.map(|node| (format!("the kubelet of {}", node.name()), node.kubelet_version()));
+    let other = |(part, version): (String, &str)| {
+        version
+            .parse::<KubernetesVersion>()
+            .ok()
+            .filter(|version| version != wanted)
+            .map(|version| format!("{part} is at {version}"))
+    };
+    Some(parts.chain([("the API server".to_owned(), server.as_str())]).filter_map(other).collect())
+}
+
+pub struct Configured {
+    pub api: api::Node,
+    pub talos: TalosVersion,
+    pub config: Config,
+}
+
+pub async fn read(cluster: &ClusterSpec, address: IpAddr) -> Result<Configured, Error> {
+    let api = cluster.talos()?.dial(address).await?;
+    let (talos, text) = tokio::try_join!(api.version(), api.config())?;
+    let unreadable = |_| {
+        Error::refused(
+            "Unreadable config",
+            format!("The config of the node at {address} cannot be read. Upgrade the provider."),
+        )
+    };
+    let config = Config::parse(Release::nearest(talos.contract()), &text).map_err(unreadable)?;
+    Ok(Configured { api, talos, config })
+}
+
+impl Configured {
+    /// Images are pulled first, so that a version which does not exist fails while the old one still runs.
+    pub async fn set(mut self, components: &[Component], version: &KubernetesVersion) -> Result<(), Error> {
+        let mut is_changed = false;
+        for component in components {
+            if self.config.kubernetes_version(*component).is_some_and(|has| has != *version) {
+                self.config.set_kubernetes_version(*component, version);
+                // kube-proxy may be switched off, and its image out of reach.
+                if let Some(image) = self.config.kubernetes_image(*component).filter(|_| *component != Component::Proxy)
+                {
+                    self.api.pull_component(*component, image).await?;
+                }
+                is_changed = true;
+            }
+        }
+        if is_changed && !self.api.apply(&self.config.to_yaml(), Applying::Now).await? {
+            return Err(Error::refused(
+                "Kubernetes was not upgraded",
+                "A node would take its new image only with a reboot.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The version of the oldest API server, which a new node must not be ahead of; `None` where there is none.
+pub async fn joining_version(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+) -> Result<Option<KubernetesVersion>, Error> {
+    let id = cluster.id();
+    if !dc.index.cached(|listing| listing.is_bootstrapped(&id)).await? {
+        return Ok(None);
+    }
+    let wait = op.wait("a control plane to say which Kubernetes it runs");
+    loop {
+        let listing = dc.index.cached(Clone::clone).await?;
+        let ready: Vec<&OwnedVm> = listing
+            .of(&id)
+            .filter(|each| each.marker.is_control_plane() && each.marker.stage == Stage::Ready)
+            .collect();
+        let answers =
+            join_all(ready.iter().filter_map(|each| each.marker.address).map(|address| read(cluster, address))).await;
+        let oldest =
+            answers.iter().flatten().filter_map(|node| node.config.kubernetes_version(Component::ApiServer)).min();
+        let Some(Err(error)) = answers.into_iter().next().filter(|_| oldest.is_none()) else { return Ok(oldest) };
+        if !join_all(ready.iter().map(|each| each.vm.is_running()))
+            .await
+            .into_iter()
+            .any(|running| running.unwrap_or(false))
+        {
+            return Ok(None);
+        }
+        if wait.elapsed() > op.patience(Duration::from_secs(180)) {
+            let detail = format!(
+                "No VM was made: the cluster's control planes are running, but {error}. Check the route from here."
+            );
+            return Err(Error::refused("The cluster cannot be reached", detail));
+        }
+        wait.not_yet(error).await;
+    }
+}

@@ -1,0 +1,271 @@
+//! The VMs that carry a marker, whichever state holds them. This is how a node finds its siblings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use futures::future::try_join_all;
+use tokio::sync::OnceCell;
+
+use crate::lifecycle::Error;
+use crate::lifecycle::spec::{Bootstrap, ClusterId, Marker, Notes, VmRef};
+use crate::proxmox::{ApiError, Client, ConfigEdit, Guest, HostName, Vm, VmConfig, VmId};
+
+/// A VM of ours.
+#[derive(Clone)]
+pub struct OwnedVm {
+    pub vm: Vm,
+    pub marker: Marker,
+}
+
+/// Every marked VM at one moment.
+#[derive(Clone, Default)]
+pub struct VmListing {
+    pub owned: BTreeMap<VmId, OwnedVm>,
+    /// VMs whose marker could not be read, as on a host that is offline. While there are any, nothing is proven absent.
+    pub unread: BTreeSet<VmId>,
+    /// VMs without a marker. They never gain one but through us, so they are read only once.
+    foreign: BTreeSet<VmId>,
+}
+
+impl VmListing {
+    pub fn of<'a>(&'a self, cluster: &'a ClusterId) -> impl Iterator<Item = &'a OwnedVm> {
+        self.owned.values().filter(|each| each.marker.is_in(cluster))
+    }
+
+    pub fn is_bootstrapped(&self, cluster: &ClusterId) -> bool {
+        self.of(cluster).any(|each| matches!(each.marker.bootstrap, Some(Bootstrap::Done | Bootstrap::Restoring(_))))
+    }
+
+    fn record(&mut self, vm: &Vm, notes: Option<Notes>) {
+        self.forget(vm.id);
+        match notes {
+            Some(Notes { marker: Some(marker), .. }) => {
+                drop(self.owned.insert(vm.id, OwnedVm { vm: vm.clone(), marker }))
+            }
+            Some(Notes { unreadable: true, .. }) => drop(self.unread.insert(vm.id)),
+            Some(_) => drop(self.foreign.insert(vm.id)),
+            None => {}
+        }
+    }
+
+    fn forget(&mut self, id: VmId) {
+        self.owned.remove(&id);
+        self.unread.remove(&id);
+        self.foreign.remove(&id);
+    }
+}
+
+/// What has become of a VM that a state holds.
+pub enum Lookup {
+    /// It is proven gone.
+    Absent,
+    /// It is gone, and its id belongs to another VM.
+    Replaced,
+    /// It is there.
+    Present(Box<Found>),
+}
+
+pub struct Found {
+    pub vm: Vm,
+    pub guest: Guest,
+    pub config: VmConfig,
+    pub notes: Notes,
+}
+
+pub struct VmIndex {
+    proxmox: Client,
+    lost_hosts: BTreeSet<HostName>,
+    listing: Mutex<VmListing>,
+    loaded: OnceCell<()>,
+    /// A survey excludes our own writes, or it could put an old reading back over a new one.
+    writes: tokio::sync::RwLock<()>,
+}
+
+impl VmIndex {
+    pub fn new(proxmox: Client, lost_hosts: BTreeSet<HostName>) -> Self {
+        Self { proxmox, lost_hosts, listing: Mutex::default(), loaded: OnceCell::new(), writes: Default::default() }
+    }
+
+    /// Looks at the census that this process took first and has kept up with its own writes.
+    pub async fn cached<T>(&self, look: impl FnOnce(&VmListing) -> T) -> Result<T, Error> {
+        self.loaded.get_or_try_init(|| self.read_all()).await?;
+        Ok(look(&self.listing()))
+    }
+
+    /// Takes a new census.
+    pub async fn reload(&self) -> Result<VmListing, Error> {
+        self.read_all().await?;
+        let _ = self.loaded.set(());
+        Ok(self.listing().clone())
+    }
+
+    async fn read_all(&self) -> Result<(), Error> {
+        let _alone = self.writes.write().await;
+        let (guests, hosts) = tokio::try_join!(self.proxmox.guests(), self.proxmox.hosts())?;
+        let offline = |guest: &Guest| hosts.iter().any(|host| host.name == guest.host && host.is_offline());
+        let mut listing = VmListing::default();
+        let mut readings = Vec::new();
+        for guest in guests.iter().filter(|guest| guest.is_vm()) {
+            if self.listing().foreign.contains(&guest.id) {
+                listing.foreign.insert(guest.id);
+            } else if !offline(guest) {
+                readings.push(self.read_notes(guest));
+            } else if !self.lost_hosts.contains(&guest.host) {
+                listing.unread.insert(guest.id);
+            }
+        }
+        for (vm, notes) in try_join_all(readings).await? {
+            listing.record(&vm, notes);
+        }
+        *self.listing() = listing;
+        Ok(())
+    }
+
+    async fn read_notes(&self, guest: &Guest) -> Result<(Vm, Option<Notes>), ApiError> {
+        let vm = self.proxmox.vm(guest.host.clone(), guest.id);
+        let unreadable = Some(Notes { unreadable: true, ..Notes::default() });
+        let notes = match vm.settled_config().await {
+            Ok(Some(config)) => Some(Notes::parse(config.description(), vm.id)),
+            // It has moved since the listing, or gone.
+            Ok(None) if self.proxmox.is_taken(vm.id).await? => unreadable,
+            Ok(None) => None,
+            Err(error) if error.is_undelivered() || error.is_forbidden() => unreadable,
+            Err(error) => return Err(error),
+        };
+        Ok((vm, notes))
+    }
+
+    /// Finds a VM wherever it has moved, and waits for it if it is still being made.
+    pub async fn locate(&self, wanted: &VmRef) -> Result<Lookup, Error> {
+        let guests = self.proxmox.guests().await?;
+        self.locate_in(&self.proxmox, &guests, wanted, true).await
+    }
+
+    /// Finds a VM by a listing. That listing hides what we may not audit, so it never proves absence by itself.
+    pub async fn locate_in(
+        &self,
+        proxmox: &Client,
+        guests: &[Guest],
+        wanted: &VmRef,
+        wait: bool,
+    ) -> Result<Lookup, Error> {
+        let id = wanted.id;
+        let out_of_sight = async |why: String| match proxmox.is_taken(id).await? {
+            true => Err(Error::refused(format!("VM {id} is out of sight"), why)),
+            false => Ok(Lookup::Absent),
+        };
+        let Some(guest) = guests.iter().find(|guest| guest.id == id) else {
+            let principal = proxmox.principal();
+            return out_of_sight(format!("VM {id} exists, but {principal} lacks the privilege VM.Audit on /vms/{id}."))
+                .await;
+        };
+        if !guest.is_vm() {
+            return Ok(Lookup::Replaced);
+        }
+        if self.lost_hosts.contains(&guest.host)
+            && proxmox.hosts().await?.iter().all(|host| host.name != guest.host || host.is_offline())
+        {
+            return Ok(Lookup::Absent);
+        }
+        let vm = proxmox.vm(guest.host.clone(), id);
+        let Some(config) = (if wait { vm.settled_config().await } else { vm.config().await })? else {
+            return out_of_sight(format!("VM {id} has just left {}. Try again.", guest.host)).await;
+        };
+        let notes = Notes::parse(config.description(), id);
+        if notes.unreadable || config.get("lock") == Some("create") {
+            let detail = format!(
+                "The marker in the notes of {vm} cannot be read: the VM is still being made, the marker was edited, or a \
+                 later release of this provider wrote it. Try again, remove the marker's line, or upgrade the provider."
+            );
+            return Err(Error::refused("Unreadable marker", detail));
+        }
+        let is_ours = match &notes.marker {
+            Some(marker) => marker.token == wanted.token,
+            // People overwrite notes. Taking the VM for gone would build a twin on its address.
+            None => wanted.mac.is_some_and(|mac| config.has_mac(mac)),
+        };
+        Ok(if is_ours {
+            Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes }))
+        } else {
+            Lookup::Replaced
+        })
+    }
+
+    /// Changes a VM's marker, and in the same write whatever `change` returns.
+    pub async fn mark(
+        &self,
+        owned: &OwnedVm,
+        change: impl Fn(&mut Marker, &VmConfig) -> ConfigEdit + Send + Sync,
+    ) -> Result<OwnedVm, Error> {
+        self.rewrite(owned, None, change).await
+    }
+
+    /// Changes only the marker.
+    pub async fn update_marker(
+        &self,
+        owned: &OwnedVm,
+        change: impl Fn(&mut Marker) + Send + Sync,
+    ) -> Result<OwnedVm, Error> {
+        let write = self.mark(owned, |marker, _| {
+            change(marker);
+            ConfigEdit::default()
+        });
+        write.await
+    }
+
+    /// Like [`Self::mark`], and sets the text of the notes. A marker that someone erased is put back as we last knew it.
+    pub async fn rewrite(
+        &self,
+        owned: &OwnedVm,
+        text: Option<&str>,
+        change: impl Fn(&mut Marker, &VmConfig) -> ConfigEdit + Send + Sync,
+    ) -> Result<OwnedVm, Error> {
+        let OwnedVm { vm, marker: known } = owned;
+        let _shared = self.writes.read().await;
+        let mut written: Option<Marker> = None;
+        vm.edit(|live| {
+            let found = Notes::parse(live.description(), vm.id);
+            let mut marker = found.marker.clone().unwrap_or_else(|| known.clone());
+            // After a lost reply the token may already be the one that `change` gave it.
+            let is_ours = [Some(known), written.as_ref()].into_iter().flatten().any(|ours| ours.token == marker.token);
+            if found.unreadable || !is_ours {
+                written = None;
+                return ConfigEdit::default();
+            }
+            let edit = change(&mut marker, live);
+            let notes = Notes::new(text.unwrap_or(&found.text), written.insert(marker).clone());
+            if notes == found { edit } else { edit.with("description", notes) }
+        })
+        .await?;
+        let detail = || {
+            format!(
+                "The marker of {vm} has changed under us: another apply may be running. Let it end, then apply again."
+            )
+        };
+        let owned = OwnedVm {
+            vm: vm.clone(),
+            marker: written.ok_or_else(|| Error::refused("The VM is no longer ours", detail()))?,
+        };
+        self.listing().record(vm, Some(Notes::new("", owned.marker.clone())));
+        Ok(owned)
+    }
+
+    /// Enters a VM that we have just made.
+    pub async fn insert(&self, owned: &OwnedVm) {
+        let _shared = self.writes.read().await;
+        self.listing().record(&owned.vm, Some(Notes::new("", owned.marker.clone())));
+    }
+
+    /// Strikes a VM that we have just destroyed, unless its id has already gone to the next.
+    pub async fn remove(&self, owned: &OwnedVm) {
+        let _shared = self.writes.read().await;
+        let mut listing = self.listing();
+        if listing.owned.get(&owned.vm.id).is_none_or(|entry| entry.marker.token == owned.marker.token) {
+            listing.forget(owned.vm.id);
+        }
+    }
+
+    fn listing(&self) -> MutexGuard<'_, VmListing> {
+        self.listing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,217 @@
+//! What Proxmox and the factory offer. Each question is asked once per process, however many nodes want the answer.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use super::Datacenter;
+use crate::lifecycle::operation::Keyed;
+use crate::lifecycle::{Error, Finding, Subject, listed};
+use crate::proxmox::{
+    ApiError, Bridge, BridgeName, Client, Content, Guest, Host, HostName, MappingName, PoolName, Privileges, Storage,
+    StorageName,
+};
+use crate::talos::factory::{Factory, FactoryError};
+use crate::talos::schematic::Schematic;
+use crate::talos::version::TalosVersion;
+
+/// Answers by key. Failures are kept too, so that fifty nodes do not wait in turn for one dead host.
+struct Answers<K, V, E>(Keyed<K, OnceCell<Result<V, E>>>);
+
+impl<K, V, E> Default for Answers<K, V, E> {
+    fn default() -> Self {
+        Self(Keyed::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone, E: Clone> Answers<K, V, E> {
+    async fn get(&self, key: K, ask: impl Future<Output = Result<V, E>>) -> Result<V, E> {
+        self.0.get(key).get_or_init(|| ask).await.clone()
+    }
+}
+
+pub struct Inventory {
+    proxmox: Client,
+    factory: Arc<Factory>,
+    version: Answers<(), u32, ApiError>,
+    hosts: Answers<(), Vec<Host>, ApiError>,
+    guests: Answers<(), Arc<[Guest]>, ApiError>,
+    facts: Answers<HostName, Arc<HostFacts>, ApiError>,
+    privileges: Answers<String, Arc<Privileges>, ApiError>,
+    pools: Answers<(), Vec<PoolName>, ApiError>,
+    mappings: Answers<(), Vec<MappingName>, ApiError>,
+    releases: Answers<(), Arc<[TalosVersion]>, FactoryError>,
+    extensions: Answers<TalosVersion, Arc<[String]>, FactoryError>,
+    registered: Answers<String, (), FactoryError>,
+}
+
+impl Inventory {
+    pub fn new(proxmox: Client, factory: Arc<Factory>) -> Self {
+        Self {
+            proxmox,
+            factory,
+            version: Answers::default(),
+            hosts: Answers::default(),
+            guests: Answers::default(),
+            facts: Answers::default(),
+            privileges: Answers::default(),
+            pools: Answers::default(),
+            mappings: Answers::default(),
+            releases: Answers::default(),
+            extensions: Answers::default(),
+            registered: Answers::default(),
+        }
+    }
+
+    /// Drops what may have failed in passing, or changed in this very apply.
+    pub fn forget(&self) {
+        self.version.0.clear();
+        self.hosts.0.clear();
+        self.facts.0.clear();
+        self.privileges.0.clear();
+        self.pools.0.clear();
+        self.mappings.0.clear();
+    }
+
+    pub async fn major_version(&self) -> Result<u32, ApiError> {
+        self.version.get((), async { Ok(self.proxmox.version().await?.0) }).await
+    }
+
+    /// The listing as it was when this process first asked: good for a refresh, too old for an apply.
+    pub async fn guests(&self) -> Result<Arc<[Guest]>, ApiError> {
+        self.guests.get((), async { Ok(self.proxmox.guests().await?.into()) }).await
+    }
+
+    pub async fn privileges(&self, path: &str) -> Result<Arc<Privileges>, ApiError> {
+        self.privileges.get(path.to_owned(), async { Ok(Arc::new(self.proxmox.privileges(path).await?)) }).await
+    }
+
+    pub async fn pools(&self) -> Result<Vec<PoolName>, ApiError> {
+        self.pools.get((), self.proxmox.pools()).await
+    }
+
+    pub async fn mappings(&self) -> Result<Vec<MappingName>, ApiError> {
+        self.mappings.get((), self.proxmox.pci_mappings()).await
+    }
+
+    pub async fn releases(&self) -> Result<Arc<[TalosVersion]>, FactoryError> {
+        self.releases.get((), async { Ok(self.factory.briefly(self.factory.versions()).await?.into()) }).await
+    }
+
+    pub async fn extensions(&self, version: &TalosVersion) -> Result<Arc<[String]>, FactoryError> {
+        self.extensions
+            .get(version.clone(), async { Ok(self.factory.briefly(self.factory.extensions(version)).await?.into()) })
+            .await
+    }
+
+    pub async fn register(&self, schematic: &Schematic) -> Result<(), FactoryError> {
+        self.registered.get(schematic.id(), self.factory.register(schematic)).await
+    }
+
+    pub async fn host(&self, host: &HostName) -> Result<Arc<HostFacts>, Error> {
+        let hosts = self.hosts.get((), self.proxmox.hosts()).await?;
+        let refuse = |summary, detail| Err(Finding::error(Subject::Setting("host"), summary, detail).into());
+        match hosts.iter().find(|each| each.name == *host) {
+            None => {
+                let known = listed(hosts.iter().map(|each| &each.name));
+                refuse("Unknown Proxmox host", format!("Proxmox has no host {host}. Its hosts are: {known}."))
+            }
+            Some(found) if found.is_offline() => {
+                refuse("Proxmox host is offline", format!("{host} is offline. Bring it back, or name another host."))
+            }
+            Some(_) => {
+                let ask = async {
+                    let (storages, bridges) =
+                        tokio::try_join!(self.proxmox.storages(host), self.proxmox.bridges(host))?;
+                    Ok(Arc::new(HostFacts { host: host.clone(), storages, bridges }))
+                };
+                Ok(self.facts.get(host.clone(), ask).await?)
+            }
+        }
+    }
+}
+
+impl Datacenter {
+    /// The storages and bridges of a host. An unknown or offline host is refused.
+    pub async fn host(&self, host: &HostName) -> Result<Arc<HostFacts>, Error> {
+        self.inventory.host(host).await
+    }
+
+    /// Makes the next look at hosts, storages, bridges, pools and privileges a fresh one.
+    pub fn forget_inventory(&self) {
+        self.inventory.forget();
+    }
+}
+
+/// The storages and bridges of one host that we are allowed to see.
+#[derive(Debug)]
+pub struct HostFacts {
+    host: HostName,
+    storages: Vec<Storage>,
+    pub bridges: Vec<Bridge>,
+}
+
+impl HostFacts {
+    /// A storage by name.
+    pub fn storage(&self, name: &StorageName) -> Option<&Storage> {
+        self.storages.iter().find(|storage| storage.name == *name)
+    }
+
+    /// The storages that are set up for some content.
+    pub fn storages_for(&self, content: Content) -> impl Iterator<Item = &StorageName> {
+        self.storages.iter().filter(move |storage| storage.takes(content)).map(|storage| &storage.name)
+    }
+
+    /// The storage for some content, if there is no choice.
+    pub fn only_storage(&self, content: Content, subject: Subject) -> Result<StorageName, Finding> {
+        let what = format!("storage for `{content}` content");
+        self.only(self.storages_for(content).collect(), subject, &what, "Datastore.Audit")
+    }
+
+    /// The bridge, if there is no choice.
+    pub fn only_bridge(&self, subject: Subject) -> Result<BridgeName, Finding> {
+        self.only(self.bridges.iter().map(|bridge| &bridge.name).collect(), subject, "bridge", "SDN.Use")
+    }
+
+    /// Checks that a storage is there and takes some content.
+    pub fn check_storage(&self, name: &StorageName, content: Content, subject: Subject) -> Result<(), Finding> {
+        let (host, others) = (&self.host, listed(self.storages_for(content)));
+        let fix = format!("Storages there that take `{content}` content: {others}.");
+        match self.storage(name) {
+            Some(storage) if storage.takes(content) => Ok(()),
+            Some(_) => {
+                let detail = format!("Storage {name} on {host} is not set up for `{content}` content. {fix}");
+                Err(Finding::not_yet(subject, "Storage has the wrong content type", detail))
+            }
+            None => Err(Finding::not_yet(
+                subject,
+                "Unknown storage",
+                format!("{host} has no enabled storage {name}. {fix}"),
+            )),
+        }
+    }
+
+    fn only<T: Clone + ToString>(
+        &self,
+        found: Vec<&T>,
+        subject: Subject,
+        what: &str,
+        privilege: &str,
+    ) -> Result<T, Finding> {
+        let host = &self.host;
+        match found[..] {
+            [only] => Ok(only.clone()),
+            [] => {
+                let detail = format!(
+                    "{host} shows no {what}. Add one, or grant the privilege {privilege}, without which it is hidden."
+                );
+                Err(Finding::not_yet(subject, format!("No {what}"), detail))
+            }
+            _ => {
+                let detail = format!("{host} has more than one {what}: {}. Name the one to use.", listed(found));
+                Err(Finding::error(subject, format!("More than one {what}"), detail))
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! One reading of a cluster's etcd.
+
+pub mod bootstrap;
+pub mod removal;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use crate::talos::api::EtcdMember;
+
+/// What one control plane says about its etcd.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    /// Proxmox says that its VM is off.
+    Stopped,
+    /// It does not say, for this reason. That is never taken for "no data" or for "down".
+    Unknown(String),
+    /// It answers, and has no etcd data.
+    Empty,
+    /// It has data, but its member does not work.
+    Ailing,
+    /// Its member follows a leader.
+    Healthy,
+}
+
+impl Condition {
+    pub fn has_data(&self) -> bool {
+        matches!(self, Self::Ailing | Self::Healthy)
+    }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Stopped => "its VM is off",
+            Self::Unknown(reason) => reason,
+            Self::Empty => "it has not joined etcd",
+            Self::Ailing => "its etcd is not healthy",
+            Self::Healthy => "it is healthy",
+        })
+    }
+}
+
+/// A machine that runs, or should run, a member of etcd.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Machine {
+    pub address: Option<IpAddr>,
+    /// A member can also run on a machine that we did not make.
+    pub has_vm: bool,
+    /// A change of ours may take it down at any moment, however well it looks.
+    pub is_mid_step: bool,
+    pub condition: Condition,
+}
+
+/// A cluster's control planes and etcd's own list of members.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Etcd {
+    /// By hostname.
+    pub machines: BTreeMap<String, Machine>,
+    /// As a healthy member lists them; `None` when there is none, and so no quorum that we can see.
+    pub members: Option<Vec<EtcdMember>>,
+    /// Whether every VM's marker was read, so that a machine without a VM is proven to have none.
+    pub complete: bool,
+}
+
+impl Etcd {
+    /// The machine of a member. Talos names members by the short hostname, and not at all until they have started.
+    pub fn machine_of(&self, member: &EtcdMember) -> Option<(&str, &Machine)> {
+        let mut machines = self.machines.iter().map(|(hostname, machine)| (hostname.as_str(), machine));
+        let by_name = machines.clone().find(|(hostname, _)| is_named(member, hostname));
+        by_name
+            .or_else(|| machines.find(|(_, machine)| machine.address.is_some_and(|at| member.addresses.contains(&at))))
+    }
+
+    /// The member that runs on a machine.
+    pub fn member(&self, hostname: &str) -> Option<&EtcdMember> {
+        let runs_there = |member: &&EtcdMember| {
+            self.machine_of(member).map_or(is_named(member, hostname), |(name, _)| name == hostname)
+        };
+        self.members.iter().flatten().find(runs_there)
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &EtcdMember> {
+        self.members.iter().flatten().filter(|member| !member.is_learner)
+    }
+
+    pub fn is_healthy(&self, member: &EtcdMember) -> bool {
+        self.machine_of(member).is_some_and(|(_, machine)| machine.condition == Condition::Healthy)
+    }
+
+    /// Members whose VM is proven absent, and at whose address nothing answers either.
+    pub fn members_without_vm(&self) -> impl Iterator<Item = &EtcdMember> {
+        let is_gone = |machine: &Machine| !machine.has_vm && matches!(machine.condition, Condition::Unknown(_));
+        let members = self.members.iter().flatten().filter(|_| self.complete);
+        members.filter(move |member| self.machine_of(member).is_none_or(|(_, machine)| is_gone(machine)))
+    }
+
+    /// Each machine with its condition, for a message.
+    pub fn summary(&self) -> String {
+        self.machines
+            .iter()
+            .map(|(hostname, machine)| format!("{hostname}: {}", machine.condition))
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+}
+
+fn is_named(member: &EtcdMember, hostname: &str) -> bool {
+    member.hostname == hostname || Some(member.hostname.as_str()) == hostname.split('.').next()
+}
+
+#[cfg(test)]
+impl Etcd {
+    /// Machines `cp-1`, `cp-2` and so on, a letter each: `H`ealthy, `A`iling, `S`topped and `U`nknown voters, `G`hosts,
+    /// `L`earners, and `E`mpty or `u`nknown machines that are no members.
+    pub fn sketch(letters: &str) -> Self {
+        let mut etcd = Self { complete: true, ..Self::default() };
+        let mut members = Vec::new();
+        for (letter, id) in letters.chars().zip(1..) {
+            let condition = match letter {
+                'H' => Condition::Healthy,
+                'A' | 'L' => Condition::Ailing,
+                'S' => Condition::Stopped,
+                'E' => Condition::Empty,
+                _ => Condition::Unknown("it does not answer".into()),
+            };
+            let hostname = format!("cp-{id}");
+            etcd.machines.insert(
+                hostname.clone(),
+                Machine { address: None, has_vm: letter != 'G', is_mid_step: false, condition },
+            );
+            if !"Eu".contains(letter) {
+                members.push(EtcdMember { id, hostname, addresses: vec![], is_learner: letter == 'L' });
+            }
+        }
+        Self { members: letters.contains('H').then_some(members), ..etcd }
+    }
+}

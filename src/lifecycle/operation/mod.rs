@@ -1,0 +1,173 @@
+//! One resource's work in an apply: its log, its deadline and its end on Ctrl-C.
+//!
+//! A job is cut off by dropping its future wherever it stands, exactly as a crash would cut it off. Procedures
+//! therefore need no cancellation logic, and the path that recovers from Ctrl-C is the one that recovers from a crash.
+
+mod keyed;
+
+use std::fmt::Display;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+pub use self::keyed::Keyed;
+use crate::lifecycle::{Error, Failure};
+use crate::pace::Pace;
+
+/// The work on one node, VM or cluster.
+pub struct Operation {
+    name: String,
+    limit: Duration,
+    progress: Mutex<Progress>,
+}
+
+struct Progress {
+    step: String,
+    advice: Option<String>,
+    last_seen: Option<String>,
+    /// `None` while it waits for its turn.
+    deadline: Option<Instant>,
+}
+
+impl Operation {
+    /// Work on `name` that may take up to `limit`, not counting the time that it spends in a queue.
+    pub fn new(name: impl Display, limit: Duration) -> Self {
+        let progress = Progress { step: "starting".to_owned(), advice: None, last_seen: None, deadline: after(limit) };
+        Self { name: name.to_string(), limit, progress: Mutex::new(progress) }
+    }
+
+    /// Runs the work until it ends, its time is up or `stop` is cancelled.
+    pub async fn run<T>(
+        &self,
+        stop: &CancellationToken,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Failure> {
+        let result = tokio::select! {
+            biased;
+            () = stop.cancelled() => Err(Error::Interrupted),
+            result = work => result,
+            () = self.expired() => Err(Error::TimedOut { limit: self.limit, last_seen: self.progress().last_seen.take() }),
+        };
+        let mut progress = self.progress();
+        result.map_err(|error| Failure {
+            step: std::mem::take(&mut progress.step),
+            advice: progress.advice.take(),
+            error,
+        })
+    }
+
+    /// Says what happens next, in a form that can follow "while".
+    pub fn step(&self, step: impl Display) {
+        tracing::info!("{}: {step}", self.name);
+        self.report(step.to_string(), None, None);
+    }
+
+    fn report(&self, step: String, advice: Option<String>, last_seen: Option<String>) {
+        let mut progress = self.progress();
+        (progress.step, progress.advice, progress.last_seen) = (step, advice, last_seen);
+    }
+
+    /// Begins a step that is done once something else is.
+    pub fn wait(&self, what: impl Display) -> Wait<'_> {
+        let step = format!("waiting for {what}");
+        self.step(&step);
+        Wait { op: self, step, advice: None, logged: Mutex::default(), pace: Pace::start() }
+    }
+
+    /// How long to put up with something that should pass by itself, leaving most of the limit for what follows.
+    pub fn patience(&self, usual: Duration) -> Duration {
+        usual.min(self.limit / 4)
+    }
+
+    /// Waits for a turn, with the clock stopped.
+    pub async fn queue<T>(&self, turn: impl Future<Output = T>) -> T {
+        let left = self.progress().deadline.take().map(|deadline| deadline - Instant::now());
+        let turn = turn.await;
+        self.progress().deadline = left.and_then(after);
+        turn
+    }
+
+    async fn expired(&self) {
+        loop {
+            let deadline = self.progress().deadline;
+            match deadline {
+                Some(deadline) if deadline <= Instant::now() => return,
+                Some(deadline) => sleep_until(deadline).await,
+                None => tokio::time::sleep(Duration::from_secs(1)).await,
+            }
+        }
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn after(duration: Duration) -> Option<Instant> {
+    Instant::now().checked_add(duration)
+}
+
+/// A wait that remembers what it last saw, so that a timeout can say why.
+pub struct Wait<'a> {
+    op: &'a Operation,
+    step: String,
+    advice: Option<String>,
+    logged: Mutex<String>,
+    pace: Pace,
+}
+
+impl Wait<'_> {
+    /// Adds what to look at should the wait not end.
+    pub fn advising(self, advice: impl Display) -> Self {
+        Self { advice: Some(advice.to_string()), ..self }
+    }
+
+    /// How long it has lasted.
+    pub fn elapsed(&self) -> Duration {
+        self.pace.elapsed()
+    }
+
+    /// Records why it is not over, and pauses. Of several waits at once, a timeout thus names one that is still open.
+    pub async fn not_yet(&self, seen: impl ToString) {
+        let seen = seen.to_string();
+        if std::mem::replace(&mut *self.logged.lock().unwrap_or_else(PoisonError::into_inner), seen.clone()) != seen {
+            tracing::debug!("{}: not yet: {seen}", self.op.name);
+        }
+        self.op.report(self.step.clone(), self.advice.clone(), Some(seen));
+        self.pace.pause().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_timeout_names_the_step_and_what_was_last_seen() {
+        let op = Operation::new("cp-2", 10 * MINUTE);
+        let work = async {
+            let wait = op.wait("etcd");
+            loop {
+                wait.not_yet("still a learner").await;
+            }
+        };
+        let failure = op.run::<()>(&CancellationToken::new(), work).await.unwrap_err();
+        assert_eq!(failure.step, "waiting for etcd");
+        assert_eq!(failure.error.to_string(), "not done after 10m; last seen: still a learner");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn queueing_does_not_count_against_the_limit() {
+        let op = Operation::new("cp-2", MINUTE);
+        let work = async {
+            op.queue(tokio::time::sleep(60 * MINUTE)).await;
+            tokio::time::sleep(MINUTE / 2).await;
+            Ok(())
+        };
+        assert!(op.run(&CancellationToken::new(), work).await.is_ok());
+    }
+}

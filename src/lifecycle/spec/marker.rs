@@ -1,0 +1,293 @@
+//! The marker: one line at the end of a VM's notes that says whose VM it is and how far it got.
+//!
+//! It is the only record that survives a lost state or a crash, so its format is as fixed as that of the state.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::adopted::Adopted;
+use super::cluster::ClusterId;
+use crate::proxmox::{VmId, VolumeId};
+use crate::talos::config::Role;
+
+/// Proxmox renders notes as Markdown, which hides a comment.
+const OPENING: &str = "<!-- terraform-provider-talos ";
+const CLOSING: &str = " -->";
+const FORMAT: u32 = 1;
+
+/// Names one creation of one VM. An id alone would not do, since Proxmox hands it out again.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Token(pub String);
+
+impl Token {
+    /// A token that no other creation has.
+    pub fn generate() -> Self {
+        let mut bytes = [0; 8];
+        // The library aborts rather than run without entropy, so this cannot fail.
+        let _ = aws_lc_rs::rand::fill(&mut bytes);
+        Self(hex::encode(bytes))
+    }
+}
+
+/// How far a creation got.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The VM exists and has never been started.
+    Allocated,
+    /// It has its seed, and may have been started.
+    Booting,
+    /// Creation is over, but its API has not opened, so it still holds the seed with its config.
+    Waiting,
+    /// It runs from its disk.
+    Ready,
+}
+
+impl Stage {
+    /// Whether some state may hold this VM.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Waiting | Self::Ready)
+    }
+}
+
+/// What a VM records of its cluster's one bootstrap.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bootstrap {
+    /// The control plane with this token, and no other, may be bootstrapped.
+    Chosen(Token),
+    /// etcd has existed and was lost. The control plane with this token, and no other, may restore it.
+    Restoring(Token),
+    /// etcd has existed.
+    Done,
+}
+
+/// How far a change to a running node has got.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// It may be cordoned, or have a config that is yet to prove itself. It owes no restart.
+    Begun,
+    /// It has to come back with another boot id.
+    Restarting,
+    /// It was drained and stopped on purpose, so it holds nobody up.
+    Parked,
+}
+
+/// A change that has begun, recorded until the node is verified healthy and uncordoned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub phase: Phase,
+    /// The boot in which the phase began.
+    pub boot_id: String,
+    /// Whether etcd had quorum before. If not, nothing that needs it is waited for afterwards.
+    pub had_quorum: bool,
+    /// Conditions of readiness that were unmet before, as `nodeReady` is without a CNI.
+    pub tolerated: Vec<String>,
+    /// Whether the cordon is ours to lift.
+    pub cordoned: bool,
+}
+
+/// Says that a process is at work on a node. It tells waiting from failure; the step is what protects.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub holder: Token,
+    /// In seconds since 1970.
+    pub expires: u64,
+}
+
+/// A node's place in its cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    pub name: String,
+    pub id: ClusterId,
+    pub contract: String,
+    pub role: Role,
+}
+
+/// What we record on a VM.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Marker {
+    format: u32,
+    /// A clone or a restored backup carries the marker along, but not the id, and so is foreign.
+    pub vm_id: VmId,
+    pub token: Token,
+    pub stage: Stage,
+    pub hostname: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Membership>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bootstrap: Option<Bootstrap>,
+    /// A file that goes with the VM. It is recorded before it is written and until it is deleted, so it is never lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<VolumeId>,
+    /// A hash of what an unfinished VM is being made from, which tells whether it can be resumed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<Step>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
+    #[serde(rename = "heritage", default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adopted>,
+    /// The members of etcd that had no marker when this control plane was adopted, and have none yet. Their VMs cannot
+    /// be told from any other, so they are never taken for gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unadopted: Vec<u64>,
+    /// Fields of later releases, kept as they are.
+    #[serde(flatten)]
+    later: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Marker {
+    pub fn new(vm_id: VmId, token: Token, hostname: String) -> Self {
+        Self {
+            format: FORMAT,
+            vm_id,
+            token,
+            stage: Stage::Allocated,
+            hostname,
+            address: None,
+            cluster: None,
+            bootstrap: None,
+            seed: None,
+            recipe: None,
+            step: None,
+            lease: None,
+            adopted: None,
+            unadopted: Vec::new(),
+            later: serde_json::Map::new(),
+        }
+    }
+
+    pub fn is_in(&self, cluster: &ClusterId) -> bool {
+        self.cluster.as_ref().is_some_and(|membership| membership.id == *cluster)
+    }
+
+    /// Whether a change of ours has taken the node down, or may have.
+    pub fn is_mid_step(&self) -> bool {
+        self.step.as_ref().is_some_and(|step| step.phase != Phase::Parked)
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|membership| membership.role == Role::ControlPlane)
+    }
+}
+
+/// A VM's description, taken apart.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notes {
+    /// What people wrote, without white space at its end, which Proxmox drops.
+    pub text: String,
+    pub marker: Option<Marker>,
+    /// The VM has a marker that this release cannot read. It must be neither trusted nor overwritten.
+    pub unreadable: bool,
+}
+
+impl Notes {
+    /// The most that people may write, which leaves the marker room in Proxmox's 8192 characters.
+    pub const MAX_TEXT: usize = 7000;
+
+    /// Whether text would be taken for a marker.
+    pub fn imitates_marker(text: &str) -> bool {
+        text.contains(OPENING.trim_end())
+    }
+
+    /// Reads the description of VM `id`. People may have added lines below the marker.
+    pub fn parse(description: &str, id: VmId) -> Self {
+        let Some((before, rest)) = description.rsplit_once(OPENING) else {
+            return Self { text: description.trim_end().to_owned(), ..Self::default() };
+        };
+        let (json, after) = rest.split_once(CLOSING).unwrap_or((rest, ""));
+        let marker = serde_json::from_str::<Marker>(json).ok().filter(|marker| marker.format == FORMAT);
+        Self {
+            text: format!("{}{after}", before.trim_end()).trim_end().to_owned(),
+            unreadable: marker.is_none(),
+            marker: marker.filter(|marker| marker.vm_id == id),
+        }
+    }
+
+    pub fn new(text: &str, marker: Marker) -> Self {
+        Self { text: text.to_owned(), marker: Some(marker), unreadable: false }
+    }
+}
+
+impl fmt::Display for Notes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)?;
+        let Some(marker) = &self.marker else { return Ok(()) };
+        // Angle brackets occur only inside JSON strings, where an escape keeps them from ending the comment.
+        let json =
+            serde_json::to_string(marker).map_err(|_| fmt::Error)?.replace('>', "\\u003e").replace('<', "\\u003c");
+        write!(f, "{}{OPENING}{json}{CLOSING}", if self.text.is_empty() { "" } else { "\n\n" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every field of format 1. Released markers must stay readable, so this text never changes.
+    const FORMAT_1: &str = "notes\n\n<!-- terraform-provider-talos {\"format\":1,\"vm_id\":105,\"token\":\"ab12\",\
+        \"stage\":\"waiting\",\"hostname\":\"cp-1\",\"address\":\"192.0.2.11\",\"cluster\":{\"name\":\"prod\",\
+        \"id\":\"x=\",\"contract\":\"1.12\",\"role\":\"controlplane\"},\"bootstrap\":{\"chosen\":\"cd34\"},\
+        \"seed\":\"local:iso/s.iso\",\"recipe\":\"ef56\",\"step\":{\"phase\":\"restarting\",\"boot_id\":\"b\",\
+        \"had_quorum\":true,\"tolerated\":[\"nodeReady\"],\"cordoned\":true},\
+        \"lease\":{\"holder\":\"0a\",\"expires\":1}} -->";
+
+    fn id(number: i64) -> VmId {
+        number.try_into().unwrap()
+    }
+
+    #[test]
+    fn format_1_is_read_and_written_back() {
+        let notes = Notes::parse(FORMAT_1, id(105));
+        assert_eq!(notes.text, "notes");
+        assert_eq!(notes.marker.as_ref().unwrap().bootstrap, Some(Bootstrap::Chosen(Token("cd34".into()))));
+        assert_eq!(notes.to_string(), FORMAT_1);
+    }
+
+    #[test]
+    fn a_clone_is_foreign() {
+        assert_eq!(Notes::parse(FORMAT_1, id(106)), Notes { text: "notes".into(), ..Notes::default() });
+    }
+
+    #[test]
+    fn later_fields_survive_and_later_formats_are_left_alone() {
+        let extended = FORMAT_1.replace("} -->", ",\"new\":[1]} -->");
+        assert_eq!(Notes::parse(&extended, id(105)).to_string(), extended);
+        assert!(Notes::parse(&FORMAT_1.replace("\"format\":1", "\"format\":2"), id(105)).unreadable);
+    }
+
+    #[test]
+    fn notes_added_below_the_marker_are_kept() {
+        let notes = Notes::parse(&format!("{FORMAT_1}\nmore"), id(105));
+        assert_eq!((notes.text.as_str(), notes.marker.is_some()), ("notes\nmore", true));
+    }
+
+    #[test]
+    fn any_text_round_trips() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let pieces = [" -->", "<!-- ", OPENING, "\n", "\"", "\\", "é", "}", "a"];
+        for _ in 0..2_000 {
+            let text: String = (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let notes = Notes::new(text.trim_end(), Marker::new(id(100), Token::generate(), text.clone()));
+            assert_eq!(Notes::parse(&notes.to_string(), id(100)), notes);
+        }
+    }
+
+    #[test]
+    fn a_damaged_marker_is_unreadable_or_survives_being_written_again() {
+        for description in crate::fuzz::damaged(&[FORMAT_1]) {
+            let notes = Notes::parse(&description, id(105));
+            assert!(!(notes.unreadable && notes.marker.is_some()));
+            if notes.marker.is_some() {
+                assert_eq!(Notes::parse(&notes.to_string(), id(105)), notes, "{description:?}");
+            }
+        }
+    }
+}

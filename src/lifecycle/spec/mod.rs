@@ -1,0 +1,21 @@
+//! Plain data: what a cluster, a node and a VM are to be, and what their markers record.
+
+mod adopted;
+mod allow_destroy;
+mod blueprint;
+mod cluster;
+mod image;
+mod marker;
+mod media;
+mod node;
+mod vm;
+
+pub use self::adopted::{Adopted, NetworkSource};
+pub use self::allow_destroy::AllowDestroy;
+pub use self::blueprint::{Blueprint, Drive, Origin, SeedRef};
+pub use self::cluster::{ClusterId, ClusterSpec, Member, Rollout};
+pub use self::image::{ImageSource, ImageSpec};
+pub use self::marker::{Bootstrap, Lease, Marker, Notes, Phase, Stage, Step, Token};
+pub use self::media::Media;
+pub use self::node::NodeSpec;
+pub use self::vm::{INSTALLER_DRIVE, SEED_DRIVE, VmRef, VmSpec, ip_config};

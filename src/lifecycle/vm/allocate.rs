@@ -1,0 +1,141 @@
+//! Making a VM exactly once, under an id that nobody else has.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Marker, Notes, Token, VmSpec};
+use crate::lifecycle::{Error, Finding, Subject};
+use crate::proxmox::{ApiError, ConfigEdit, Vm, VmId};
+
+/// How often another process may take the free id from under us.
+const MAX_RACES: u32 = 50;
+
+/// Creates the VM, stopped, with its marker in place from the first moment.
+pub async fn allocate(
+    dc: &Datacenter,
+    op: &Operation,
+    spec: &VmSpec,
+    config: &ConfigEdit,
+    marker_for: impl Fn(VmId) -> Marker,
+    receipt: &Receipt,
+) -> Result<OwnedVm, Error> {
+    op.step(format!("creating the VM on {}", spec.host));
+    claim(dc, spec, Making::Fresh(config), marker_for, receipt).await
+}
+
+/// The same for a full copy of `source`, on that VM's host.
+pub async fn copy(
+    dc: &Datacenter,
+    op: &Operation,
+    spec: &VmSpec,
+    source: &Vm,
+    marker_for: impl Fn(VmId) -> Marker,
+    receipt: &Receipt,
+) -> Result<OwnedVm, Error> {
+    op.step(format!("cloning {source}"));
+    claim(dc, spec, Making::Copy(source), marker_for, receipt).await
+}
+
+#[derive(Clone, Copy)]
+enum Making<'a> {
+    Fresh(&'a ConfigEdit),
+    Copy(&'a Vm),
+}
+
+impl Making<'_> {
+    async fn run(self, spec: &VmSpec, owned: &OwnedVm) -> Result<(), ApiError> {
+        let (vm, notes) = (&owned.vm, Notes::new(&spec.notes, owned.marker.clone()).to_string());
+        match self {
+            Self::Fresh(config) => vm.create(&config.clone().with("description", notes), spec.pool.as_ref()).await,
+            Self::Copy(source) => {
+                let (name, storage) = (&spec.hardware.name, &spec.hardware.disk.storage);
+                let result = source.copy_to(vm.id, (name, &notes), storage, spec.pool.as_ref()).await;
+                if result.as_ref().is_err_and(ApiError::is_uncertain) {
+                    source.outlast_copies().await?;
+                }
+                result
+            }
+        }
+    }
+}
+
+async fn claim(
+    dc: &Datacenter,
+    spec: &VmSpec,
+    making: Making<'_>,
+    marker_for: impl Fn(VmId) -> Marker,
+    receipt: &Receipt,
+) -> Result<OwnedVm, Error> {
+    let host = if let Making::Copy(source) = making { &source.host } else { &spec.host };
+    let mut tries = 0;
+    loop {
+        let id = match spec.id {
+            Some(id) => id,
+            None => reserve_id(dc).await?,
+        };
+        let owned = OwnedVm { vm: dc.proxmox.vm(host.clone(), id), marker: marker_for(id) };
+        receipt.set(Some((id, owned.marker.token.clone())));
+        let result = making.run(spec, &owned).await;
+        // Neither a lost reply nor "already exists" says whose VM has the id. Only the marker does.
+        let error = match result {
+            Err(error) if !(is_in_doubt(&error) && came_to_be(&owned).await?) => error,
+            _ => {
+                dc.index.insert(&owned).await;
+                return Ok(owned);
+            }
+        };
+        receipt.set(None);
+        dc.vm_ids.lock().await.remove(&id);
+        tries += 1;
+        if error.says("already exists") && spec.id.is_some() {
+            let detail = format!("Another guest has the id {id}. Choose another, or leave `vm_id` out.");
+            return Err(Finding::error(Subject::Setting("vm_id"), "VM id is taken", detail).into());
+        }
+        let lost_race = error.says("already exists") && tries < MAX_RACES;
+        if !lost_race && !owned.vm.may_retry_creation(tries, &error).await {
+            return Err(error.into());
+        }
+    }
+}
+
+/// A free id that nothing else in this process is after. Proxmox names the same one to all who ask until a VM has it, so
+/// VMs that are made side by side take the ids that follow.
+async fn reserve_id(dc: &Datacenter) -> Result<VmId, ApiError> {
+    loop {
+        let lowest = dc.proxmox.next_vm_id().await?;
+        let id = {
+            let mut reserved = dc.vm_ids.lock().await;
+            let mut onward = (i64::from(lowest)..).map_while(|id| VmId::try_from(id).ok());
+            onward.find(|id| reserved.insert(*id)).unwrap_or(lowest)
+        };
+        if id == lowest || !dc.proxmox.is_taken(id).await? {
+            return Ok(id);
+        }
+    }
+}
+
+fn is_in_doubt(error: &ApiError) -> bool {
+    error.is_uncertain() || error.says("already exists")
+}
+
+async fn came_to_be(OwnedVm { vm, marker }: &OwnedVm) -> Result<bool, ApiError> {
+    let found = vm.settled_config().await?.and_then(|config| Notes::parse(config.description(), vm.id).marker);
+    Ok(found.is_some_and(|found| found.token == marker.token))
+}
+
+/// The VM that a creation has touched so far. It is noted before Proxmox is asked, so that however the creation
+/// ends, the state can point at whatever came of it.
+#[derive(Default)]
+pub struct Receipt(Mutex<Option<(VmId, Token)>>);
+
+impl Receipt {
+    pub fn set(&self, vm: Option<(VmId, Token)>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = vm;
+    }
+
+    /// The VM that may exist; `None` if nothing was made.
+    pub fn into_vm(self) -> Option<(VmId, Token)> {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,164 @@
+//! Making a guest, or finishing one that an earlier run began.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+
+use super::allocate::{Receipt, allocate, copy};
+use super::delete::destroy;
+use super::discover::{Discovered, discover};
+use super::update::{bring_up, converge, record, require_files};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::decide::blueprint_edits;
+use crate::lifecycle::host::import_path;
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Blueprint, INSTALLER_DRIVE, Marker, Origin, SEED_DRIVE, Stage, Token, VmRef, VmSpec};
+use crate::lifecycle::{Error, Finding, Subject};
+use crate::mac::Mac;
+use crate::proxmox::{ConfigEdit, Properties, VmId};
+use crate::talos::factory::Install;
+
+/// Builds the guest and returns its address. The `receipt` names its VM, also after a failure.
+pub async fn create(
+    dc: &Datacenter,
+    op: &Operation,
+    guest: &Blueprint,
+    receipt: &Receipt,
+) -> Result<Option<IpAddr>, Error> {
+    op.step("checking Proxmox");
+    let source = match guest.origin {
+        Origin::Clone(id) => Some(discover(dc, id, Subject::Setting("clone")).await?),
+        _ => None,
+    };
+    dc.require(|| guest.check(dc, source.as_ref().map(|source| &source.vm), true)).await?;
+    require_files(dc, guest).await?;
+    // What the VM is when it has just been made.
+    let mut born = Blueprint { vm: VmSpec { firewall: None, ..guest.vm.clone() }, ..guest.clone() };
+    let original = source.as_ref().and_then(|source| Some(dc.proxmox.vm(source.vm.host.clone(), source.vm.id?)));
+    if let Some((source, original)) = source.as_ref().zip(original.as_ref()) {
+        dc.require(|| async { Ok(guest.conflicts_with(source)) }).await?;
+        born.vm = source.vm.clone();
+        original.outlast_copies().await?;
+    }
+
+    let (token, recipe) = (Token::generate(), recipe(guest));
+    let marker_for = |id: VmId| {
+        let mut marker = Marker::new(id, token.clone(), guest.hostname.clone());
+        marker.recipe = Some(recipe.clone());
+        marker
+    };
+    let owned = match (resolve_conflicts(dc, op, guest, &recipe).await?, &original) {
+        // The new token keeps the delete of a tainted instance, which may come after this, away from the VM.
+        (Some(unfinished), _) => {
+            op.step(format!("resuming {}", unfinished.vm));
+            receipt.set(Some((unfinished.vm.id, token.clone())));
+            let resumed = record(dc, &unfinished, |marker| marker.token = token.clone()).await?;
+            resumed.vm.shut_down(Duration::ZERO).await?;
+            resumed
+        }
+        (None, Some(original)) => copy(dc, op, &guest.vm, original, marker_for, receipt).await?,
+        (None, None) => {
+            let config = vm_config(dc, op, guest).await?;
+            allocate(dc, op, &guest.vm, &config, marker_for, receipt).await?
+        }
+    };
+    if let Some(live) = owned.vm.config().await? {
+        let (found, wanted) = (guest.vm.hardware.observe(&live).disk.size_gib, guest.vm.hardware.disk.size_gib);
+        if found > wanted {
+            let detail = format!("The image makes a disk of {found} GiB, which cannot shrink to {wanted}. Raise it.");
+            return Err(Finding::error(Subject::Disk(None, "size_gib"), "The disk is too small", detail).into());
+        }
+    }
+    let held = VmRef { id: owned.vm.id, token, mac: None };
+    let owned = converge(dc, op, &held, None, (&born, guest)).await?;
+    let waits_for_config = guest.talos().is_some() && !guest.seed.as_ref().is_some_and(|seed| seed.configures);
+    let address = bring_up(op, &owned.vm, guest, waits_for_config).await?;
+    record(dc, &owned, |marker| (marker.stage, marker.recipe) = (Stage::Ready, None)).await?;
+    Ok(address)
+}
+
+impl Blueprint {
+    /// What a copy of `source` cannot be given.
+    pub fn conflicts_with(&self, source: &Discovered) -> Vec<Finding> {
+        let vm = VmSpec { id: None, ..source.vm.clone() };
+        let source = Self { vm, secure_boot: source.secure_boot, template: false, ..self.clone() };
+        let detail = "A clone has the firmware and the boot disk of its source, and that disk can only grow. Leave this \
+                      setting out, or change the source.";
+        let conflict = |subject| Finding::error(subject, "A clone cannot have this", detail);
+        blueprint_edits::replacing(&source, self).into_iter().map(conflict).collect()
+    }
+}
+
+/// Equal for two creations that would make the same VM. Its drives and its MAC addresses are set afresh either way.
+fn recipe(guest: &Blueprint) -> String {
+    let mut vm = guest.vm.clone();
+    vm.hardware.nics.iter_mut().for_each(|nic| nic.mac = Mac::local([0; 5]));
+    let described = format!("{vm:?}{:?}{}{}", guest.origin, guest.secure_boot, guest.template);
+    hex::encode(&digest(&SHA256, described.as_bytes()).as_ref()[..12])
+}
+
+/// Looks for a VM of ours that stands where this one is to go. Returns it if it is unfinished and can be resumed.
+async fn resolve_conflicts(
+    dc: &Datacenter,
+    op: &Operation,
+    guest: &Blueprint,
+    recipe: &str,
+) -> Result<Option<OwnedVm>, Error> {
+    op.step("looking for a VM that an earlier run began");
+    let is_resumable = |each: &OwnedVm| each.marker.recipe.as_deref() == Some(recipe);
+    let is_twin = |each: &&OwnedVm| {
+        let OwnedVm { vm, marker } = each;
+        marker.cluster.is_none()
+            && marker.hostname == guest.hostname
+            && (vm.host == guest.vm.host || is_resumable(each))
+    };
+    match dc.index.cached(|listing| listing.owned.values().find(is_twin).cloned()).await? {
+        Some(OwnedVm { vm, marker }) if marker.stage.is_finished() => {
+            let detail = format!(
+                "This provider made {vm} as {}, but this resource's state does not hold it. It is not taken over, \
+                 since another resource or state may be about to delete it.\n\nGive this one another name. Or, if its \
+                 state was lost, add an `import` block for it with the line\n\n  id = \"{}\"\n\nor delete the VM to \
+                 have it built again.",
+                guest.hostname, vm.id
+            );
+            Err(Finding::error(Subject::Setting("name"), "The VM exists already", detail).into())
+        }
+        Some(twin) if !is_resumable(&twin) => destroy(dc, op, &twin, Duration::ZERO).await.map(|()| None),
+        twin => Ok(twin),
+    }
+}
+
+/// The disk boots first, or a cold start would land in an installer again. Both drives are there from the start, so
+/// that loading one later takes no restart.
+async fn vm_config(dc: &Datacenter, op: &Operation, guest: &Blueprint) -> Result<ConfigEdit, Error> {
+    let (hardware, host) = (&guest.vm.hardware, &guest.vm.host);
+    let (image, installer) = match &guest.origin {
+        Origin::Blank | Origin::FoundTalos | Origin::Clone(_) => (None, None),
+        Origin::Image(file) => {
+            dc.require_file(host, file, Subject::Setting("image")).await?;
+            (Some(file.clone()), None)
+        }
+        Origin::Talos(talos) if talos.install == Install::Iso => (None, Some(talos.provide(dc, op, host).await?)),
+        Origin::Talos(talos) => (Some(talos.provide(dc, op, host).await?), None),
+    };
+    let mut config = (hardware.creation(image.as_ref()))
+        .with_cdrom(INSTALLER_DRIVE, installer.as_ref())
+        .with_cdrom(SEED_DRIVE, None)
+        .with("boot", format!("order={};{INSTALLER_DRIVE};{SEED_DRIVE}", hardware.disk.key()));
+    let mut set_option = |key: &str, option: &str, value: String| {
+        if let Some(text) = config.set.get_mut(key) {
+            *text = Properties::parse(text, "file").with(option, Some(value)).spell("file");
+        }
+    };
+    // Talos enrols keys of its own; other systems are signed with those that Proxmox has.
+    if guest.secure_boot && guest.talos().is_none() {
+        set_option("efidisk0", "pre-enrolled-keys", "1".to_owned());
+    }
+    if let Some(file) = image
+        && let Some(path) = import_path(dc, &file).await?
+    {
+        set_option(&hardware.disk.key(), "import-from", path);
+    }
+    Ok(config)
+}

@@ -1,0 +1,92 @@
+//! Looking at a VM that we did not describe: one that is imported, moved or cloned from. Nothing is written.
+
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::spec::{Notes, Token, VmSpec};
+use crate::lifecycle::{Error, Finding, Subject};
+use crate::proxmox::cloud_init::IpConfig;
+use crate::proxmox::hardware::{Disk, Hardware};
+use crate::proxmox::{Properties, VmId};
+
+/// A VM that we did not describe.
+pub struct Discovered {
+    /// All of it that has a setting.
+    pub vm: VmSpec,
+    /// Whether its firmware has keys enrolled.
+    pub secure_boot: bool,
+    /// Whether it is a template.
+    pub template: bool,
+    /// What its cloud-init drive says of each NIC; `None` without such a drive.
+    pub addresses: Option<Vec<IpConfig>>,
+    /// Its disks besides the boot disk.
+    pub other_disks: Vec<OtherDisk>,
+    /// What it calls itself, as far as we know.
+    pub hostname: String,
+    /// Whether it holds a seed that we made for it as a Talos node.
+    pub has_own_seed: bool,
+    /// Whether we began to make it, and did not finish.
+    pub is_unfinished: bool,
+    /// The token in its marker, if we made it.
+    pub token: Option<Token>,
+    /// The cluster that its marker names.
+    pub cluster: Option<String>,
+}
+
+/// A disk that a VM was found with.
+pub struct OtherDisk {
+    /// Its slot, such as `scsi1`.
+    pub key: String,
+    /// Its serial.
+    pub serial: Option<String>,
+    /// The disk, unless it is on an IDE bus, detached, or another VM's, as those of a CSI driver are.
+    pub own: Option<Disk>,
+}
+
+/// Reads any VM, briefly. `subject` is the setting that names it.
+pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Discovered, Error> {
+    let missing = || {
+        let detail = format!("Proxmox has no VM {id}, or hides it for want of the privilege VM.Audit.");
+        Finding::not_yet(subject.clone(), "Unknown VM", detail)
+    };
+    let proxmox = dc.proxmox.brief();
+    let guests = proxmox.guests().await?;
+    let listed = guests.iter().find(|guest| guest.id == id && guest.is_vm()).ok_or_else(missing)?;
+    let handle = proxmox.vm(listed.host.clone(), id);
+    let config = handle.config().await?.ok_or_else(missing)?;
+    let mut hardware = Hardware::discover(&config).ok_or_else(|| {
+        let detail =
+            format!("{handle} has no disk on a virtio, SCSI or SATA bus. Attach its boot disk to one of those.");
+        Finding::error(subject.clone(), "The VM has no usable disk", detail)
+    })?;
+    let firewall = if hardware.filtered { handle.firewall().await? } else { None };
+    hardware.filtered = firewall.is_some();
+    let Notes { text: notes, marker, .. } = Notes::parse(config.description(), id);
+    let ip_config = |index| IpConfig::parse(config.get(&format!("ipconfig{index}")).unwrap_or_default());
+    let others = config.disks().filter(|(key, _)| *key != hardware.disk.key());
+    let efi = Properties::parse(config.get("efidisk0").unwrap_or_default(), "file");
+    Ok(Discovered {
+        secure_boot: config.get("bios") == Some("ovmf") && efi.flag("pre-enrolled-keys") == Some(true),
+        template: config.get("template") == Some("1"),
+        addresses: config.cloud_init_drive().map(|_| (0..hardware.nics.len()).map(ip_config).collect()),
+        other_disks: others
+            .map(|(key, volume)| OtherDisk {
+                key: key.to_owned(),
+                serial: config.serial(key),
+                own: Disk::discover(&config, key).filter(|_| volume.owner() == Some(id)),
+            })
+            .collect(),
+        hostname: marker.as_ref().map_or(&hardware.name, |marker| &marker.hostname).clone(),
+        has_own_seed: marker.as_ref().is_some_and(|marker| marker.seed.is_some() && marker.cluster.is_none()),
+        is_unfinished: marker.as_ref().is_some_and(|marker| !marker.stage.is_finished()),
+        token: marker.as_ref().map(|marker| marker.token.clone()),
+        cluster: marker.and_then(|marker| marker.cluster).map(|cluster| cluster.name),
+        vm: VmSpec {
+            host: listed.host.clone(),
+            id: Some(id),
+            notes,
+            pool: listed.pool.clone(),
+            firewall,
+            started: handle.is_running().await?,
+            hardware,
+        },
+    })
+}

@@ -1,0 +1,70 @@
+//! The disks that a VM was found with, which become data disks once the configuration names them.
+//!
+//! Until then an inheritance keeps each under its slot, as `disks.scsi1`; afterwards under its name, as
+//! `data_disks[data]`. That key holds its serial, and the keys below it its settings.
+
+use tf_provider::value::Value;
+
+use super::disks::DiskModel;
+use super::inherit::{Inherited, disk_places};
+use super::model::HardwareModel;
+use crate::lifecycle::vm::OtherDisk;
+use crate::resources::support::{Unset, text};
+
+const UNCLAIMED: &str = "disks.";
+
+pub fn claimed_key(name: &str) -> String {
+    format!("data_disks[{name}]")
+}
+
+/// The disks that are the VM's own, as part of an inheritance.
+pub fn unclaimed_disks(found: &[OtherDisk]) -> Inherited {
+    let mut inherited = Inherited::new();
+    for (OtherDisk { key, serial, .. }, disk) in found.iter().filter_map(|each| Some((each, each.own.as_ref()?))) {
+        let mut model = DiskModel::place_of(disk);
+        model.record(disk, disk);
+        let places = disk_places(&format!("{UNCLAIMED}{key}."), &mut model);
+        inherited.extend(places.into_iter().map(|(path, _, slot)| (path, slot.save())));
+        inherited.insert(format!("{UNCLAIMED}{key}"), serial.clone().unwrap_or_default());
+    }
+    inherited
+}
+
+impl HardwareModel {
+    /// Gives this state the found disks that a configuration names for the first time, by their place or their serial.
+    /// They then count as having been there all along, so that only what the configuration changes is an edit.
+    pub fn claim(&mut self, config: &Self, inherited: &mut Inherited) {
+        let known = self.data_disk_names();
+        for (name, disk) in config.data_disks.iter().flatten().filter(|(name, _)| !known.contains(name)) {
+            let Some(disk) = disk.as_ref_option() else { continue };
+            let is_meant = |(key, serial): &(&String, &String)| {
+                let Some(place) = key.strip_prefix(UNCLAIMED).filter(|place| !place.contains('.')) else {
+                    return false;
+                };
+                match (&disk.bus, disk.slot) {
+                    (Value::Value(bus), Value::Value(slot)) => place == format!("{bus}{slot}"),
+                    (Value::Value(bus), Value::Null) => *serial == name && place.starts_with(bus),
+                    (Value::Null, Value::Value(slot)) => place == format!("virtio{slot}"),
+                    (Value::Null, Value::Null) => *serial == name,
+                    _ => false,
+                }
+            };
+            let Some(old) = inherited.iter().find(is_meant).map(|(key, _)| key.clone()) else { continue };
+            let renamed = |(path, value): (String, String)| match path.strip_prefix(&old) {
+                Some(rest) if rest.is_empty() || rest.starts_with('.') => (claimed_key(name) + rest, value),
+                _ => (path, value),
+            };
+            *inherited = std::mem::take(inherited).into_iter().map(renamed).collect();
+            self.data_disks.default_to([]);
+            self.data_disks.iter_mut().for_each(|disks| drop(disks.insert(name.clone(), DiskModel::default().into())));
+        }
+        self.take_inherited(inherited);
+    }
+}
+
+impl DiskModel {
+    /// Where a disk is, and nothing more.
+    pub fn place_of(disk: &crate::proxmox::hardware::Disk) -> Self {
+        Self { storage: text(&disk.storage), bus: text(disk.bus), slot: i64::from(disk.slot).into(), ..Self::default() }
+    }
+}

@@ -1,0 +1,19 @@
+//! The hardware attributes, which every resource that is a VM shares.
+
+mod choose;
+mod claim;
+mod disks;
+mod firewall;
+mod inherit;
+mod model;
+mod network;
+mod parse;
+mod record;
+mod schema;
+
+pub use self::claim::unclaimed_disks;
+pub use self::inherit::{Inherited, inheritance};
+pub use self::model::HardwareModel;
+pub use self::network::{GuestNics, NicModel, guest_network};
+pub use self::parse::Machine;
+pub use self::schema::{EFFECTS, attributes, guest_nics};

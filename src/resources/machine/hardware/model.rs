@@ -1,0 +1,134 @@
+//! The hardware attributes as they travel, and their defaults. A default never changes between releases.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tf_provider::value::Value;
+
+use super::disks::DiskModel;
+use super::firewall::FirewallModel;
+use super::network::NicModel;
+use crate::mac::Mac;
+use crate::resources::support::{Flag, Number, Text, TextMap, Texts, Unset, items};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HardwareModel {
+    pub name: Text,
+    pub host: Text,
+    pub vm_id: Number,
+    pub description: Text,
+    pub tags: Texts,
+    pub pool: Text,
+    pub cores: Number,
+    pub sockets: Number,
+    pub cpu_type: Text,
+    pub cpu_flags: Texts,
+    pub numa: Flag,
+    pub memory_mib: Number,
+    pub balloon_mib: Number,
+    pub hugepages: Text,
+    pub machine: Text,
+    pub firmware: Text,
+    pub secure_boot: Flag,
+    pub tpm: Flag,
+    pub agent: Flag,
+    pub disk: Value<DiskModel>,
+    pub data_disks: Value<BTreeMap<String, Value<DiskModel>>>,
+    pub network: Value<Vec<Value<NicModel>>>,
+    pub pci: Value<Vec<Value<PciModel>>>,
+    pub firewall: Value<FirewallModel>,
+    pub start_on_boot: Flag,
+    pub started: Flag,
+    pub extra_config: TextMap,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PciModel {
+    pub mapping: Text,
+    pub id: Text,
+    pub pcie: Flag,
+    pub rombar: Flag,
+    pub primary_gpu: Flag,
+    pub mdev: Text,
+}
+
+impl HardwareModel {
+    /// Fills in the defaults, and what was chosen when the `prior` VM was made. What is yet to be chosen stays null.
+    pub fn fill(&mut self, prior: Option<&Self>) {
+        let none = Self::default();
+        let prior = prior.unwrap_or(&none);
+        self.vm_id.inherit(&prior.vm_id);
+        self.cores.default_to(2);
+        self.sockets.default_to(1);
+        self.cpu_type.default_to("x86-64-v2-AES");
+        self.numa.default_to(false);
+        self.memory_mib.default_to(4096);
+        self.balloon_mib.default_to(0);
+        self.machine.default_to("q35");
+        self.secure_boot.default_to(false);
+        self.firmware.inherit(&self.secure_boot.map(|secure| if secure { "uefi" } else { "bios" }.to_owned()));
+        self.tpm.default_to(false);
+        self.agent.default_to(false);
+        self.start_on_boot.default_to(true);
+        self.started.default_to(true);
+
+        self.disk.default_to(DiskModel::default());
+        if let Value::Value(disk) = &mut self.disk {
+            disk.size_gib.default_to(32);
+            disk.fill(prior.disk.as_ref_option());
+            disk.slot.default_to(0);
+        }
+        for (serial, disk) in self.known_data_disks() {
+            disk.fill(prior.data_disks.as_ref_option().and_then(|disks| disks.get(serial)?.as_ref_option()));
+        }
+        self.network.default_to([Value::Value(NicModel::default())]);
+        NicModel::fill_primary(&mut self.network);
+        for (index, nic) in items(&mut self.network) {
+            nic.fill(prior.network.as_ref_option().and_then(|nics| nics.get(index)?.as_ref_option()));
+        }
+        for (_, device) in items(&mut self.pci) {
+            device.pcie.default_to(false);
+            device.rombar.default_to(true);
+            device.primary_gpu.default_to(false);
+        }
+        self.firewall.iter_mut().for_each(FirewallModel::fill);
+    }
+
+    /// Marks what is yet to be chosen as known only after the apply.
+    pub fn defer_choices(&mut self) {
+        self.vm_id.defer();
+        for (_, disk) in self.known_disks() {
+            disk.storage.defer();
+            disk.slot.defer();
+        }
+        for (_, nic) in items(&mut self.network) {
+            nic.bridge.defer();
+            nic.mac.defer();
+        }
+    }
+
+    /// The serials of the data disks.
+    pub fn data_disk_names(&self) -> Vec<String> {
+        self.data_disks.iter().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
+    /// The MAC addresses that are set or were chosen, by NIC.
+    pub fn macs(&self) -> impl Iterator<Item = (usize, Mac)> {
+        let nics = self.network.iter().flatten().enumerate();
+        nics.filter_map(|(index, nic)| Some((index, nic.as_ref_option()?.mac.as_deref_option()?.parse().ok()?)))
+    }
+
+    /// The boot disk, then the data disks with their serials.
+    pub fn known_disks(&mut self) -> impl Iterator<Item = (Option<&String>, &mut DiskModel)> {
+        let data = self
+            .data_disks
+            .iter_mut()
+            .flatten()
+            .filter_map(|(serial, disk)| Some((Some(serial), disk.as_mut_option()?)));
+        self.disk.iter_mut().map(|disk| (None, disk)).chain(data)
+    }
+
+    fn known_data_disks(&mut self) -> impl Iterator<Item = (&String, &mut DiskModel)> {
+        self.known_disks().filter_map(|(serial, disk)| Some((serial?, disk)))
+    }
+}

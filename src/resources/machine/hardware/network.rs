@@ -1,0 +1,173 @@
+//! `network`: each entry is a NIC on the host's side and an interface on the guest's.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use tf_provider::value::Value;
+
+use super::parse::extra_options;
+use super::record::{Note, note_extra};
+use crate::nocloud::{Addressing, Interface, Network, Static};
+use crate::proxmox::hardware::Nic;
+use crate::resources::support::{Flag, Input, Number, Text, TextMap, Texts, Unset, items, syntax, text};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct NicModel {
+    pub bridge: Text,
+    pub vlan: Number,
+    pub guest_vlan: Number,
+    pub mac: Text,
+    pub mtu: Number,
+    pub primary: Flag,
+    pub dhcp: Flag,
+    pub address: Text,
+    pub gateway: Text,
+    pub address6: Text,
+    pub gateway6: Text,
+    pub extra: TextMap,
+}
+
+impl NicModel {
+    pub fn fill(&mut self, prior: Option<&Self>) {
+        if let Some(prior) = prior {
+            self.bridge.inherit(&prior.bridge);
+            self.mac.inherit(&prior.mac);
+        }
+        // An unknown address may yet turn out to be null.
+        self.dhcp.inherit(&match (&self.address, &self.address6) {
+            (Value::Null, Value::Null) => true.into(),
+            (Value::Value(_), _) | (_, Value::Value(_)) => false.into(),
+            _ => Value::Unknown,
+        });
+    }
+
+    /// Unless one says that it is primary, the first that does not say otherwise is.
+    pub fn fill_primary(nics: &mut Value<Vec<Value<Self>>>) {
+        let says: Vec<Flag> = nics.iter().flatten().map(|nic| nic.as_ref().and_then(|nic| nic.primary)).collect();
+        let first_silent = says.iter().position(Flag::is_null);
+        for (index, nic) in items(nics) {
+            nic.primary.inherit(&match () {
+                () if says.contains(&true.into()) => false.into(),
+                () if says.iter().any(Flag::is_unknown) => Value::Unknown,
+                () => (Some(index) == first_silent).into(),
+            });
+        }
+    }
+
+    pub fn parse(&self, input: &mut Input<'_>) -> Option<(Nic, Interface, bool)> {
+        let bridge = input.at("bridge").parse(&self.bridge);
+        let vlan = input.at("vlan").optional(&self.vlan, vlan_id);
+        let extra = extra_options(&mut input.at("extra"), &self.extra, Nic::MODELLED);
+        let interface = self.interface(input)?;
+        let nic = Nic { bridge: bridge?, vlan: vlan?, mac: interface.mac?, mtu: interface.mtu, extra: extra? };
+        Some((nic, interface, self.primary.as_option()?))
+    }
+
+    /// The guest's side.
+    fn interface(&self, input: &mut Input<'_>) -> Option<Interface> {
+        let guest_vlan = input.at("guest_vlan").optional(&self.guest_vlan, vlan_id);
+        let mac = input.at("mac").optional(&self.mac, Input::parse);
+        let mtu = input.at("mtu").optional(&self.mtu, |input, mtu| input.number(mtu, 576..=65520));
+        let ipv4 = fixed(input, ("address", &self.address), ("gateway", &self.gateway), true);
+        let ipv6 = fixed(input, ("address6", &self.address6), ("gateway6", &self.gateway6), false);
+        let ipv4 = match (ipv4?, self.dhcp.as_option()?) {
+            (Some(_), true) => {
+                return input
+                    .at("dhcp")
+                    .fail("Conflicting addressing", "is true beside a fixed `address`; keep one of them");
+            }
+            (Some(fixed), false) => Addressing::Static(fixed),
+            (None, true) => Addressing::Dhcp,
+            (None, false) => Addressing::None,
+        };
+        Some(Interface { mac: mac?, vlan: guest_vlan?, mtu: mtu?, ipv4, ipv6: ipv6? })
+    }
+
+    pub fn record(&mut self, known: &Nic, seen: &Nic) {
+        self.bridge = text(&seen.bridge);
+        self.mac.note(&known.mac, &seen.mac, text);
+        (self.vlan, self.mtu) = (seen.vlan.map(i64::from).into(), seen.mtu.map(i64::from).into());
+        note_extra(&mut self.extra, &known.extra, &seen.extra);
+    }
+}
+
+pub type GuestNics = Value<Vec<Value<NicModel>>>;
+
+/// The `network` and `nameservers` of a seed, and the fixed address of its primary NIC.
+pub fn guest_network(
+    input: &mut Input<'_>,
+    nics: &GuestNics,
+    nameservers: &Texts,
+) -> Option<(Network, Option<IpAddr>)> {
+    let mut nics = nics.clone();
+    NicModel::fill_primary(&mut nics);
+    items(&mut nics).for_each(|(_, nic)| nic.fill(None));
+    let parsed = input.at("network").list(&nics, |input, nic| {
+        let nic = input.known(nic)?;
+        nic.interface(input).zip(nic.primary.as_option())
+    });
+    let nameservers = input.at("nameservers").list(nameservers, |input, ip| input.parse_with(ip, syntax::ip));
+    let parsed = parsed?;
+    let primary = parsed.iter().find(|(nic, is_primary)| *is_primary && nic.ipv4 != Addressing::Dhcp);
+    let address = primary.and_then(|(nic, _)| nic.statics().next()).map(|fixed| fixed.address.addr());
+    Some((Network { interfaces: parsed.into_iter().map(|(nic, _)| nic).collect(), nameservers: nameservers? }, address))
+}
+
+fn vlan_id(input: &mut Input<'_>, id: &Number) -> Option<u16> {
+    input.number(id, 1..=4094)
+}
+
+type Named<'a> = (&'static str, &'a Text);
+
+/// The fixed address of one family with its gateway; `Some(None)` if there is none.
+fn fixed(input: &mut Input<'_>, address: Named<'_>, gateway: Named<'_>, is_ipv4: bool) -> Option<Option<Static>> {
+    let family = |ip: IpAddr| match (ip.is_ipv4(), is_ipv4) {
+        (true, false) => Err("write an IPv6 address; IPv4 goes in `address` and `gateway`"),
+        (false, true) => Err("write an IPv4 address; IPv6 goes in `address6` and `gateway6`"),
+        _ => Ok(()),
+    };
+    let net = input.at(address.0).optional(address.1, |input, text| {
+        input.parse_with(text, |text| {
+            syntax::cidr(text).and_then(|net| family(net.addr()).and(usable(net)).map(|()| net))
+        })
+    });
+    let via = input.at(gateway.0).optional(gateway.1, |input, text| {
+        input.parse_with(text, |text| syntax::ip(text).and_then(|ip| family(ip).map(|()| ip)))
+    });
+    let mut at_gateway = input.at(gateway.0);
+    match (net?, via?) {
+        (None, None) => Some(None),
+        (None, Some(_)) => at_gateway
+            .fail("Gateway without an address", format!("needs `{}` beside it; with DHCP, leave it out", address.0)),
+        (Some(net), via) => {
+            if let Some(via) = via {
+                let is_link_local = matches!(via, IpAddr::V6(via) if via.is_unicast_link_local());
+                let detail = format!(
+                    "is {via}, which is outside {}. Change the gateway, or the prefix of `{}`",
+                    net.trunc(),
+                    address.0
+                );
+                at_gateway.require(net.contains(&via) || is_link_local, "Gateway is outside the subnet", detail)?;
+                at_gateway.require(
+                    via != net.addr(),
+                    "Gateway is the VM itself",
+                    format!("is the same as `{}`; name the router", address.0),
+                )?;
+            }
+            Some(Some(Static { address: net, gateway: via }))
+        }
+    }
+}
+
+fn usable(net: IpNet) -> Result<(), &'static str> {
+    let is_edge = net.addr() == net.network() || (net.addr().is_ipv4() && net.addr() == net.broadcast());
+    if (is_edge && net.prefix_len() + 2 <= net.max_prefix_len())
+        || net.addr().is_multicast()
+        || net.addr().is_unspecified()
+    {
+        Err("that is no address of a machine; write the VM's own address with its prefix, such as 192.0.2.11/24")
+    } else {
+        Ok(())
+    }
+}

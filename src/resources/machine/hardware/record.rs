@@ -1,0 +1,74 @@
+//! From a VM as it was found to the hardware attributes. What has not changed keeps the user's spelling.
+
+use tf_provider::value::Value;
+
+use super::model::{HardwareModel, PciModel};
+use crate::lifecycle::spec::VmSpec;
+use crate::proxmox::hardware::{Extra, PciDevice, PciSource};
+use crate::resources::support::{TextMap, items, maybe_text, text, text_map, texts};
+
+pub trait Note<V> {
+    /// Takes the value that was seen, if it is not the known one.
+    fn note<'a, T: PartialEq>(&mut self, known: &T, seen: &'a T, spell: impl FnOnce(&'a T) -> Value<V>);
+}
+
+impl<V> Note<V> for Value<V> {
+    fn note<'a, T: PartialEq>(&mut self, known: &T, seen: &'a T, spell: impl FnOnce(&'a T) -> Self) {
+        if known != seen {
+            *self = spell(seen);
+        }
+    }
+}
+
+pub fn note_extra(model: &mut TextMap, known: &Extra, seen: &Extra) {
+    model.note(known, seen, text_map);
+}
+
+impl HardwareModel {
+    /// Brings a state that stands for `known` up to what was `seen`.
+    pub fn record(&mut self, known: &VmSpec, seen: &VmSpec) {
+        let (was, is) = (&known.hardware, &seen.hardware);
+        let number = |number: u32| Value::Value(i64::from(number));
+        self.name = text(&is.name);
+        self.host = text(&seen.host);
+        self.description.note(&known.notes, &seen.notes, text);
+        self.tags.note(&was.tags, &is.tags, texts);
+        self.pool = maybe_text(seen.pool.as_ref());
+        (self.cores, self.sockets) = (number(is.cores), number(is.sockets));
+        self.cpu_type = text(&is.cpu_type);
+        self.cpu_flags.note(&was.cpu_flags, &is.cpu_flags, texts);
+        (self.memory_mib, self.balloon_mib) = (number(is.memory_mib), number(is.balloon_mib));
+        self.hugepages = maybe_text(is.hugepages);
+        (self.machine, self.firmware) = (text(&is.machine), text(is.firmware));
+        (self.numa, self.tpm, self.agent) = (is.numa.into(), is.tpm.into(), is.agent.into());
+        (self.start_on_boot, self.started) = (is.start_on_boot.into(), seen.started.into());
+        self.pci.note(&was.pci, &is.pci, |devices| {
+            Value::Value(devices.iter().map(|device| Value::Value(device.into())).collect())
+        });
+        self.firewall.note(&known.firewall, &seen.firewall, |firewall| firewall.as_ref().map(Into::into).into());
+        note_extra(&mut self.extra_config, &was.extra, &is.extra);
+
+        self.data_disks.iter_mut().for_each(|disks| disks.retain(|serial, _| is.data_disks.contains_key(serial)));
+        for (serial, disk) in self.known_disks() {
+            let pair = serial.map_or(Some((&was.disk, &is.disk)), |serial| {
+                was.data_disks.get(serial).zip(is.data_disks.get(serial))
+            });
+            pair.into_iter().for_each(|(known, seen)| disk.record(known, seen));
+        }
+        self.network.iter_mut().for_each(|nics| nics.truncate(is.nics.len()));
+        for ((_, nic), (known, seen)) in items(&mut self.network).zip(was.nics.iter().zip(&is.nics)) {
+            nic.record(known, seen);
+        }
+    }
+}
+
+impl From<&PciDevice> for PciModel {
+    fn from(device: &PciDevice) -> Self {
+        let (mapping, id) = match &device.source {
+            PciSource::Mapping(name) => (text(name), Value::Null),
+            PciSource::Address(address) => (Value::Null, text(address)),
+        };
+        let (pcie, rombar, primary_gpu) = (device.pcie.into(), device.rombar.into(), device.primary_gpu.into());
+        Self { mapping, id, pcie, rombar, primary_gpu, mdev: device.mdev.clone().into() }
+    }
+}

@@ -1,0 +1,229 @@
+//! The schema of the hardware attributes.
+
+use tf_provider::schema::AttributeType::{self, AttributeMap, AttributeSingle, Bool, Number, String};
+use tf_provider::schema::{Attribute, AttributeConstraint};
+
+use crate::plugin::attributes as build;
+use crate::plugin::attributes::{
+    Attributes, defaulted, object, objects, optional, required, string_map, string_set, strings,
+};
+use crate::plugin::on_change::{Effects, OnChange};
+
+/// What an edit does to a node and to any other VM alike.
+pub const EFFECTS: &Effects<'static> = &[
+    (OnChange::Live, &["name", "description", "tags", "pool", "firewall.*", "start_on_boot"]),
+    (
+        OnChange::Reboot,
+        &["cores", "sockets", "cpu_type", "cpu_flags", "numa", "memory_mib", "balloon_mib", "hugepages", "machine"],
+    ),
+    (OnChange::Reboot, &["tpm", "agent", "disk.*", "data_disks.*", "network.*", "pci.*", "extra_config"]),
+    (OnChange::Replace, &["vm_id", "firmware", "secure_boot", "disk.bus", "disk.slot"]),
+    (OnChange::Live, &["disk.storage", "disk.format", "data_disks.storage", "data_disks.format"]),
+    (OnChange::Refused, &["data_disks.bus", "data_disks.slot"]),
+    (OnChange::Varies("migrates the VM, with a reboot only if it has a `pci` device"), &["host"]),
+    (OnChange::Varies("starts or stops the VM, and replaces nothing"), &["started"]),
+    (OnChange::Varies("reboots or replaces as each field says"), &["disk"]),
+    (OnChange::Varies("needs no reboot to grow, and replaces the resource to shrink"), &["disk.size_gib"]),
+    (OnChange::Varies("needs no reboot to grow, and is refused to shrink"), &["data_disks.size_gib"]),
+    (OnChange::Varies("takes a reboot to remove a disk, or to add one on `sata`"), &["data_disks"]),
+];
+
+/// `agent` is left to each resource, since its default differs.
+pub fn attributes() -> Attributes {
+    let boot_disk = disk(
+        defaulted(Number, "Its size in GiB. Default: `32`."),
+        "Default: the host's only storage for `images` content, and kept.",
+        "Default: `0`.",
+    );
+    let data_disk = disk(
+        required(Number, "Its size in GiB."),
+        "Default: the boot disk's.",
+        "Default: the first free one, and kept.",
+    );
+    build::attributes([
+        ("name", required(String, "The VM's name in Proxmox, a DNS name.")),
+        ("host", required(String, "The Proxmox host that it runs on.")),
+        ("vm_id", defaulted(Number, "The VM's id. Default: the next free one, and kept.")),
+        (
+            "description",
+            optional(String, "The VM's notes. The provider adds a hidden marker after them. Default: none."),
+        ),
+        ("tags", optional(string_set(), "Proxmox tags. Default: none.")),
+        ("pool", optional(String, "The resource pool that it belongs to. Default: none.")),
+        ("cores", defaulted(Number, "CPU cores per socket. Default: `2`.")),
+        ("sockets", defaulted(Number, "CPU sockets. Default: `1`.")),
+        (
+            "cpu_type",
+            defaulted(
+                String,
+                "The QEMU CPU model, such as `host`. Talos needs at least x86-64-v2. Default: `x86-64-v2-AES`.",
+            ),
+        ),
+        ("cpu_flags", optional(strings(), "CPU flags, such as `+pdpe1gb`. Default: none.")),
+        ("numa", defaulted(Bool, "Whether the guest sees a NUMA topology. Default: `false`.")),
+        ("memory_mib", defaulted(Number, "Memory in MiB. Default: `4096`.")),
+        (
+            "balloon_mib",
+            defaulted(
+                Number,
+                "The least memory that ballooning leaves the guest, in MiB. Default: `0`, no ballooning.",
+            ),
+        ),
+        (
+            "hugepages",
+            optional(
+                String,
+                "Back memory with huge pages: `2MiB`, `1GiB` or `any`. Needs `numa`, and a login as \
+                 `root@pam`. Default: none.",
+            ),
+        ),
+        ("machine", defaulted(String, "The QEMU machine type. Default: `q35`.")),
+        ("firmware", defaulted(String, "`bios` or `uefi`. Default: `bios`, or `uefi` with `secure_boot`.")),
+        ("secure_boot", defaulted(Bool, "Whether it boots with Secure Boot. Default: `false`.")),
+        ("tpm", defaulted(Bool, "Whether it has a TPM 2.0. Default: `false`.")),
+        ("disk", defaulted(AttributeSingle(boot_disk), "The boot disk. Default: 32 GiB on `virtio`.")),
+        (
+            "data_disks",
+            optional(
+                AttributeMap(data_disk),
+                "Further disks. Each key is its disk's serial, for a selector such as `disk.serial == \"data\"`. \
+                 Default: none.",
+            ),
+        ),
+        ("network", defaulted(nics(), "The NICs. Default: one, with DHCP.")),
+        ("pci", optional(pci(), "Devices of the host to pass through. Default: none.")),
+        (
+            "firewall",
+            optional(
+                firewall(),
+                "The VM's Proxmox firewall, on every NIC. It filters only while the datacenter's \
+                 firewall is on. Default: off.",
+            ),
+        ),
+        ("start_on_boot", defaulted(Bool, "Whether the host starts it when it boots. Default: `true`.")),
+        ("started", defaulted(Bool, "Whether it is powered on. Default: `true`.")),
+        (
+            "extra_config",
+            optional(
+                string_map(),
+                "Any Proxmox key of the VM that has no attribute, such as `vga` or `keyboard`, as text. Default: none.",
+            ),
+        ),
+    ])
+}
+
+fn disk(size: Attribute, default_storage: &str, default_slot: &str) -> Attributes {
+    build::attributes([
+        (
+            "storage",
+            defaulted(String, &format!("The storage that holds it; naming another moves it. {default_storage}")),
+        ),
+        ("size_gib", size),
+        ("bus", defaulted(String, "`virtio`, `scsi` or `sata`. Default: `virtio`.")),
+        ("slot", defaulted(Number, &format!("Its place on the bus. {default_slot}"))),
+        ("format", optional(String, "`raw`, `qcow2` or `vmdk`. Default: the storage's.")),
+        (
+            "cache",
+            optional(String, "`none`, `directsync`, `writethrough`, `writeback` or `unsafe`. Default: Proxmox's."),
+        ),
+        ("discard", defaulted(Bool, "Whether the guest's trims free space. Default: `true`.")),
+        ("ssd", defaulted(Bool, "Whether the guest sees an SSD; not on `virtio`. Default: `false`.")),
+        ("iothread", defaulted(Bool, "Whether it has an I/O thread of its own. Default: `true`, except on `sata`.")),
+        (
+            "extra",
+            optional(string_map(), "Any other Proxmox option of the disk, such as `backup`, as text. Default: none."),
+        ),
+    ])
+}
+
+fn nics() -> AttributeType {
+    objects([
+        ("bridge", defaulted(String, "The bridge or VNet. Default: the host's only one, and kept.")),
+        ("vlan", optional(Number, "A VLAN that the host tags. Default: none.")),
+        ("guest_vlan", optional(Number, "A VLAN that the guest tags; the addresses are on it. Default: none.")),
+        ("mac", defaulted(String, "Its MAC address. Default: generated, and kept.")),
+        ("mtu", optional(Number, "Its MTU. Default: Proxmox's.")),
+        ("primary", defaulted(Bool, "Whether it gives the VM's `address`. Default: the first NIC does.")),
+        (
+            "dhcp",
+            defaulted(Bool, "Whether it takes an IPv4 address from DHCP. Default: `true` unless it has an address."),
+        ),
+        ("address", optional(String, "A fixed IPv4 address with its prefix, such as `192.0.2.11/24`. Default: none.")),
+        ("gateway", optional(String, "The IPv4 default route. Default: none.")),
+        ("address6", optional(String, "A fixed IPv6 address with its prefix. Default: none.")),
+        ("gateway6", optional(String, "The IPv6 default route. Default: none.")),
+        (
+            "extra",
+            optional(string_map(), "Any other Proxmox option of the NIC, such as `queues`, as text. Default: none."),
+        ),
+    ])
+}
+
+/// The NICs as a seed takes them. The host's side is accepted too, so that one value can describe a VM and its seed.
+pub fn guest_nics() -> AttributeType {
+    let mut nics = nics();
+    if let AttributeType::AttributeList(fields) = &mut nics {
+        for (name, field) in fields {
+            field.constraint = AttributeConstraint::Optional;
+            match name.as_str() {
+                "bridge" | "vlan" | "extra" => {
+                    field.description.content = "Concerns the host alone; a seed passes over it. Default: none.".into()
+                }
+                "mac" => {
+                    field.description.content =
+                        "The MAC address that finds it. Default: it is the `ethN` of its position.".into()
+                }
+                "mtu" => field.description.content = "Its MTU. Default: the guest's own.".into(),
+                _ => {}
+            }
+        }
+    }
+    nics
+}
+
+fn pci() -> AttributeType {
+    objects([
+        ("mapping", optional(String, "The name of a PCI resource mapping. Set this or `id`. Default: none.")),
+        (
+            "id",
+            optional(
+                String,
+                "Instead of `mapping`, the device's address on the host, such as `0000:01:00`. Needs a login as \
+                 `root@pam`. Default: none.",
+            ),
+        ),
+        ("pcie", defaulted(Bool, "Whether it sits on PCI Express. Default: `false`.")),
+        ("rombar", defaulted(Bool, "Whether the guest sees its ROM. Default: `true`.")),
+        ("primary_gpu", defaulted(Bool, "Whether it is the VM's display. Default: `false`.")),
+        ("mdev", optional(String, "The type of mediated device to make of it. Default: none.")),
+    ])
+}
+
+fn firewall() -> AttributeType {
+    let rule = objects([
+        ("direction", optional(String, "`in` or `out`. Default: `in`.")),
+        ("action", optional(String, "`ACCEPT`, `DROP` or `REJECT`. Default: `ACCEPT`.")),
+        ("protocol", optional(String, "Such as `tcp`. Default: any.")),
+        ("ports", optional(String, "Destination ports, such as `6443,50000:50001`. Needs `protocol`. Default: any.")),
+        ("source", optional(String, "Addresses, subnets, aliases or a `+set`, separated by commas. Default: any.")),
+        ("destination", optional(String, "Where packets go, written like `source`. Default: any.")),
+        ("macro", optional(String, "One of Proxmox's named services, such as `SSH`. Default: none.")),
+        ("security_group", optional(String, "Instead of a rule of its own, the rules of this group. Default: none.")),
+        ("log", optional(String, "The level at which matches are logged, such as `info`. Default: `nolog`.")),
+        ("comment", optional(String, "A note. Default: none.")),
+    ]);
+    object([
+        (
+            "input_policy",
+            defaulted(String, "For inbound packets that match no rule: `ACCEPT`, `DROP` or `REJECT`. Default: `DROP`."),
+        ),
+        (
+            "output_policy",
+            defaulted(
+                String,
+                "For outbound packets that match no rule: `ACCEPT`, `DROP` or `REJECT`. Default: `ACCEPT`.",
+            ),
+        ),
+        ("rules", optional(rule, "The rules; the first that matches decides. Default: none.")),
+    ])
+}

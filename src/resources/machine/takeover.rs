@@ -1,0 +1,93 @@
+//! Taking a VM that exists into a state: by `import`, or by `moved` from one of `bpg/proxmox`'s types.
+//!
+//! Either way only its id is taken, and the rest is read from Proxmox. That provider's state misleads: a clone's lacks
+//! what it inherited, and its first disk need not be the boot disk.
+
+use serde_json::{Value as Json, json};
+use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
+
+use super::{MachineModel, Outputs, apply};
+use crate::lifecycle::Subject;
+use crate::lifecycle::spec::Token;
+use crate::lifecycle::vm::UNMARKED;
+use crate::plugin::{Report, unsupported_move};
+use crate::proxmox::VmId;
+use crate::resources::support::{Context, malformed_id, text};
+
+const VM_TYPES: [&str; 5] = [
+    "proxmox_virtual_environment_vm",
+    "proxmox_virtual_environment_vm2",
+    "proxmox_virtual_environment_cloned_vm",
+    "proxmox_vm",
+    "proxmox_cloned_vm",
+];
+
+/// The `change` of a VM that no apply has touched since.
+const TAKEN_OVER: &str = "#1: import";
+
+/// The state of a moved VM until the refresh that follows.
+pub fn moved(diags: &mut Diagnostics, source_type: &str, stored: &Json) -> Option<Json> {
+    if !VM_TYPES.contains(&source_type) {
+        return unsupported_move(diags, source_type);
+    }
+    let id = stored["id"].as_i64().or_else(|| stored["id"].as_str()?.parse().ok());
+    let Some(id) = id.filter(|id| VmId::try_from(*id).is_ok()) else {
+        let detail = format!("The state of this `{source_type}` holds no VM id. Use `removed` and `import` blocks.");
+        return diags.fail(AttributePath::root(), "Unreadable state", detail);
+    };
+    Some(json!({ "vm_id": id, "host": stored["node_name"].as_str(), "name": stored["name"].as_str() }))
+}
+
+/// The id of a VM that was moved and has not been read yet.
+pub fn unread(state: &impl MachineModel) -> Option<VmId> {
+    state.hardware().vm_id.as_option()?.try_into().ok().filter(|_| state.outputs().creation_id.is_null())
+}
+
+/// Refuses to plan for a VM that is yet to be read.
+pub fn require_read(diags: &mut Diagnostics, state: &impl MachineModel) -> Option<()> {
+    let Some(id) = unread(state) else { return Some(()) };
+    let detail = format!("VM {id} was moved here, and has yet to be read from Proxmox. Plan without `-refresh=false`.");
+    diags.fail(AttributePath::root(), "The VM is not known yet", detail)
+}
+
+/// Whether the next apply is the one that makes this VM ours.
+pub fn is_adoption(state: &impl MachineModel) -> bool {
+    let Outputs { change, drift, .. } = state.outputs();
+    change == text(TAKEN_OVER) && drift.iter().flatten().any(|drift| *drift == text(UNMARKED))
+}
+
+/// The state of the VM that an import names.
+pub async fn import<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: &str) -> Option<M> {
+    match id.parse::<i64>().ok().and_then(|id| id.try_into().ok()) {
+        Some(id) => describe(diags, context, id).await,
+        None => malformed_id(diags, id, "the VM's number, such as 105"),
+    }
+}
+
+/// The state of a moved VM; null if that is proven gone.
+pub async fn read<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<Value<M>> {
+    if matches!(context.datacenter(diags)?.proxmox.is_taken(id).await, Ok(false)) {
+        return Some(Value::Null);
+    }
+    describe(diags, context, id).await.map(Value::Value)
+}
+
+async fn describe<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<M> {
+    let found = apply::inspect(diags, context, id, Subject::Whole).await?;
+    let described = if found.is_unfinished {
+        Err("Its creation did not end. Leave the import out, and the apply resumes it.")
+    } else if found.token.is_none() && found.vm.hardware.nics.is_empty() {
+        Err("Until it has our marker, a VM is recognised by its first NIC. Give it a `net0` on a bridge.")
+    } else {
+        M::found(&found)
+    };
+    match described {
+        Ok(mut state) => {
+            let creation_id = text(found.token.unwrap_or_else(Token::generate).0);
+            state.set_outputs(Outputs { creation_id, change: text(TAKEN_OVER), ..Outputs::default() });
+            Some(state)
+        }
+        Err(obstacle) => diags.fail(AttributePath::root(), format!("VM {id} cannot be taken over"), obstacle),
+    }
+}

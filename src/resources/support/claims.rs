@@ -1,0 +1,71 @@
+//! What the resources of one plan lay claim to.
+//!
+//! The CLI plans each instance alone and never says which it is. But one process sees them all, so it can notice that
+//! two want the same thing before either is made.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::net::IpAddr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use crate::mac::Mac;
+use crate::proxmox::VmId;
+
+/// Something that only one VM can have.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Claim {
+    Hostname { cluster: String, hostname: String },
+    Address(IpAddr),
+    VmId(VmId),
+    Mac(Mac),
+}
+
+/// What a plan does with the instance that makes a claim.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Created,
+    Kept,
+    Destroyed,
+}
+
+/// An instance that has made a claim.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claimant {
+    pub name: String,
+    pub fate: Fate,
+}
+
+#[derive(Default)]
+pub struct Claims {
+    made: Mutex<HashMap<Claim, Vec<Claimant>>>,
+    is_applying: AtomicBool,
+}
+
+impl Claims {
+    /// From here on a destroy claims nothing: an apply plans one only for the old half of a replacement that it has
+    /// already made.
+    pub fn begin_apply(&self) {
+        self.is_applying.store(true, Relaxed);
+    }
+
+    /// Makes a claim, and returns an earlier claimant that it cannot be shared with.
+    ///
+    /// Nothing orders the delete of one instance before the create of another, so those two conflict as well. One that
+    /// is destroyed beside one that is kept is the deposed half of a finished replacement.
+    pub fn make(&self, claim: Claim, claimant: Claimant) -> Option<Claimant> {
+        use Fate::{Destroyed, Kept};
+        if claimant.fate == Destroyed && self.is_applying.load(Relaxed) {
+            return None;
+        }
+        let mut claims = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let claimants = claims.entry(claim).or_default();
+        let conflicts = |other: &&Claimant| {
+            !matches!((other.fate, claimant.fate), (Destroyed, Destroyed | Kept) | (Kept, Destroyed))
+        };
+        let rival = claimants.iter().find(conflicts).cloned();
+        claimants.push(claimant);
+        rival
+    }
+}
