@@ -1,12 +1,13 @@
 //! The provider plugin protocol: handshake, pinned mutual TLS and dispatch. Knows no Proxmox or Talos.
 //!
-//! Resources, data sources and functions implement `tf-provider`'s traits, but its server is not used: that one
+//! Values, schemas, data sources and functions are `tf-provider`'s, but its server is not used: that one
 //! admits any local client, cannot load nested attributes and dies on Ctrl-C.
 
 pub mod attributes;
 mod codec;
 mod data_source;
 mod diagnostics;
+mod dispatch;
 mod function;
 #[cfg(test)]
 mod fuzz;
@@ -22,7 +23,7 @@ mod tls;
 pub use diagnostics::Report;
 pub use launch::{Launch, LaunchError};
 pub use registry::{Provider, Registry};
-pub use resource::{Managed, unsupported_move};
+pub use resource::{Plan, Private, Resource, no_import, unsupported_move};
 
 #[allow(missing_docs, clippy::all, reason = "generated")]
 mod proto {

@@ -8,9 +8,10 @@ use tf_provider::{DataSource, Diagnostics, Function};
 
 use super::codec::{self, Checked};
 use super::data_source::{self, AnyDataSource};
+use super::dispatch::{self, AnyResource};
 use super::function::{self, AnyFunction};
 use super::proto::DynamicValue;
-use super::resource::{self, AnyResource, Managed};
+use super::resource::Resource;
 
 /// The provider block.
 pub trait Provider: Send + Sync + 'static {
@@ -81,10 +82,8 @@ impl Registry {
     }
 
     /// Adds a managed resource.
-    pub fn resource(&mut self, name: &'static str, resource: impl Managed + 'static) {
-        if let Some(schema) = resource.schema(&mut Diagnostics::default()) {
-            self.resources.insert(name, Box::new(resource::Erased::new(resource, schema)));
-        }
+    pub fn resource(&mut self, name: &'static str, resource: impl Resource) {
+        self.resources.insert(name, Box::new(dispatch::Erased::new(resource)));
     }
 
     /// Adds a data source.

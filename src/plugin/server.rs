@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
 use super::diagnostics::{self, Report, bug};
+use super::dispatch::Outcome;
 use super::proto::controller::{self, grpc_controller_server::GrpcController};
 use super::proto::{self, provider_server};
 use super::registry::Registry;
-use super::resource::Outcome;
 use super::{codec, function, schema};
 
 type Reply<T> = Result<Response<T>, Status>;

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use aws_lc_rs::digest::{SHA256, digest};
+use parking_lot::Mutex;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
@@ -84,7 +85,7 @@ impl Verifier {
 
     /// The certificate that `host` last presented, if it was turned down.
     pub fn rejected(&self, host: &str) -> Option<Fingerprint> {
-        self.rejected.lock().unwrap_or_else(PoisonError::into_inner).get(host).copied()
+        self.rejected.lock().get(host).copied()
     }
 
     fn chain_verifier(&self) -> Option<Arc<dyn ServerCertVerifier>> {
@@ -119,7 +120,7 @@ impl ServerCertVerifier for Verifier {
             Some(chains) => chains.verify_server_cert(certificate, intermediates, name, ocsp, now),
             None => Err(CertificateError::UnknownIssuer.into()),
         };
-        let mut rejected = self.rejected.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut rejected = self.rejected.lock();
         match verdict {
             Ok(_) => rejected.remove(&*name.to_str()),
             Err(_) => rejected.insert(name.to_str().into_owned(), fingerprint),

@@ -16,12 +16,12 @@ use crate::lifecycle::host::{BridgeChange, Bridges, Order};
 use crate::lifecycle::operation::Operation;
 use crate::plugin::attributes::{attributes, defaulted, optional, required, schema, string_set};
 use crate::plugin::on_change::{OnChange, with_effects};
+use crate::plugin::{Plan, Resource};
 use crate::proxmox::network::BridgeSettings;
 use crate::proxmox::{BridgeName, HostName};
 use crate::resources::support::syntax::word;
 use crate::resources::support::{
-    Context, Fate, Flag, Input, Number, Plain, Plan, Text, Texts, Unset, malformed_id, maybe_text, on_host, outcome,
-    replaced_by, text, texts,
+    Context, Flag, Input, Number, Text, Texts, Unset, maybe_text, on_host, outcome, text, texts,
 };
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -131,7 +131,7 @@ impl BridgeResource {
 }
 
 #[async_trait]
-impl Plain for BridgeResource {
+impl Resource for BridgeResource {
     type Model = BridgeModel;
 
     fn schema(&self) -> Schema {
@@ -155,7 +155,7 @@ impl Plain for BridgeResource {
         config.filled().parse(&mut Input::configuration(diags));
     }
 
-    async fn plan_create(&self, diags: &mut Diagnostics, config: BridgeModel, _: Option<Fate>) -> BridgeModel {
+    async fn plan_create(&self, diags: &mut Diagnostics, config: BridgeModel) -> BridgeModel {
         let model = config.filled();
         self.check(diags, &model).await;
         model
@@ -171,7 +171,7 @@ impl Plain for BridgeResource {
         if model != prior {
             self.check(diags, &model).await;
         }
-        let replace = replaced_by([("host", model.host != prior.host), ("name", model.name != prior.name)]);
+        let replace = outcome::replaced_by([("host", model.host != prior.host), ("name", model.name != prior.name)]);
         Some((model, replace))
     }
 
@@ -207,7 +207,7 @@ impl Plain for BridgeResource {
 
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<BridgeModel> {
         let Some((Ok(host), Ok(name))) = id.split_once('/').map(|(host, name)| (host.parse(), name.parse())) else {
-            return malformed_id(diags, id, "HOST/NAME, such as pve1/vmbr1");
+            return outcome::malformed_id(diags, id, "HOST/NAME, such as pve1/vmbr1");
         };
         let (dc, op) = (self.context.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
         let look = async {

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use self::machine::hardware::{EFFECTS, attributes, inheritance, unclaimed_disks};
 pub use self::provider::datacenter_from_environment;
-use self::support::{Context, Served};
+use self::support::Context;
 use crate::plugin::Registry;
 
 /// Everything that the provider serves.
@@ -27,10 +27,10 @@ pub fn registry() -> Registry {
     let mut registry = Registry::new(provider::TalosProvider(context.clone()));
     registry.resource("talos_proxmox_cluster", cluster::ClusterResource(context.clone()));
     registry.resource("talos_proxmox_node", node::NodeResource::new(context.clone()));
-    registry.resource("talos_proxmox_vm", Served(vm::VmResource(context.clone())));
-    registry.resource("talos_proxmox_image", Served(image::ImageResource(context.clone())));
-    registry.resource("talos_proxmox_bridge", Served(bridge::BridgeResource::new(context.clone())));
-    registry.resource("talos_nocloud_snippet", Served(snippet::SnippetResource::new(context.clone())));
+    registry.resource("talos_proxmox_vm", vm::VmResource(context.clone()));
+    registry.resource("talos_proxmox_image", image::ImageResource(context.clone()));
+    registry.resource("talos_proxmox_bridge", bridge::BridgeResource::new(context.clone()));
+    registry.resource("talos_nocloud_snippet", snippet::SnippetResource::new(context.clone()));
     registry.resource("talos_kubernetes", kubernetes::KubernetesResource(context.clone()));
     registry.ephemeral("talos_proxmox_credentials", kubernetes::EphemeralCredentials(context.clone()));
     siderolabs::register(&mut registry, &context);

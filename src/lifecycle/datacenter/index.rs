@@ -1,9 +1,9 @@
 //! The VMs that carry a marker, whichever state holds them. This is how a node finds its siblings.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::future::try_join_all;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::OnceCell;
 
 use crate::lifecycle::Error;
@@ -266,6 +266,6 @@ impl VmIndex {
     }
 
     fn listing(&self) -> MutexGuard<'_, VmListing> {
-        self.listing.lock().unwrap_or_else(PoisonError::into_inner)
+        self.listing.lock()
     }
 }

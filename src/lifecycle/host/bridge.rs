@@ -5,8 +5,10 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::lifecycle::datacenter::{Datacenter, Needs};
 use crate::lifecycle::operation::{Keyed, Operation};
@@ -112,7 +114,7 @@ impl Bridges {
     ) -> Result<(), Error> {
         op.step(format!("changing the network of {host}"));
         let queue = self.0.get(host.clone());
-        let waiting = || queue.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let waiting = || queue.waiting.lock();
         waiting().push(order.clone());
         let _turn = op.queue(queue.turn.lock()).await;
         if order.outcome.get().is_none() {

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 /// One shared value per key, made on first use.
 pub struct Keyed<K, V>(Mutex<HashMap<K, Arc<V>>>);
@@ -15,10 +17,10 @@ impl<K, V> Default for Keyed<K, V> {
 
 impl<K: Eq + Hash, V: Default> Keyed<K, V> {
     pub fn get(&self, key: K) -> Arc<V> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone()
+        self.0.lock().entry(key).or_default().clone()
     }
 
     pub fn clear(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.0.lock().clear();
     }
 }

@@ -6,9 +6,9 @@
 mod keyed;
 
 use std::fmt::Display;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -101,7 +101,7 @@ impl Operation {
     }
 
     fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+        self.progress.lock()
     }
 }
 
@@ -132,7 +132,7 @@ impl Wait<'_> {
     /// Records why it is not over, and pauses. Of several waits at once, a timeout thus names one that is still open.
     pub async fn not_yet(&self, seen: impl ToString) {
         let seen = seen.to_string();
-        if std::mem::replace(&mut *self.logged.lock().unwrap_or_else(PoisonError::into_inner), seen.clone()) != seen {
+        if std::mem::replace(&mut *self.logged.lock(), seen.clone()) != seen {
             tracing::debug!("{}: not yet: {seen}", self.op.name);
         }
         self.op.report(self.step.clone(), self.advice.clone(), Some(seen));

@@ -9,7 +9,9 @@ mod quorum;
 mod reset;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use self::configure::{ApplyMode, Change, Delivery};
 use crate::lifecycle::Error;
@@ -40,7 +42,7 @@ pub struct Machine {
 impl Turns {
     /// A node of the cluster that has this CA.
     pub fn machine(&self, ca: &str, dialer: Dialer, target: Target) -> Machine {
-        let turn = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(ca.to_owned()).or_default().clone();
+        let turn = self.0.lock().entry(ca.to_owned()).or_default().clone();
         Machine { dialer, target, turn }
     }
 }

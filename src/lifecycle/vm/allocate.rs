@@ -1,6 +1,6 @@
 //! Making a VM exactly once, under an id that nobody else has.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::operation::Operation;
@@ -131,11 +131,11 @@ pub struct Receipt(Mutex<Option<(VmId, Token)>>);
 
 impl Receipt {
     pub fn set(&self, vm: Option<(VmId, Token)>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = vm;
+        *self.0.lock() = vm;
     }
 
     /// The VM that may exist; `None` if nothing was made.
     pub fn into_vm(self) -> Option<(VmId, Token)> {
-        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.0.into_inner()
     }
 }

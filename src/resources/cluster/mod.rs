@@ -8,12 +8,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tf_provider::schema::Schema;
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{AttributePath, Diagnostics, Resource};
+use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
 
 use crate::lifecycle::spec::{AllowDestroy, ClusterSpec};
-use crate::plugin::{Managed, Report, unsupported_move};
-use crate::resources::shared::machine_secrets::MachineSecrets;
+use crate::plugin::{Plan, Report, Resource, unsupported_move};
+use crate::resources::shared::machine_secrets::{self, MachineSecrets};
 use crate::resources::shared::{Handle, SettingsModel};
 use crate::resources::support::{Context, Input, Text, Unset, field, text};
 use crate::talos::config::{Release, check_patches};
@@ -120,8 +120,8 @@ impl ClusterResource {
         self.0.allow_destroy().is_some_and(|allowed| allowed.names(name))
     }
 
-    fn guard_destroy(&self, diags: &mut Diagnostics, prior: &Value<ClusterModel>) -> Option<()> {
-        let Some(name) = prior.as_ref_option()?.settings.name.as_deref_option() else {
+    fn guard_destroy(&self, diags: &mut Diagnostics, prior: &ClusterModel) -> Option<()> {
+        let Some(name) = prior.settings.name.as_deref_option() else {
             let detail = "Secrets were moved here, and no apply has named their cluster yet. Apply first.";
             return diags.fail(AttributePath::root(), "This would destroy a cluster", detail);
         };
@@ -161,112 +161,69 @@ impl ClusterResource {
     }
 }
 
-impl Managed for ClusterResource {
+#[async_trait]
+impl Resource for ClusterResource {
+    type Model = ClusterModel;
+
+    fn schema(&self) -> Schema {
+        schema::resource()
+    }
+
     fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: Json) -> Option<Json> {
         match source_type {
             "talos_machine_secrets" => Some(json!({ "machine_secrets": stored["machine_secrets"] })),
             _ => unsupported_move(diags, source_type),
         }
     }
-}
 
-type State = Value<ClusterModel>;
-
-#[async_trait]
-impl Resource for ClusterResource {
-    type State<'a> = State;
-    type PrivateState<'a> = ();
-    type ProviderMetaState<'a> = ValueEmpty;
-
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
-        Some(schema::resource())
+    async fn validate(&self, diags: &mut Diagnostics, config: ClusterModel) {
+        config.planned(diags, &self.0, None);
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: State) -> Option<()> {
-        config.unwrap_or_default().planned(diags, &self.0, None);
-        diags.passed()
+    async fn plan_create(&self, diags: &mut Diagnostics, config: ClusterModel) -> ClusterModel {
+        config.planned(diags, &self.0, None).0
     }
 
-    async fn read<'a>(&self, _: &mut Diagnostics, state: State, _: (), _: ValueEmpty) -> Option<(State, ())> {
-        Some((state, ()))
-    }
-
-    async fn plan_create<'a>(
+    async fn plan_update(
         &self,
         diags: &mut Diagnostics,
-        _: State,
-        config: State,
-        _: ValueEmpty,
-    ) -> Option<(State, ())> {
-        Some((config.map(|config| config.planned(diags, &self.0, None).0), ()))
-    }
-
-    async fn plan_update<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        prior: State,
-        _: State,
-        config: State,
-        _: (),
-        _: ValueEmpty,
-    ) -> Option<(State, (), Vec<AttributePath>)> {
-        let prior = prior.as_option()?;
-        let (planned, is) = config.as_option()?.planned(diags, &self.0, Some(&prior));
+        prior: ClusterModel,
+        config: ClusterModel,
+    ) -> Option<Plan<ClusterModel>> {
+        let (planned, is) = config.planned(diags, &self.0, Some(&prior));
         // Secrets that were moved here come with no settings.
-        let was = prior
-            .handle
-            .as_ref_option()
+        let was = (prior.handle.as_ref_option())
             .and_then(|_| prior.settings.parse(&mut Input::state(diags), Some(Secrets::placeholder())));
         if let (Some(was), Some(is)) = (was, is) {
             self.refuse_fixed_edits(diags, &was, &is);
         }
-        Some((planned.into(), (), Vec::new()))
+        Some((planned, Vec::new()))
     }
 
-    async fn plan_destroy<'a>(&self, diags: &mut Diagnostics, prior: State, _: (), _: ValueEmpty) -> Option<()> {
-        if self.0.allow_destroy().is_some() { self.guard_destroy(diags, &prior) } else { Some(()) }
+    fn plan_destroy(&self, diags: &mut Diagnostics, prior: ClusterModel) {
+        self.0.allow_destroy().and_then(|_| self.guard_destroy(diags, &prior));
     }
 
-    async fn create<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        _: State,
-        config: State,
-        _: (),
-        _: ValueEmpty,
-    ) -> Option<(State, ())> {
-        let mut config = config.as_option()?;
+    async fn create(&self, diags: &mut Diagnostics, mut config: ClusterModel) -> Option<ClusterModel> {
         if config.machine_secrets.is_null() && self.0.cluster_secrets(&config.settings.name).is_null() {
-            // An RSA key takes about a second.
-            match tokio::task::spawn_blocking(Secrets::generate).await.ok()? {
-                Ok(secrets) => config.machine_secrets = Value::Value((&secrets).into()),
-                Err(error) => {
-                    return diags.fail(
-                        AttributePath::root(),
-                        "Could not generate the cluster's secrets",
-                        error.to_string(),
-                    );
-                }
-            }
+            config.machine_secrets = Value::Value((&machine_secrets::generate(diags).await?).into());
         }
         let (created, _) = config.planned(diags, &self.0, None);
-        diags.passed().map(|()| (created.into(), ()))
+        diags.passed().map(|()| created)
     }
 
-    async fn update<'a>(
+    async fn update(
         &self,
         _: &mut Diagnostics,
-        _: State,
-        planned: State,
-        _: State,
-        _: (),
-        _: ValueEmpty,
-    ) -> Option<(State, ())> {
-        Some((planned, ()))
+        _: ClusterModel,
+        planned: ClusterModel,
+        _: ClusterModel,
+    ) -> Option<ClusterModel> {
+        Some(planned)
     }
 
     /// A replacement makes no destroy plan, so the guard is needed here too.
-    async fn destroy<'a>(&self, diags: &mut Diagnostics, prior: State, _: (), _: ValueEmpty) -> Option<()> {
+    async fn delete(&self, diags: &mut Diagnostics, prior: ClusterModel) -> Option<()> {
         self.guard_destroy(diags, &prior)
     }
 }

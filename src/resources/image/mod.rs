@@ -14,12 +14,9 @@ use tf_provider::{AttributePath, Diagnostics};
 use self::model::ImageModel;
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::operation::Operation;
-use crate::plugin::Report;
+use crate::plugin::{Plan, Report, Resource};
 use crate::proxmox::{Content, HostName, VolumeId};
-use crate::resources::support::{
-    Choices, Context, Fate, Input, Plain, Plan, Unset, malformed_id, maybe_text, on_host, outcome, replaced_by, text,
-    timeouts,
-};
+use crate::resources::support::{Choices, Context, Input, Unset, maybe_text, on_host, outcome, text, timeouts};
 
 pub struct ImageResource(pub Arc<Context>);
 
@@ -38,7 +35,7 @@ impl ImageResource {
 }
 
 #[async_trait]
-impl Plain for ImageResource {
+impl Resource for ImageResource {
     type Model = ImageModel;
 
     fn schema(&self) -> Schema {
@@ -49,7 +46,7 @@ impl Plain for ImageResource {
         self.dry_run(diags, None, config).await;
     }
 
-    async fn plan_create(&self, diags: &mut Diagnostics, config: ImageModel, _: Option<Fate>) -> ImageModel {
+    async fn plan_create(&self, diags: &mut Diagnostics, config: ImageModel) -> ImageModel {
         let dc = self.0.datacenter_if_known(diags);
         ImageModel { owned: Value::Unknown, stamp: Value::Unknown, ..self.dry_run(diags, dc, config).await }
     }
@@ -69,7 +66,7 @@ impl Plain for ImageResource {
         }
         let model = self.dry_run(diags, None, model).await;
         let differs = |name, old, new| (name, !is_same && old != new);
-        let replace = replaced_by([
+        let replace = outcome::replaced_by([
             ("host", model.host != prior.host),
             ("storage", model.storage != prior.storage),
             ("content", model.content != prior.content),
@@ -163,7 +160,7 @@ impl Plain for ImageResource {
         let Some((host, file)) =
             place.filter(|(_, file)| matches!(file.content(), Some(Content::Iso | Content::Import)))
         else {
-            return malformed_id(diags, id, "HOST/STORAGE:CONTENT/NAME, such as pve1/local:iso/talos.iso");
+            return outcome::malformed_id(diags, id, "HOST/STORAGE:CONTENT/NAME, such as pve1/local:iso/talos.iso");
         };
         // The refresh that follows tells the CLI if there is no such file.
         let (dc, op) = (self.0.datacenter(diags)?, Operation::new(id, on_host::LIMIT));

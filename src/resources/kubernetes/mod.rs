@@ -9,15 +9,15 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use tf_provider::schema::Schema;
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{AttributePath, Diagnostics, Resource};
+use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
 
 pub use self::ephemeral::EphemeralCredentials;
 use self::model::{Kubernetes, KubernetesModel};
 use crate::lifecycle::campaign::{self, Roster};
 use crate::lifecycle::cluster::versions;
 use crate::lifecycle::operation::Operation;
-use crate::plugin::{Managed, Report};
+use crate::plugin::{Plan, Report, Resource};
 use crate::resources::support::{Context, Input, Unset, field, outcome, texts};
 
 pub struct KubernetesResource(pub Arc<Context>);
@@ -49,9 +49,9 @@ fn plan(
     model
 }
 
-fn issue(diags: &mut Diagnostics, mut model: KubernetesModel, parsed: &Kubernetes) -> Option<(State, ())> {
+fn issue(diags: &mut Diagnostics, mut model: KubernetesModel, parsed: &Kubernetes) -> Option<KubernetesModel> {
     model.exports.issue(diags, &parsed.cluster, &parsed.members, credentials::LIFETIME)?;
-    Some((model.into(), ()))
+    Some(model)
 }
 
 impl KubernetesResource {
@@ -61,7 +61,7 @@ impl KubernetesResource {
         diags: &mut Diagnostics,
         planned: KubernetesModel,
         prior: Option<&KubernetesModel>,
-    ) -> Option<(State, ())> {
+    ) -> Option<KubernetesModel> {
         let is = planned.parse(&mut Input::configuration(diags), &self.0)?;
         let has_drift = prior.is_some_and(|prior| prior.drift.iter().flatten().next().is_some());
         let was = match prior {
@@ -87,31 +87,45 @@ impl KubernetesResource {
     }
 }
 
-impl Managed for KubernetesResource {}
-
-type State = Value<KubernetesModel>;
-
+/// Destroying one node with `-target` destroys this too, so its deletion does nothing to the cluster.
 #[async_trait]
 impl Resource for KubernetesResource {
-    type State<'a> = State;
-    type PrivateState<'a> = ();
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = KubernetesModel;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
-        Some(model::resource_schema())
+    fn schema(&self) -> Schema {
+        model::resource_schema()
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: State) -> Option<()> {
-        plan(diags, &self.0, config.as_option()?, None);
-        diags.warnings.clear();
-        diags.passed()
+    async fn validate(&self, diags: &mut Diagnostics, config: KubernetesModel) {
+        plan(diags, &self.0, config, None);
+    }
+
+    async fn plan_create(&self, diags: &mut Diagnostics, config: KubernetesModel) -> KubernetesModel {
+        plan(diags, &self.0, config, None)
+    }
+
+    async fn plan_update(
+        &self,
+        diags: &mut Diagnostics,
+        prior: KubernetesModel,
+        config: KubernetesModel,
+    ) -> Option<Plan<KubernetesModel>> {
+        let prior = prior.before(&config);
+        let planned = plan(diags, &self.0, config, Some(&prior));
+        // This state is the record of one cluster's bootstrap, and says nothing of another's.
+        let id = |model: &KubernetesModel| field(&model.cluster, |handle| &handle.id);
+        let is_another = id(&planned).is_value() && id(&planned) != id(&prior);
+        Some((planned, is_another.then(|| AttributePath::new("cluster").attribute("id")).into_iter().collect()))
+    }
+
+    async fn create(&self, diags: &mut Diagnostics, config: KubernetesModel) -> Option<KubernetesModel> {
+        self.apply(diags, plan(&mut Diagnostics::default(), &self.0, config, None), None).await
     }
 
     /// Renewing here, and not in a planned update, keeps the credentials known for the providers that use them.
-    async fn read<'a>(&self, diags: &mut Diagnostics, state: State, _: (), _: ValueEmpty) -> Option<(State, ())> {
-        let mut state = state.as_option()?;
+    async fn read(&self, diags: &mut Diagnostics, mut state: KubernetesModel) -> Option<Value<KubernetesModel>> {
         if !state.has_secrets(&self.0) {
-            return Some((state.into(), ()));
+            return Some(state.into());
         }
         let parsed = state.parse(&mut Input::state(diags), &self.0)?;
         if let Some(drift) = versions::version_drift(&parsed.cluster, &parsed.members).await {
@@ -119,70 +133,16 @@ impl Resource for KubernetesResource {
         }
         state.exports.keep_if_from(&parsed.cluster.secrets);
         state.exports.expire(SystemTime::now());
-        issue(diags, state, &parsed)
+        issue(diags, state, &parsed).map(Value::Value)
     }
 
-    async fn plan_create<'a>(
+    async fn update(
         &self,
         diags: &mut Diagnostics,
-        _: State,
-        config: State,
-        _: ValueEmpty,
-    ) -> Option<(State, ())> {
-        Some((plan(diags, &self.0, config.as_option()?, None).into(), ()))
-    }
-
-    async fn plan_update<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        prior: State,
-        _: State,
-        config: State,
-        _: (),
-        _: ValueEmpty,
-    ) -> Option<(State, (), Vec<AttributePath>)> {
-        let config = config.as_option()?;
-        let prior = prior.as_option()?.before(&config);
-        let planned = plan(diags, &self.0, config, Some(&prior));
-        // This state is the record of one cluster's bootstrap, and says nothing of another's.
-        let id = |model: &KubernetesModel| field(&model.cluster, |handle| &handle.id);
-        let is_another = id(&planned).is_value() && id(&planned) != id(&prior);
-        Some((
-            planned.into(),
-            (),
-            is_another.then(|| AttributePath::new("cluster").attribute("id")).into_iter().collect(),
-        ))
-    }
-
-    async fn plan_destroy<'a>(&self, _: &mut Diagnostics, _: State, _: (), _: ValueEmpty) -> Option<()> {
-        Some(())
-    }
-
-    async fn create<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        planned: State,
-        _: State,
-        _: (),
-        _: ValueEmpty,
-    ) -> Option<(State, ())> {
-        self.apply(diags, planned.as_option()?, None).await
-    }
-
-    async fn update<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        prior: State,
-        planned: State,
-        _: State,
-        _: (),
-        _: ValueEmpty,
-    ) -> Option<(State, ())> {
-        self.apply(diags, planned.as_option()?, prior.as_ref_option()).await
-    }
-
-    /// Destroying one node with `-target` destroys this too, so it must do nothing to the cluster.
-    async fn destroy<'a>(&self, _: &mut Diagnostics, _: State, _: (), _: ValueEmpty) -> Option<()> {
-        Some(())
+        prior: KubernetesModel,
+        planned: KubernetesModel,
+        _: KubernetesModel,
+    ) -> Option<KubernetesModel> {
+        self.apply(diags, planned, Some(&prior)).await
     }
 }

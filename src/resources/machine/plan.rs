@@ -9,10 +9,9 @@ use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::decide::blueprint_edits;
 use crate::lifecycle::spec::{Blueprint, VmSpec};
 use crate::lifecycle::vm::guard_data;
-use crate::plugin::Report;
+use crate::plugin::{Plan, Report};
 use crate::resources::support::{
-    Choices, Claim, Claimant, Context, Fate, Input, Plan, Text, change, maybe_text, on_host, outcome, text, texts,
-    timeouts,
+    Choices, Claim, Claimant, Context, Fate, Input, Text, change, maybe_text, on_host, outcome, text, texts, timeouts,
 };
 
 /// Reads a model as the apply would after making its choices, without keeping them. With a `site`, it is checked there

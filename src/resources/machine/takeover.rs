@@ -13,7 +13,7 @@ use crate::lifecycle::spec::Token;
 use crate::lifecycle::vm::UNMARKED;
 use crate::plugin::{Report, unsupported_move};
 use crate::proxmox::VmId;
-use crate::resources::support::{Context, malformed_id, text};
+use crate::resources::support::{Context, outcome, text};
 
 const VM_TYPES: [&str; 5] = [
     "proxmox_virtual_environment_vm",
@@ -61,7 +61,7 @@ pub fn is_adoption(state: &impl MachineModel) -> bool {
 pub async fn import<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: &str) -> Option<M> {
     match id.parse::<i64>().ok().and_then(|id| id.try_into().ok()) {
         Some(id) => describe(diags, context, id).await,
-        None => malformed_id(diags, id, "the VM's number, such as 105"),
+        None => outcome::malformed_id(diags, id, "the VM's number, such as 105"),
     }
 }
 

@@ -3,22 +3,20 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
+use super::image;
 use super::model::NodeModel;
 use super::parse::check_hostname;
-use super::{image, schema};
 use crate::lifecycle::spec::{Blueprint, Drive, Origin};
 use crate::lifecycle::vm::{Discovered, Restarts};
-use crate::plugin::Report;
+use crate::plugin::{Plan, Report};
 use crate::resources::machine::hardware::{HardwareModel, Machine};
 use crate::resources::machine::{MachineModel, Outputs, apply, complete_drive, plan, takeover};
 use crate::resources::shared::seed;
 use crate::resources::support::timeouts::TimeoutsModel;
-use crate::resources::support::{Choices, Context, Fate, Input, Plain, Plan, syntax};
+use crate::resources::support::{Choices, Context, Fate, Input, syntax};
 
 impl MachineModel for NodeModel {
     fn found(found: &Discovered) -> Result<Self, &'static str> {
@@ -134,19 +132,12 @@ impl Unclustered {
     }
 }
 
-#[async_trait]
-impl Plain for Unclustered {
-    type Model = NodeModel;
-
-    fn schema(&self) -> Schema {
-        schema::resource()
-    }
-
-    async fn validate(&self, diags: &mut Diagnostics, config: NodeModel) {
+impl Unclustered {
+    pub async fn validate(&self, diags: &mut Diagnostics, config: NodeModel) {
         plan::dry_run(diags, None, &self.filled(config, None), None, true).await;
     }
 
-    async fn plan_create(&self, diags: &mut Diagnostics, config: NodeModel, fate: Option<Fate>) -> NodeModel {
+    pub async fn plan_create(&self, diags: &mut Diagnostics, config: NodeModel, fate: Option<Fate>) -> NodeModel {
         let source = image::source(&mut Input::state(&mut Diagnostics::default()), &config.image);
         if let Some((implied, install)) =
             source.and_then(|source| source.install()).zip(config.install.as_deref_option())
@@ -157,7 +148,7 @@ impl Plain for Unclustered {
         plan::create(diags, &self.context, self.filled(config, None), fate).await
     }
 
-    async fn plan_update(
+    pub async fn plan_update(
         &self,
         diags: &mut Diagnostics,
         prior: NodeModel,
@@ -180,19 +171,19 @@ impl Plain for Unclustered {
         plan::update(diags, &self.context, &prior, model, Vec::new()).await
     }
 
-    fn plan_destroy(&self, diags: &mut Diagnostics, prior: NodeModel) {
+    pub fn plan_destroy(&self, diags: &mut Diagnostics, prior: NodeModel) {
         plan::destroy(diags, &self.context, &prior);
     }
 
-    async fn create(&self, diags: &mut Diagnostics, config: NodeModel) -> Option<NodeModel> {
+    pub async fn create(&self, diags: &mut Diagnostics, config: NodeModel) -> Option<NodeModel> {
         apply::create(diags, &self.context, self.filled(config, None), &[]).await
     }
 
-    async fn read(&self, diags: &mut Diagnostics, state: NodeModel) -> Option<Value<NodeModel>> {
+    pub async fn read(&self, diags: &mut Diagnostics, state: NodeModel) -> Option<Value<NodeModel>> {
         apply::refresh(diags, &self.context, state).await
     }
 
-    async fn update(
+    pub async fn update(
         &self,
         diags: &mut Diagnostics,
         prior: NodeModel,
@@ -210,11 +201,11 @@ impl Plain for Unclustered {
         .await
     }
 
-    async fn delete(&self, diags: &mut Diagnostics, prior: NodeModel) -> Option<()> {
+    pub async fn delete(&self, diags: &mut Diagnostics, prior: NodeModel) -> Option<()> {
         apply::delete(diags, &self.context, &prior).await
     }
 
-    async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<NodeModel> {
+    pub async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<NodeModel> {
         takeover::import(diags, &self.context, id).await
     }
 }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use tf_provider::schema::{Attribute, AttributeType};
 use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
 
+use crate::plugin::Report;
 use crate::plugin::attributes::{Attributes, attributes, sensitive};
 use crate::resources::support::{Input, Text, field, maybe_text, text};
 use crate::talos::secrets::{CertificateAndKey, Secrets, SecretsParts};
@@ -148,5 +150,14 @@ impl From<&Secrets> for MachineSecrets {
                 os: authority(&parts.os),
             }),
         }
+    }
+}
+
+/// New secrets. Their RSA key takes about a second.
+pub async fn generate(diags: &mut Diagnostics) -> Option<Secrets> {
+    let generated = tokio::task::spawn_blocking(Secrets::generate).await;
+    match generated.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic())) {
+        Ok(secrets) => Some(secrets),
+        Err(error) => diags.fail(AttributePath::root(), "Cannot generate the secrets", format!("{error}.")),
     }
 }

@@ -11,7 +11,8 @@ use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
 use crate::plugin::attributes::{attributes, computed, optional, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::resources::support::{Fate, Plain, Plan, Text, outcome, text};
+use crate::plugin::{Plan, Resource};
+use crate::resources::support::{Text, outcome, text};
 
 const ID: &str = "machine_bootstrap";
 
@@ -42,7 +43,7 @@ impl Model {
 pub struct BootstrapResource(pub Caller);
 
 #[async_trait]
-impl Plain for BootstrapResource {
+impl Resource for BootstrapResource {
     type Model = Model;
 
     fn schema(&self) -> Schema {
@@ -62,7 +63,7 @@ impl Plain for BootstrapResource {
         config.access().validate(diags);
     }
 
-    async fn plan_create(&self, _: &mut Diagnostics, config: Model, _: Option<Fate>) -> Model {
+    async fn plan_create(&self, _: &mut Diagnostics, config: Model) -> Model {
         config.into_state()
     }
 
@@ -75,10 +76,6 @@ impl Plain for BootstrapResource {
         let skipped = call.run(diags, "bootstrap", call.machine.bootstrap(&call.op)).await?;
         outcome::report(diags, skipped);
         Some(config.into_state())
-    }
-
-    async fn read(&self, _: &mut Diagnostics, state: Model) -> Option<Value<Model>> {
-        Some(state.into())
     }
 
     async fn update(&self, _: &mut Diagnostics, _: Model, _: Model, config: Model) -> Option<Model> {

@@ -45,7 +45,7 @@ impl DataSource for EphemeralSecrets {
     }
 
     async fn read<'a>(&self, diags: &mut Diagnostics, mut config: Model, _: ValueEmpty) -> Option<Model> {
-        let secrets = secrets::generate(diags).await?;
+        let secrets = machine_secrets::generate(diags).await?;
         config.talos_version.default_to(DEFAULT_TALOS_VERSION);
         config.machine_secrets = Value::Value(MachineSecrets::from(&secrets));
         config.client_configuration = Value::Value(secrets::issue(diags, &secrets)?);

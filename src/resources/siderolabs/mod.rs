@@ -25,7 +25,7 @@ use tf_provider::{AttributePath, Diagnostics};
 
 use self::machine_configuration::MachineConfigurationSource;
 use crate::plugin::{Registry, Report};
-use crate::resources::support::{Context, Served, Text};
+use crate::resources::support::{Context, Text};
 use crate::talos::version::Contract;
 
 /// The `talos_version` of a configuration that sets none.
@@ -44,9 +44,9 @@ enum Form {
 pub fn register(registry: &mut Registry, context: &Arc<Context>) {
     registry.resource("talos_machine_secrets", secrets::MachineSecretsResource);
     let caller = caller::Caller::new(context.clone());
-    registry.resource("talos_machine_configuration_apply", Served(apply::ApplyResource(caller.clone())));
-    registry.resource("talos_machine_bootstrap", Served(bootstrap::BootstrapResource(caller.clone())));
-    registry.resource("talos_cluster_kubeconfig", Served(kubeconfig::KubeconfigResource(caller.clone())));
+    registry.resource("talos_machine_configuration_apply", apply::ApplyResource(caller.clone()));
+    registry.resource("talos_machine_bootstrap", bootstrap::BootstrapResource(caller.clone()));
+    registry.resource("talos_cluster_kubeconfig", kubeconfig::KubeconfigResource(caller.clone()));
     registry.data_source("talos_cluster_kubeconfig", kubeconfig::KubeconfigSource(caller));
     registry.data_source("talos_machine_configuration", MachineConfigurationSource(Form::DataSource));
     registry.data_source("talos_client_configuration", client_configuration::ClientConfigurationSource);
@@ -71,8 +71,4 @@ fn check_cluster_name(diags: &mut Diagnostics, name: &Text) {
     if name.as_ref_option().is_some_and(String::is_empty) {
         diags.reject(AttributePath::new("cluster_name"), "Empty cluster name", "Give the cluster a name.");
     }
-}
-
-fn no_import<T>(diags: &mut Diagnostics, advice: &str) -> Option<T> {
-    diags.fail(AttributePath::root(), "This resource cannot be imported", advice)
 }

@@ -6,16 +6,16 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tf_provider::schema::{AttributeType, Schema};
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{AttributePath, Diagnostics, Resource};
+use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
 
 use super::client_configuration::ClientConfiguration;
 use super::{DEFAULT_TALOS_VERSION, renewal};
 use crate::plugin::attributes::{as_computed, attributes, computed, defaulted, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::plugin::{Managed, Report};
+use crate::plugin::{Plan, Report, Resource};
 use crate::resources::shared::machine_secrets::{self, MachineSecrets};
-use crate::resources::support::{Input, Text, Unset};
+use crate::resources::support::{Input, Text, text};
 use crate::talos::credentials::ClientCredentials;
 use crate::talos::secrets::Secrets;
 
@@ -30,13 +30,6 @@ pub struct Model {
     talos_version: Text,
     machine_secrets: Value<MachineSecrets>,
     client_configuration: Value<ClientConfiguration>,
-}
-
-type State = Value<Model>;
-type Outcome = Option<(State, ValueEmpty)>;
-
-fn outcome(model: Model) -> Outcome {
-    Some((Value::Value(model), Value::Null))
 }
 
 impl Model {
@@ -63,14 +56,6 @@ impl Model {
     }
 }
 
-pub(super) async fn generate(diags: &mut Diagnostics) -> Option<Secrets> {
-    let generated = tokio::task::spawn_blocking(Secrets::generate).await;
-    match generated.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic())) {
-        Ok(secrets) => Some(secrets),
-        Err(error) => diags.fail(AttributePath::root(), "Cannot generate the secrets", format!("{error}.")),
-    }
-}
-
 pub(super) fn issue(diags: &mut Diagnostics, secrets: &Secrets) -> Option<ClientConfiguration> {
     match ClientCredentials::talos_admin(secrets, CERTIFICATE_LIFETIME) {
         Ok(credentials) => Some(credentials.into()),
@@ -83,11 +68,9 @@ pub struct MachineSecretsResource;
 
 #[async_trait]
 impl Resource for MachineSecretsResource {
-    type State<'a> = State;
-    type PrivateState<'a> = ValueEmpty;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = Model;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         let output = |fields| AttributeType::AttributeSingle(as_computed(fields));
         let version = "Recorded, and otherwise without effect: no edit changes the secrets. Default: `v1.13`.";
         let client = "Admin credentials for the Talos API. They last a year; a plan renews them in their last 30 days.";
@@ -100,105 +83,55 @@ impl Resource for MachineSecretsResource {
             ),
             ("client_configuration", computed(output(ClientConfiguration::attributes()), client)),
         ]);
-        Some(schema(1, "The secrets of a Talos cluster.", with_effects(attributes, &[(OnChange::Nothing, &["*"])])))
+        schema(1, "The secrets of a Talos cluster.", with_effects(attributes, &[(OnChange::Nothing, &["*"])]))
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: State) -> Option<()> {
-        let version = config.as_ref_option().and_then(|config| config.talos_version.as_deref_option());
-        version.map_or(Some(()), |version| super::contract(diags, version).map(drop))
+    /// Schema version 0 kept the text of a `secrets.yaml` in `machine_secrets`.
+    fn migrate(&self, diags: &mut Diagnostics, version: i64, stored: Json) -> Option<Json> {
+        let Some(text) = stored["machine_secrets"].as_str().filter(|_| version == 0) else { return Some(stored) };
+        serde_json::to_value(Model::from_file(diags, text)?).ok()
     }
 
-    async fn read<'a>(&self, _: &mut Diagnostics, state: State, _: ValueEmpty, _: ValueEmpty) -> Outcome {
-        Some((state, Value::Null))
+    async fn validate(&self, diags: &mut Diagnostics, config: Model) {
+        config.talos_version.as_deref_option().and_then(|version| super::contract(diags, version));
     }
 
-    async fn plan_create<'a>(&self, _: &mut Diagnostics, _: State, config: State, _: ValueEmpty) -> Outcome {
-        let mut talos_version = config.as_option()?.talos_version;
-        talos_version.default_to(DEFAULT_TALOS_VERSION);
-        let id = Value::Value(ID.into());
-        outcome(Model { id, talos_version, machine_secrets: Value::Unknown, client_configuration: Value::Unknown })
+    async fn plan_create(&self, _: &mut Diagnostics, config: Model) -> Model {
+        let (id, talos_version) = (text(ID), config.talos_version.or(text(DEFAULT_TALOS_VERSION)));
+        Model { id, talos_version, machine_secrets: Value::Unknown, client_configuration: Value::Unknown }
     }
 
     /// The secrets stay known, and are never replaced. `siderolabs/talos` makes new CAs when the version is lowered.
-    async fn plan_update<'a>(
-        &self,
-        _: &mut Diagnostics,
-        prior: State,
-        _: State,
-        config: State,
-        _: ValueEmpty,
-        _: ValueEmpty,
-    ) -> Option<(State, ValueEmpty, Vec<AttributePath>)> {
-        let (mut planned, config) = (prior.as_option()?, config.as_option()?);
-        if !config.talos_version.is_null() {
-            planned.talos_version = config.talos_version;
-        }
+    async fn plan_update(&self, _: &mut Diagnostics, prior: Model, config: Model) -> Option<Plan<Model>> {
+        let mut planned = Model { talos_version: config.talos_version.or(prior.talos_version), ..prior };
         if planned.is_due_for_renewal() {
             planned.client_configuration = Value::Value(ClientConfiguration::UNKNOWN);
         }
-        Some((Value::Value(planned), Value::Null, Vec::new()))
+        Some((planned, Vec::new()))
     }
 
-    async fn plan_destroy<'a>(
-        &self,
-        _: &mut Diagnostics,
-        _: State,
-        _: ValueEmpty,
-        _: ValueEmpty,
-    ) -> Option<ValueEmpty> {
-        Some(Value::Null)
+    async fn create(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
+        let secrets = machine_secrets::generate(diags).await?;
+        Model::new(diags, &secrets, config.talos_version.or(text(DEFAULT_TALOS_VERSION)))
     }
 
-    async fn create<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        planned: State,
-        _: State,
-        _: ValueEmpty,
-        _: ValueEmpty,
-    ) -> Outcome {
-        let secrets = generate(diags).await?;
-        outcome(Model::new(diags, &secrets, planned.as_option()?.talos_version)?)
-    }
-
-    async fn update<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        _: State,
-        planned: State,
-        _: State,
-        _: ValueEmpty,
-        _: ValueEmpty,
-    ) -> Outcome {
-        let mut model = planned.as_option()?;
+    async fn update(&self, diags: &mut Diagnostics, _: Model, mut model: Model, _: Model) -> Option<Model> {
         if !model.client_configuration.as_ref_option().is_some_and(ClientConfiguration::is_known) {
             let secrets =
                 model.machine_secrets.as_ref_option()?.parse(&mut Input::state(diags).at("machine_secrets"))?;
             model.client_configuration = Value::Value(issue(diags, &secrets)?);
         }
-        outcome(model)
+        Some(model)
     }
 
-    async fn destroy<'a>(&self, _: &mut Diagnostics, _: State, _: ValueEmpty, _: ValueEmpty) -> Option<()> {
-        Some(())
-    }
-
-    async fn import<'a>(&self, diags: &mut Diagnostics, path: String) -> Outcome {
-        match tokio::fs::read_to_string(&path).await {
-            Ok(text) => outcome(Model::from_file(diags, &text)?),
+    async fn import(&self, diags: &mut Diagnostics, path: &str) -> Option<Model> {
+        match tokio::fs::read_to_string(path).await {
+            Ok(text) => Model::from_file(diags, &text),
             // The id is not repeated: someone may have given the file's text in place of its path.
             Err(error) => {
                 let detail = format!("{error}. The id is the path of a secrets.yaml, from the working directory.");
                 diags.fail(AttributePath::root(), "Cannot read the secrets", detail)
             }
         }
-    }
-}
-
-impl Managed for MachineSecretsResource {
-    /// Schema version 0 kept the text of a `secrets.yaml` in `machine_secrets`.
-    fn migrate(&self, diags: &mut Diagnostics, version: i64, stored: Json) -> Option<Json> {
-        let Some(text) = stored["machine_secrets"].as_str().filter(|_| version == 0) else { return Some(stored) };
-        serde_json::to_value(Model::from_file(diags, text)?).ok()
     }
 }

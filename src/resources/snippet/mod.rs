@@ -4,11 +4,12 @@ mod function;
 mod model;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
@@ -19,12 +20,9 @@ use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::host::{Delivery, SeedLocation, Stamps};
 use crate::lifecycle::operation::Operation;
-use crate::plugin::Report;
+use crate::plugin::{Plan, Report, Resource};
 use crate::proxmox::sftp::Ssh;
-use crate::resources::support::{
-    Choices, Context, Fate, Input, Plain, Plan, TextMap, Unset, malformed_id, on_host, outcome, replaced_by, text,
-    texts,
-};
+use crate::resources::support::{Choices, Context, Input, TextMap, Unset, on_host, outcome, text, texts};
 
 pub struct SnippetResource {
     context: Arc<Context>,
@@ -60,11 +58,7 @@ impl SnippetResource {
 
     fn claim(&self, diags: &mut Diagnostics, model: &SnippetModel) {
         let Some(location) = model.location(&mut Input::state(&mut Diagnostics::default())) else { return };
-        if !self.planned.lock().unwrap_or_else(PoisonError::into_inner).insert(format!(
-            "{} {}",
-            location.import_id(),
-            location.delivery
-        )) {
+        if !self.planned.lock().insert(format!("{} {}", location.import_id(), location.delivery)) {
             let detail = format!(
                 "Two seeds of this plan are called {} on {}. Give each its own `name`.",
                 location.name, location.host
@@ -86,7 +80,7 @@ fn recorded(stamps: &Stamps) -> TextMap {
 }
 
 #[async_trait]
-impl Plain for SnippetResource {
+impl Resource for SnippetResource {
     type Model = SnippetModel;
 
     fn schema(&self) -> Schema {
@@ -97,7 +91,7 @@ impl Plain for SnippetResource {
         self.dry_run(diags, None, config).await;
     }
 
-    async fn plan_create(&self, diags: &mut Diagnostics, config: SnippetModel, _: Option<Fate>) -> SnippetModel {
+    async fn plan_create(&self, diags: &mut Diagnostics, config: SnippetModel) -> SnippetModel {
         let dc = self.context.datacenter_if_known(diags);
         let model = self.dry_run(diags, dc, config).await;
         self.claim(diags, &model);
@@ -112,7 +106,7 @@ impl Plain for SnippetResource {
     ) -> Option<Plan<SnippetModel>> {
         config.storage.inherit(&prior.storage);
         let mut model = self.dry_run(diags, None, config.clone()).await;
-        let replace = replaced_by([
+        let replace = outcome::replaced_by([
             ("host", model.host != prior.host),
             ("storage", model.storage != prior.storage),
             ("name", model.name != prior.name),
@@ -207,7 +201,7 @@ impl Plain for SnippetResource {
             _ => None,
         };
         let (Some(iso), Some(snippets)) = (location(Delivery::Iso), location(Delivery::Snippets)) else {
-            return malformed_id(diags, id, "HOST/STORAGE/NAME, such as pve1/local/cp-1");
+            return outcome::malformed_id(diags, id, "HOST/STORAGE/NAME, such as pve1/local/cp-1");
         };
         let (dc, op) = (self.context.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
         let look = async {

@@ -8,7 +8,8 @@ use std::hash::Hash;
 use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::mac::Mac;
 use crate::proxmox::VmId;
@@ -59,7 +60,7 @@ impl Claims {
         if claimant.fate == Destroyed && self.is_applying.load(Relaxed) {
             return None;
         }
-        let mut claims = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut claims = self.made.lock();
         let claimants = claims.entry(claim).or_default();
         let conflicts = |other: &&Claimant| {
             !matches!((other.fate, claimant.fate), (Destroyed, Destroyed | Kept) | (Kept, Destroyed))

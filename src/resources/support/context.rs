@@ -1,8 +1,9 @@
 //! What the provider block gives to the resources.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 use tokio_util::sync::CancellationToken;
@@ -58,7 +59,7 @@ impl Context {
 
     /// Reads a `secrets.yaml`, once: checking its keys costs more than all else in a node's plan.
     pub fn parse_secrets(&self, yaml: &str) -> Result<Secrets, SecretsError> {
-        let mut parsed = self.parsed_secrets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parsed = self.parsed_secrets.lock();
         if let Some(secrets) = parsed.get(yaml) {
             return Ok(secrets.clone());
         }

@@ -108,3 +108,13 @@ fn sentence(error: &Error) -> String {
 fn ended(text: String) -> String {
     if text.ends_with('.') || text.contains('\n') { text } else { format!("{text}.") }
 }
+
+/// The attributes, of those given with whether each has changed, that make a plan a replacement.
+pub fn replaced_by<const N: usize>(verdicts: [(&'static str, bool); N]) -> Vec<AttributePath> {
+    verdicts.into_iter().filter(|(_, changed)| *changed).map(|(name, _)| AttributePath::new(name)).collect()
+}
+
+/// Refuses the id of an import that is not of the given form.
+pub fn malformed_id<T>(diags: &mut Diagnostics, id: &str, form: &str) -> Option<T> {
+    diags.fail(AttributePath::root(), "Invalid import id", format!("The id is {id:?}. Write it as {form}."))
+}

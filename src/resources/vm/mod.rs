@@ -14,14 +14,22 @@ use tf_provider::value::Value;
 use self::model::VmModel;
 use crate::lifecycle::Subject;
 use crate::lifecycle::vm::{Restarts, discover};
+use crate::plugin::{Plan, Resource};
 use crate::proxmox::VmId;
 use crate::resources::machine::hardware::Inherited;
 use crate::resources::machine::{apply, is_settled, plan, takeover};
-use crate::resources::support::{Context, Fate, Plain, Plan, Unset, outcome, replaced_by};
+use crate::resources::support::{Context, Fate, Unset, outcome};
 
 pub struct VmResource(pub Arc<Context>);
 
 impl VmResource {
+    async fn plan_new(&self, diags: &mut Diagnostics, config: VmModel, fate: Option<Fate>) -> VmModel {
+        let is_clone = !config.clone.is_null();
+        self.dry_run_clone(diags, &config).await;
+        let planned = plan::create(diags, &self.0, outline(config), fate).await.stored();
+        if is_clone { VmModel { inherited: Value::Unknown, ..planned } } else { planned }
+    }
+
     /// Checks a clone against its source as that is now, if it is there yet.
     async fn dry_run_clone(&self, diags: &mut Diagnostics, config: &VmModel) -> Option<()> {
         let (id, dc) = (source_id(config)?, self.0.datacenter_if_known(diags)?);
@@ -52,7 +60,7 @@ fn outline(mut config: VmModel) -> VmModel {
 }
 
 #[async_trait]
-impl Plain for VmResource {
+impl Resource for VmResource {
     type Model = VmModel;
 
     fn schema(&self) -> Schema {
@@ -65,17 +73,18 @@ impl Plain for VmResource {
         plan::dry_run(diags, None, &outline(config), None, true).await;
     }
 
-    async fn plan_create(&self, diags: &mut Diagnostics, config: VmModel, fate: Option<Fate>) -> VmModel {
-        let is_clone = !config.clone.is_null();
-        self.dry_run_clone(diags, &config).await;
-        let planned = plan::create(diags, &self.0, outline(config), fate).await.stored();
-        if is_clone { VmModel { inherited: Value::Unknown, ..planned } } else { planned }
+    async fn plan_create(&self, diags: &mut Diagnostics, config: VmModel) -> VmModel {
+        self.plan_new(diags, config, Some(Fate::Created)).await
+    }
+
+    async fn plan_replacement(&self, diags: &mut Diagnostics, config: VmModel) -> VmModel {
+        self.plan_new(diags, config, None).await
     }
 
     async fn plan_update(&self, diags: &mut Diagnostics, prior: VmModel, config: VmModel) -> Option<Plan<VmModel>> {
         let (prior, is_open) = (prior.before(&config), !is_settled(&config.hardware));
         let has_origin = !(prior.image.is_null() && prior.clone.is_null());
-        let replace = replaced_by([
+        let replace = outcome::replaced_by([
             ("image", has_origin && config.image.is_unknown()),
             ("clone", has_origin && config.clone.is_unknown()),
         ]);
@@ -126,7 +135,7 @@ impl Plain for VmResource {
         takeover::import(diags, &self.0, id).await.map(VmModel::stored)
     }
 
-    fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: &Json) -> Option<Json> {
-        takeover::moved(diags, source_type, stored)
+    fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: Json) -> Option<Json> {
+        takeover::moved(diags, source_type, &stored)
     }
 }

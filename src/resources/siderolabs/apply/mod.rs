@@ -14,10 +14,9 @@ use tf_provider::{AttributePath, Diagnostics};
 use self::model::Model;
 use self::render::Payload;
 use super::caller::{Caller, exactly_one};
-use super::no_import;
 use crate::lifecycle::unmanaged::{ApplyMode, Change, Delivery};
-use crate::plugin::Report;
-use crate::resources::support::{Fate, Input, Plain, Plan, Text, outcome, text};
+use crate::plugin::{Plan, Report, Resource, no_import};
+use crate::resources::support::{Input, Text, outcome, text};
 
 const NO_CREDENTIALS: &str = "Destroying sees only state, and `client_configuration_wo` is never stored. Use \
                               `client_configuration`, or set `on_destroy.reset` to false; apply that, then destroy.";
@@ -123,15 +122,15 @@ fn warn_of_staging(diags: &mut Diagnostics, node: &str) {
 }
 
 #[async_trait]
-impl Plain for ApplyResource {
+impl Resource for ApplyResource {
     type Model = Model;
 
     fn schema(&self) -> Schema {
         model::schema()
     }
 
-    fn migrate(&self, version: i64, stored: Json) -> Json {
-        model::migrate(version, stored)
+    fn migrate(&self, _: &mut Diagnostics, version: i64, stored: Json) -> Option<Json> {
+        Some(model::migrate(version, stored))
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: Model) {
@@ -142,7 +141,7 @@ impl Plain for ApplyResource {
         config.with_defaults().mode(diags);
     }
 
-    async fn plan_create(&self, diags: &mut Diagnostics, config: Model, _: Option<Fate>) -> Model {
+    async fn plan_create(&self, diags: &mut Diagnostics, config: Model) -> Model {
         self.plan(diags, config, None).await
     }
 
@@ -158,10 +157,6 @@ impl Plain for ApplyResource {
 
     async fn create(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
         self.send(diags, config, None, Value::Unknown).await
-    }
-
-    async fn read(&self, _: &mut Diagnostics, state: Model) -> Option<Value<Model>> {
-        Some(state.into())
     }
 
     async fn update(&self, diags: &mut Diagnostics, prior: Model, planned: Model, config: Model) -> Option<Model> {

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use tf_provider::{AttributePath, Diagnostics};
 
 use crate::plugin::{Registry, Report};
-use crate::resources::support::{Context, Served};
+use crate::resources::support::Context;
 use crate::talos::factory::{Factory, FactoryError};
 
 pub fn register(registry: &mut Registry, context: &Arc<Context>) {
-    registry.resource("talos_image_factory_schematic", Served(schematic::SchematicResource(context.clone())));
+    registry.resource("talos_image_factory_schematic", schematic::SchematicResource(context.clone()));
     registry.data_source("talos_image_factory_versions", catalog::Versions(context.clone()));
     registry.data_source("talos_image_factory_extensions_versions", catalog::Extensions(context.clone()));
     registry.data_source("talos_image_factory_overlays_versions", catalog::Overlays(context.clone()));

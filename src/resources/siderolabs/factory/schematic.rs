@@ -9,10 +9,10 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use super::ask;
-use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, optional, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::resources::support::{Context, Fate, Plain, Plan, Text, malformed_id, text};
+use crate::plugin::{Plan, Report, Resource};
+use crate::resources::support::{Context, Text, outcome, text};
 use crate::talos::factory::SchematicId;
 use crate::talos::schematic::Schematic;
 
@@ -44,7 +44,7 @@ impl Model {
 pub struct SchematicResource(pub Arc<Context>);
 
 #[async_trait]
-impl Plain for SchematicResource {
+impl Resource for SchematicResource {
     type Model = Model;
 
     fn schema(&self) -> Schema {
@@ -62,7 +62,7 @@ impl Plain for SchematicResource {
     }
 
     /// The id is left unknown, since a factory that requires a login adds its owner to what it hashes.
-    async fn plan_create(&self, diags: &mut Diagnostics, config: Model, _: Option<Fate>) -> Model {
+    async fn plan_create(&self, diags: &mut Diagnostics, config: Model) -> Model {
         config.parse(diags);
         Model { id: Value::Unknown, ..config }
     }
@@ -95,7 +95,9 @@ impl Plain for SchematicResource {
 
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<Model> {
         const SUMMARY: &str = "Cannot import the schematic";
-        let Ok(id) = id.parse::<SchematicId>() else { return malformed_id(diags, id, "64 lower-case hex digits") };
+        let Ok(id) = id.parse::<SchematicId>() else {
+            return outcome::malformed_id(diags, id, "64 lower-case hex digits");
+        };
         match ask(diags, &self.0, SUMMARY, |factory| factory.schematic(&id)).await? {
             Some(schematic) => Some(Model { id: text(id), schematic: text(schematic) }),
             None => diags.fail(AttributePath::root(), SUMMARY, format!("The image factory does not know {id}.")),

@@ -12,11 +12,12 @@ use tf_provider::value::Value;
 use super::{Fetched, KubernetesClient};
 use crate::plugin::attributes::{defaulted, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
+use crate::plugin::{Plan, Resource, no_import};
 use crate::resources::siderolabs::caller::{Access, Caller};
 use crate::resources::siderolabs::client_configuration::ClientConfiguration;
 use crate::resources::siderolabs::connection::Timeouts;
-use crate::resources::siderolabs::{no_import, renewal};
-use crate::resources::support::{Fate, Input, Plain, Plan, Text, Unset};
+use crate::resources::siderolabs::renewal;
+use crate::resources::support::{Input, Text, Unset};
 
 const DEFAULT_RENEWAL: &str = "720h";
 
@@ -65,7 +66,7 @@ fn still_to_fetch(id: Text) -> Fetched {
 pub struct KubeconfigResource(pub Caller);
 
 #[async_trait]
-impl Plain for KubeconfigResource {
+impl Resource for KubeconfigResource {
     type Model = Model;
 
     fn schema(&self) -> Schema {
@@ -75,11 +76,11 @@ impl Plain for KubeconfigResource {
         schema(1, "An admin kubeconfig from a control plane.", with_effects(attributes, &[(OnChange::Nothing, &["*"])]))
     }
 
-    fn migrate(&self, version: i64, mut stored: Json) -> Json {
+    fn migrate(&self, _: &mut Diagnostics, version: i64, mut stored: Json) -> Option<Json> {
         if let Some(attributes) = stored.as_object_mut().filter(|_| version == 0) {
             attributes.insert("certificate_renewal_duration".into(), DEFAULT_RENEWAL.into());
         }
-        stored
+        Some(stored)
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: Model) {
@@ -87,7 +88,7 @@ impl Plain for KubeconfigResource {
         config.with_defaults().renewal_margin(diags);
     }
 
-    async fn plan_create(&self, _: &mut Diagnostics, config: Model, _: Option<Fate>) -> Model {
+    async fn plan_create(&self, _: &mut Diagnostics, config: Model) -> Model {
         config.with_defaults().with(still_to_fetch(Value::Unknown))
     }
 
@@ -107,10 +108,6 @@ impl Plain for KubeconfigResource {
     async fn create(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
         let fetched = super::fetch(diags, &self.0, config.access(), "create").await?;
         Some(config.with_defaults().with(fetched))
-    }
-
-    async fn read(&self, _: &mut Diagnostics, state: Model) -> Option<Value<Model>> {
-        Some(state.into())
     }
 
     async fn update(&self, diags: &mut Diagnostics, prior: Model, planned: Model, _: Model) -> Option<Model> {

@@ -1,0 +1,154 @@
+//! Managed resources with their types erased.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use tf_provider::schema::{AttributeType, Schema};
+use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
+
+use super::codec::{self, Checked};
+use super::diagnostics::Report;
+use super::proto::{ChangeRequest, DynamicValue};
+use super::resource::Resource;
+
+/// A state as it travels, with its private data.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub state: DynamicValue,
+    pub private: Vec<u8>,
+    pub replace: Vec<AttributePath>,
+}
+
+#[async_trait]
+pub(super) trait AnyResource: Send + Sync {
+    fn schema(&self) -> &Schema;
+    fn upgrade(&self, diags: &mut Diagnostics, version: i64, stored: &[u8]) -> Option<DynamicValue>;
+    fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: &[u8]) -> Option<DynamicValue>;
+    async fn validate(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<()>;
+    async fn read(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>, private: &[u8]) -> Option<Outcome>;
+    async fn plan(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome>;
+    async fn apply(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome>;
+    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Outcome>;
+}
+
+pub(super) struct Erased<R> {
+    resource: R,
+    schema: Schema,
+    kind: AttributeType,
+}
+
+/// Private data as it is stored. What cannot be read is another provider's, and counts as none.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Stored {
+    /// Left by a destroy plan. The delete of a replacement gets the create plan's data, and can tell in no other way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    removal: bool,
+    #[serde(skip_serializing_if = "Json::is_null")]
+    model: Json,
+}
+
+impl Stored {
+    fn read(bytes: &[u8]) -> Self {
+        serde_json::from_slice(bytes).unwrap_or_default()
+    }
+}
+
+impl<R: Resource> Erased<R> {
+    pub fn new(resource: R) -> Self {
+        let schema = resource.schema();
+        Self { resource, kind: codec::object_type(&schema), schema }
+    }
+
+    /// `Some(None)` for null.
+    fn model(&self, diags: &mut Diagnostics, value: Option<&DynamicValue>, private: &[u8]) -> Option<Option<R::Model>> {
+        let mut model = Checked::new(diags, &self.kind, value)?.decode::<Value<R::Model>>(diags)?.as_option();
+        model.as_mut().and_then(R::private).into_iter().for_each(|own| own.load(Stored::read(private).model));
+        Some(model)
+    }
+
+    fn outcome(diags: &mut Diagnostics, mut state: Value<R::Model>, removal: bool) -> Option<Outcome> {
+        let model = state.as_mut_option().and_then(R::private).map(|own| own.save()).unwrap_or_default();
+        let private = serde_json::to_vec(&Stored { removal, model }).ok()?;
+        Some(Outcome { state: codec::encode(diags, &state)?, private, replace: Vec::new() })
+    }
+}
+
+#[async_trait]
+impl<R: Resource> AnyResource for Erased<R> {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn upgrade(&self, diags: &mut Diagnostics, version: i64, stored: &[u8]) -> Option<DynamicValue> {
+        let stored = json(diags, stored)?;
+        let migrated = self.resource.migrate(diags, version, stored)?;
+        codec::encode(diags, &codec::from_stored(&self.kind, migrated))
+    }
+
+    fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: &[u8]) -> Option<DynamicValue> {
+        let stored = json(diags, stored)?;
+        let taken = self.resource.take_over(diags, source_type, stored)?;
+        codec::encode(diags, &codec::from_stored(&self.kind, taken))
+    }
+
+    async fn validate(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<()> {
+        let config = self.model(diags, config, &[])??;
+        self.resource.validate(diags, config).await;
+        diags.warnings.clear();
+        diags.passed()
+    }
+
+    async fn read(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>, private: &[u8]) -> Option<Outcome> {
+        let state = self.model(diags, state, private)??;
+        let state = self.resource.read(diags, state).await?;
+        Self::outcome(diags, state, false)
+    }
+
+    async fn plan(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome> {
+        let prior = self.model(diags, request.prior.as_ref(), &request.private)?;
+        let config = self.model(diags, request.config.as_ref(), &[])?;
+        let (planned, replace) = match (prior, config) {
+            (prior, None) => {
+                self.resource.plan_destroy(diags, prior?);
+                return diags.passed().and_then(|()| Self::outcome(diags, Value::Null, true));
+            }
+            (Some(prior), Some(config)) => self.resource.plan_update(diags, prior, config).await?,
+            // The CLI plans a replacement twice, and hands the first plan's private data to the second.
+            (None, Some(config)) if request.private.is_empty() => {
+                (self.resource.plan_create(diags, config).await, vec![])
+            }
+            (None, Some(config)) => (self.resource.plan_replacement(diags, config).await, vec![]),
+        };
+        Some(Outcome { replace, ..Self::outcome(diags, planned.into(), false)? })
+    }
+
+    async fn apply(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome> {
+        let prior = self.model(diags, request.prior.as_ref(), &request.private)?;
+        let planned = self.model(diags, request.next.as_ref(), &[])?;
+        let config = self.model(diags, request.config.as_ref(), &[])?;
+        let state = match (prior, planned) {
+            (prior, None) => {
+                match Stored::read(&request.private).removal {
+                    true => self.resource.delete(diags, prior?).await?,
+                    false => self.resource.delete_replaced(diags, prior?).await?,
+                }
+                return diags.passed().map(|()| Outcome { state: codec::null(), ..Outcome::default() });
+            }
+            (Some(prior), Some(planned)) => self.resource.update(diags, prior, planned, config?).await?,
+            (None, Some(_)) => self.resource.create(diags, config?).await?,
+        };
+        Self::outcome(diags, state.into(), false)
+    }
+
+    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Outcome> {
+        let state = self.resource.import(diags, &id).await?;
+        Self::outcome(diags, state.into(), false)
+    }
+}
+
+fn json(diags: &mut Diagnostics, stored: &[u8]) -> Option<Json> {
+    let unreadable = |_| diags.reject(AttributePath::root(), "Unreadable state", "The stored state is not JSON.");
+    serde_json::from_slice(stored).map_err(unreadable).ok()
+}
