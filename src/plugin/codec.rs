@@ -41,10 +41,6 @@ impl Checked {
         Some(Self(bytes))
     }
 
-    pub fn is_null(&self) -> bool {
-        self.0 == [NIL]
-    }
-
     pub fn decode<'a, T: Deserialize<'a>>(&'a self, diags: &mut Diagnostics) -> Option<T> {
         // serde's message could quote a value, and values can be secret.
         rmp_serde::from_slice(&self.0).ok().or_else(|| bug(diags, "A value does not fit its model"))

@@ -26,34 +26,33 @@ pub enum OnChange {
 
 impl fmt::Display for OnChange {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let effect = match self {
+        formatter.write_str(match self {
             Self::Nothing => "disturbs nothing",
             Self::Live => "needs no reboot",
             Self::Reboot => "takes a reboot",
             Self::Replace => "replaces the resource",
             Self::Refused => "is refused",
             Self::Varies(effect) => effect,
-        };
-        write!(formatter, "Changing it {effect}.")
+        })
     }
 }
 
 /// Arguments by what changing them does. Each is a path, such as `disk.bus`; `firewall.*` is `firewall` and all that is
 /// in it, and `*` is every argument. A later row wins.
-pub type Effects<'a> = [(OnChange, &'a [&'a str])];
+pub type Effects<'a, E = OnChange> = [(E, &'a [&'a str])];
 
 /// Ends the description of each argument that `effects` names with what changing it does.
-pub fn with_effects(mut attributes: Attributes, effects: &Effects<'_>) -> Attributes {
+pub fn with_effects(mut attributes: Attributes, effects: &Effects<'_, impl fmt::Display>) -> Attributes {
     append(&mut attributes, "", effects);
     attributes
 }
 
-fn append(attributes: &mut Attributes, parent: &str, effects: &Effects<'_>) {
+fn append(attributes: &mut Attributes, parent: &str, effects: &Effects<'_, impl fmt::Display>) {
     for (name, attribute) in attributes.iter_mut().filter(|(_, attribute)| attribute.constraint != Computed) {
         let (path, inside) = (format!("{parent}{name}"), format!("{parent}{name}."));
         let covers = |named: &&str| named.strip_suffix('*').map_or(*named == path, |tree| inside.starts_with(tree));
         if let Some((effect, _)) = effects.iter().rfind(|(_, paths)| paths.iter().any(covers)) {
-            attribute.description.content = format!("{} {effect}", attribute.description.content);
+            attribute.description.content = format!("{} Changing it {effect}.", attribute.description.content);
         }
         if let AttributeSingle(fields) | AttributeList(fields) | AttributeSet(fields) | AttributeMap(fields) =
             &mut attribute.attr_type

@@ -1,10 +1,13 @@
 //! Moving a VM to another host, and the changes that wait for its next start.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value as Json;
 
 use super::request::Request;
-use super::{ApiError, HostName, Vm};
+use super::{ApiError, HostName, Vm, VmConfig};
 use crate::pace::Pace;
 
 impl Vm {
@@ -28,14 +31,23 @@ impl Vm {
         Ok(moved)
     }
 
-    /// Whether a change waits for a new QEMU process. A reboot from inside the guest does not make one.
-    pub async fn has_pending(&self) -> Result<bool, ApiError> {
+    /// Its configuration as [`Self::config`] gives it, and whether part of that waits for a new QEMU process. A reboot
+    /// from inside the guest does not make one.
+    pub async fn config_and_pending(&self) -> Result<Option<(VmConfig, bool)>, ApiError> {
         #[derive(Deserialize)]
         struct Row {
-            pending: Option<IgnoredAny>,
+            key: String,
+            value: Option<Json>,
+            pending: Option<Json>,
             delete: Option<IgnoredAny>,
         }
-        let rows: Vec<Row> = self.client.call(&Request::get(self.path(&["pending"]))).await?;
-        Ok(rows.iter().any(|row| row.pending.is_some() || row.delete.is_some()))
+        let rows: Vec<Row> = match self.client.call(&Request::get(self.path(&["pending"]))).await {
+            Err(error) if error.is_vm_elsewhere() => return Ok(None),
+            result => result?,
+        };
+        let is_pending = rows.iter().any(|row| row.pending.is_some() || row.delete.is_some());
+        let kept = rows.into_iter().filter(|row| row.delete.is_none());
+        let keys: BTreeMap<_, _> = kept.filter_map(|row| Some((row.key, row.pending.or(row.value)?))).collect();
+        Ok(Some((keys.into(), is_pending)))
     }
 }

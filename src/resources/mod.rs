@@ -16,7 +16,6 @@ mod vm;
 
 use std::sync::Arc;
 
-pub use self::machine::hardware::{EFFECTS, attributes, inheritance, unclaimed_disks};
 pub use self::provider::datacenter_from_environment;
 use self::support::Context;
 use crate::plugin::Registry;
@@ -26,7 +25,7 @@ pub fn registry() -> Registry {
     let context = Arc::new(Context::default());
     let mut registry = Registry::new(provider::TalosProvider(context.clone()));
     registry.resource("talos_proxmox_cluster", cluster::ClusterResource(context.clone()));
-    registry.resource("talos_proxmox_node", node::NodeResource::new(context.clone()));
+    registry.resource("talos_proxmox_node", node::NodeResource(context.clone()));
     registry.resource("talos_proxmox_vm", vm::VmResource(context.clone()));
     registry.resource("talos_proxmox_image", image::ImageResource(context.clone()));
     registry.resource("talos_proxmox_bridge", bridge::BridgeResource::new(context.clone()));

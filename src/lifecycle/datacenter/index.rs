@@ -70,6 +70,8 @@ pub struct Found {
     pub guest: Guest,
     pub config: VmConfig,
     pub notes: Notes,
+    /// Whether part of `config` waits for a new QEMU process.
+    pub is_pending: bool,
 }
 
 pub struct VmIndex {
@@ -77,7 +79,7 @@ pub struct VmIndex {
     lost_hosts: BTreeSet<HostName>,
     listing: Mutex<VmListing>,
     loaded: OnceCell<()>,
-    /// A survey excludes our own writes, or it could put an old reading back over a new one.
+    /// A reload excludes our own writes, or it could put an old reading back over a new one.
     writes: tokio::sync::RwLock<()>,
 }
 
@@ -86,13 +88,13 @@ impl VmIndex {
         Self { proxmox, lost_hosts, listing: Mutex::default(), loaded: OnceCell::new(), writes: Default::default() }
     }
 
-    /// Looks at the census that this process took first and has kept up with its own writes.
+    /// Looks at the listing that this process took first and has kept up with its own writes.
     pub async fn cached<T>(&self, look: impl FnOnce(&VmListing) -> T) -> Result<T, Error> {
         self.loaded.get_or_try_init(|| self.read_all()).await?;
         Ok(look(&self.listing()))
     }
 
-    /// Takes a new census.
+    /// Takes a new listing.
     pub async fn reload(&self) -> Result<VmListing, Error> {
         self.read_all().await?;
         let _ = self.loaded.set(());
@@ -141,6 +143,15 @@ impl VmIndex {
         self.locate_in(&self.proxmox, &guests, wanted, true).await
     }
 
+    /// The same for a VM that has to be there.
+    pub async fn require(&self, wanted: &VmRef) -> Result<Found, Error> {
+        let Lookup::Present(found) = self.locate(wanted).await? else {
+            let detail = format!("VM {} has gone since the plan was made. Plan again to rebuild it.", wanted.id);
+            return Err(Error::refused("The VM is gone", detail));
+        };
+        Ok(*found)
+    }
+
     /// Finds a VM by a listing. That listing hides what we may not audit, so it never proves absence by itself.
     pub async fn locate_in(
         &self,
@@ -168,7 +179,12 @@ impl VmIndex {
             return Ok(Lookup::Absent);
         }
         let vm = proxmox.vm(guest.host.clone(), id);
-        let Some(config) = (if wait { vm.settled_config().await } else { vm.config().await })? else {
+        let mut read = vm.config_and_pending().await?;
+        if wait && read.as_ref().is_some_and(|(config, _)| config.get("lock") == Some("create")) {
+            vm.settled_config().await?;
+            read = vm.config_and_pending().await?;
+        }
+        let Some((config, is_pending)) = read else {
             return out_of_sight(format!("VM {id} has just left {}. Try again.", guest.host)).await;
         };
         let notes = Notes::parse(config.description(), id);
@@ -185,7 +201,7 @@ impl VmIndex {
             None => wanted.mac.is_some_and(|mac| config.has_mac(mac)),
         };
         Ok(if is_ours {
-            Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes }))
+            Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes, is_pending }))
         } else {
             Lookup::Replaced
         })
@@ -211,6 +227,13 @@ impl VmIndex {
             ConfigEdit::default()
         });
         write.await
+    }
+
+    /// The same, unless it is known to say that already.
+    pub async fn record(&self, owned: &OwnedVm, change: impl Fn(&mut Marker) + Send + Sync) -> Result<OwnedVm, Error> {
+        let mut changed = owned.marker.clone();
+        change(&mut changed);
+        if changed == owned.marker { Ok(owned.clone()) } else { self.update_marker(owned, change).await }
     }
 
     /// Like [`Self::mark`], and sets the text of the notes. A marker that someone erased is put back as we last knew it.
@@ -256,7 +279,7 @@ impl VmIndex {
         self.listing().record(&owned.vm, Some(Notes::new("", owned.marker.clone())));
     }
 
-    /// Strikes a VM that we have just destroyed, unless its id has already gone to the next.
+    /// Forgets a VM that we have just destroyed, unless its id has already gone to the next.
     pub async fn remove(&self, owned: &OwnedVm) {
         let _shared = self.writes.read().await;
         let mut listing = self.listing();

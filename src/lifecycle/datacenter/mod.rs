@@ -34,6 +34,8 @@ pub struct Datacenter {
     /// Files that are known to be on a host; on every host, for a shared storage.
     pub files: Keyed<(Option<HostName>, VolumeId), tokio::sync::OnceCell<()>>,
     pub clusters: Keyed<ClusterId, ClusterWork>,
+    /// Talos nodes that we cannot ask about their cluster restart one at a time, and none after one has not come back.
+    pub restarts: tokio::sync::Mutex<Option<String>>,
 }
 
 /// What this process is doing to one cluster.
@@ -70,6 +72,7 @@ impl Datacenter {
             vm_ids: tokio::sync::Mutex::default(),
             files: Keyed::default(),
             clusters: Keyed::default(),
+            restarts: Default::default(),
         }
     }
 }

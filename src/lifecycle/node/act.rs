@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::boot::remove_seed;
-use super::create::{seed_file, vm_config};
+use super::create::creation;
 use super::observe::{Comparison, Live};
 use super::update::{Memory, Observation, Update};
 use crate::lifecycle::cluster::{self, membership, nodes};
@@ -13,7 +13,7 @@ use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{INSTALLER_DRIVE, Marker, Phase, SEED_DRIVE, Step};
 use crate::lifecycle::{Error, vm};
 use crate::nocloud::Seed;
-use crate::proxmox::ConfigEdit;
+use crate::proxmox::{ConfigEdit, VmConfig};
 use crate::talos::api::{Applying, Stage, TalosError};
 use crate::talos::factory::Install;
 
@@ -29,7 +29,7 @@ impl Update<'_> {
         sight: &Observation,
         memory: &mut Memory,
     ) -> Result<(), Error> {
-        let (cluster, Observation { owned, .. }, progress) = (self.cluster, sight, &mut memory.progress);
+        let (cluster, Observation { owned, .. }, progress) = (&self.wanted.cluster, sight, &mut memory.progress);
         let live = || {
             sight
                 .live
@@ -91,7 +91,7 @@ impl Update<'_> {
                 memory.vm_configured = true;
             }
             Action::SetLabels => {
-                nodes::set_labels(op, cluster, self.known.1, self.wanted).await?;
+                nodes::set_labels(op, cluster, self.known, self.wanted).await?;
                 memory.labelled = true;
             }
             Action::Release => {
@@ -156,7 +156,7 @@ impl Update<'_> {
         loop {
             let Some(address) = owned.marker.address else { return Ok(true) };
             let ask = async {
-                let node = self.cluster.talos()?.dial(address).await?;
+                let node = self.wanted.cluster.talos()?.dial(address).await?;
                 Ok::<_, Error>((node.boot_id().await?, node.stage().await?))
             };
             match ask.await {
@@ -179,27 +179,8 @@ impl Update<'_> {
         op: &Operation,
         Observation { found, owned, .. }: &Observation,
     ) -> Result<(), Error> {
-        let (known, wanted) = (&self.known.1.vm, &self.wanted.vm);
-        let dropped = known.dropped_disks(wanted).into_iter().filter_map(|serial| {
-            let disk = known.hardware.data_disks.get(&serial)?;
-            Some(disk.key()).filter(|key| disk.keeps_serial || found.config.serial(key) == Some(serial))
-        });
-        let tpm = (found.config.get("tpmstate0").is_some() && !wanted.hardware.tpm).then(|| "tpmstate0".to_owned());
-        for key in dropped.chain(tpm) {
-            op.step(format!("destroying disk {key} of {}", owned.vm));
-            owned.vm.wipe_slot(&key).await?;
-        }
-        // It moves first, since a new bridge or storage may exist only on the new host.
-        let mut owned = owned.clone();
-        if owned.vm.host != wanted.host {
-            if let Some(seed) = owned.marker.seed.clone() {
-                owned.vm.eject(|file| *file == seed).await?;
-                dc.proxmox.delete_file(&owned.vm.host, &seed).await?;
-            }
-            op.step(format!("migrating {} to {}", owned.vm, wanted.host));
-            owned.vm = owned.vm.migrate(&wanted.host).await?;
-        }
-        let owned = vm::reshape(dc, op, found, &owned, known, wanted).await?;
+        let specs = (&self.known.vm, &self.wanted.vm);
+        let owned = vm::reshape(dc, op, (found, owned), specs, Some(&self.wanted.image)).await?;
         if !self.is_adoption && !self.wanted.drive_edit(&found.config).is_empty() {
             owned.vm.edit(|live| self.wanted.drive_edit(live)).await?;
         }
@@ -217,14 +198,14 @@ impl Update<'_> {
         let node = self.wanted;
         dc.index.update_marker(&sight.owned, |marker| marker.step = Some(step(sight))).await?;
         let disk = node.vm.hardware.disk.key();
-        node.image.provide(dc, op, &node.vm.host).await?;
+        let mut fresh = creation(dc, op, node).await?.set;
         self.configure_vm(dc, op, sight).await?;
         let owned = OwnedVm { vm: dc.proxmox.vm(node.vm.host.clone(), self.vm.id), marker: sight.owned.marker.clone() };
         op.step(format!("making a new boot disk for {}", owned.vm));
         owned.vm.wipe_slot(&disk).await?;
-        let mut fresh = vm_config(dc, node).await?.set;
+
         fresh.retain(|key, _| [disk.as_str(), INSTALLER_DRIVE, "boot"].contains(&key.as_str()));
-        let set = |live: &crate::proxmox::VmConfig| {
+        let set = |live: &VmConfig| {
             if live.get(&disk).is_some() { Default::default() } else { fresh.clone() }
         };
         owned.vm.edit(|live| ConfigEdit { set: set(live), delete: Vec::new() }).await?;
@@ -233,32 +214,28 @@ impl Update<'_> {
     }
 
     fn first_seed(&self) -> Result<Seed, Error> {
-        Ok(self.wanted.seed(&self.wanted.render(self.cluster).map_err(Error::Refused)?.0))
+        Ok(self.wanted.seed(&self.wanted.render().map_err(Error::Refused)?.0))
     }
 
     async fn insert(&self, dc: &Datacenter, op: &Operation, owned: &OwnedVm, seed: &Seed) -> Result<(), Error> {
-        let OwnedVm { vm, marker } = owned;
-        let storage = self.wanted.seed_storage(&*dc.host(&vm.host).await?)?;
-        let file = marker.seed.clone().unwrap_or_else(|| seed_file(&storage, vm.id, &marker.token));
-        op.step(format!("inserting the seed {file} into {vm}"));
-        dc.index.update_marker(owned, |marker| marker.seed = Some(file.clone())).await?;
-        dc.proxmox.upload(&vm.host, &file, &seed.to_iso()?).await?;
-        Ok(vm.edit(|_| ConfigEdit::default().with_cdrom(SEED_DRIVE, Some(&file))).await?)
+        let OwnedVm { vm, marker } = vm::store_seed(dc, op, owned, &self.wanted.blueprint(), (seed, false)).await?;
+        op.step(format!("inserting the seed into {vm}"));
+        Ok(vm.edit(|_| ConfigEdit::default().with_cdrom(SEED_DRIVE, marker.seed.as_ref())).await?)
     }
 
     async fn release(&self, dc: &Datacenter, op: &Operation, sight: &Observation) -> Result<(), Error> {
         let mut owned = sight.owned.clone();
         if let (Some(_), Some(_), Some(address)) = (&sight.live, &owned.marker.seed, owned.marker.address) {
-            owned = remove_seed(dc, op, self.cluster, owned, address, &self.wanted.boot_advice()).await?;
+            owned = remove_seed(dc, op, &self.wanted.cluster, owned, address, &self.wanted.boot_advice()).await?;
         }
         let mut kept = owned.marker.step.clone().filter(|step| step.cordoned);
         if kept.is_some() && self.wanted.vm.started && sight.etcd.members.is_some() {
-            cluster::uncordon(op, self.cluster, &self.wanted.hostname).await?;
+            cluster::uncordon(op, &self.wanted.cluster, &self.wanted.hostname).await?;
             kept = None;
         }
         // A node that is meant to be off keeps its cordon, and the step that says whose it is.
         let kept = kept.map(|step| Step { phase: Phase::Parked, ..step }).filter(|_| !self.wanted.vm.started);
-        let contract = self.cluster.membership(self.wanted.role);
+        let contract = self.wanted.cluster.membership(self.wanted.role);
         let clear = |marker: &mut Marker| {
             (marker.step, marker.lease, marker.cluster) = (kept.clone(), None, Some(contract.clone()))
         };

@@ -5,8 +5,9 @@ use super::candidate::Candidate;
 use super::update::Update;
 use crate::lifecycle::cluster::etcd;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::decide::diff;
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Bootstrap, ClusterSpec, Marker, NodeSpec, Stage, VmRef, VmSpec};
+use crate::lifecycle::spec::{Bootstrap, Marker, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding, Severity, Subject};
 use crate::talos::api;
 use crate::talos::config::Role;
@@ -17,18 +18,17 @@ impl Candidate {
         &self,
         dc: &Datacenter,
         op: &Operation,
-        cluster: &ClusterSpec,
         (has, node): (&VmSpec, &NodeSpec),
         vm: &VmRef,
     ) -> Result<(), Error> {
-        let mut refusals = self.judge(cluster, node, has);
+        let (cluster, mut refusals) = (&node.cluster, self.judge(node, has));
         refusals.retain(|finding| finding.severity == Severity::Error);
         if !refusals.is_empty() {
             return Err(Error::Refused(refusals));
         }
         let is_member = self.found.notes.marker.as_ref().is_some_and(|marker| marker.cluster.is_some());
         if !is_member {
-            self.enrol(dc, op, cluster, node, vm).await?;
+            self.enrol(dc, op, node, vm).await?;
         }
         let (Some(_), Some(address)) = (&self.answer, self.address) else { return Ok(()) };
         let id = cluster.id();
@@ -42,21 +42,13 @@ impl Candidate {
         if has_api {
             (known.labels, known.taints) = Default::default();
         }
-        let wanted = &NodeSpec { vm: has.undisturbed(&node.vm), ..node.clone() };
-        let update =
-            Update { known: (cluster, &known), cluster, wanted, vm, address: Some(address), is_adoption: true };
+        let wanted = &NodeSpec { vm: diff::undisturbed(has, &node.vm), ..node.clone() };
+        let update = Update { known: &known, wanted, vm, address: Some(address), drift: &[], is_adoption: true };
         Box::pin(update.run(dc, op)).await
     }
 
-    async fn enrol(
-        &self,
-        dc: &Datacenter,
-        op: &Operation,
-        cluster: &ClusterSpec,
-        node: &NodeSpec,
-        vm: &VmRef,
-    ) -> Result<(), Error> {
-        let (id, found) = (cluster.id(), &self.found);
+    async fn enrol(&self, dc: &Datacenter, op: &Operation, node: &NodeSpec, vm: &VmRef) -> Result<(), Error> {
+        let (cluster, id, found) = (&node.cluster, node.cluster.id(), &self.found);
         let work = dc.clusters.get(id.clone());
         let _lock = op.queue(work.lock.lock()).await;
         op.step(format!("marking {} as a node of {}", found.vm, cluster.name()));
@@ -66,8 +58,8 @@ impl Candidate {
                 format!("{} is the node {} of this cluster already. Remove one of them.", twin.vm, node.hostname);
             return Err(Finding::error(Subject::Setting("hostname"), "Two nodes have one hostname", detail).into());
         }
-        let mut marker = node.marker(cluster, vm.id, vm.token.clone());
-        (marker.stage, marker.address) = (Stage::Ready, self.address);
+        let mut marker = node.lost_marker(vm);
+        marker.address = self.address;
         marker.seed = found.notes.marker.as_ref().and_then(|old| old.seed.clone());
         let mut owned = OwnedVm { vm: found.vm.clone(), marker };
         listing.owned.insert(vm.id, owned.clone());

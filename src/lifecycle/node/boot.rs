@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use crate::lifecycle::Error;
 use crate::lifecycle::cluster::{etcd, membership, nodes};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{ClusterSpec, INSTALLER_DRIVE, NodeSpec, SEED_DRIVE, Stage, VmRef};
+use crate::lifecycle::spec::{ClusterSpec, INSTALLER_DRIVE, Marker, NodeSpec, SEED_DRIVE, Stage, VmRef};
+use crate::lifecycle::{Error, vm};
 use crate::proxmox::{ConfigEdit, Vm};
 use crate::talos::api::{self, Dialer, TalosError};
 use crate::talos::config::Role;
@@ -19,25 +19,15 @@ const FOREIGN_PATIENCE: Duration = Duration::from_secs(90);
 ///
 /// Nothing here waits for a resource that may not have started. Before bootstrap a control plane is done once its API
 /// answers, and a worker, whose API needs a control plane, once it has an address.
-pub async fn bring_up(
-    dc: &Datacenter,
-    op: &Operation,
-    cluster: &ClusterSpec,
-    node: &NodeSpec,
-    mut owned: OwnedVm,
-) -> Result<IpAddr, Error> {
+pub async fn bring_up(dc: &Datacenter, op: &Operation, node: &NodeSpec, owned: OwnedVm) -> Result<IpAddr, Error> {
     op.step(format!("starting {}", owned.vm));
     owned.vm.start().await?;
-    let address = find_address(op, cluster, node, &owned.vm).await?;
-    if owned.marker.address != Some(address) {
-        owned = dc
-            .index
-            .update_marker(&owned, |marker| {
-                marker.address = Some(address);
-            })
-            .await?;
-    }
-    let id = cluster.id();
+    let (cluster, id) = (&node.cluster, node.cluster.id());
+    let address = match node.static_address() {
+        Some(address) => address,
+        None => vm::await_lease(op, &owned.vm, node.vm.mac(node.primary), cluster.settings.vip).await?,
+    };
+    let owned = dc.index.record(&owned, |marker| marker.address = Some(address)).await?;
     let is_up = dc.index.cached(|listing| listing.is_bootstrapped(&id)).await?
         && etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?.members.is_some();
     let mut seed = owned.marker.seed.clone();
@@ -53,42 +43,13 @@ pub async fn bring_up(
         nodes::label(op, cluster, &node.member(vm, address)).await?;
     }
     let stage = if seed.is_some() { Stage::Waiting } else { Stage::Ready };
-    if (owned.marker.stage, &owned.marker.seed) != (stage, &seed) {
-        dc.index
-            .update_marker(&owned, |marker| {
-                (marker.stage, marker.recipe, marker.seed) = (stage, None, seed.clone());
-            })
-            .await?;
-    }
-    Ok(address)
-}
-
-async fn find_address(op: &Operation, cluster: &ClusterSpec, node: &NodeSpec, vm: &Vm) -> Result<IpAddr, Error> {
-    if let Some(address) = node.static_address() {
-        return Ok(address);
-    }
-    let advice = "Check that a DHCP server answers on that network, or give the NIC an `address`. The VM's \
-        console says what Talos is doing.";
-    let wait = op.wait(format!("the guest agent of {vm} to report an address from DHCP")).advising(advice);
-    loop {
-        match leased_address(cluster, node, vm).await {
-            Ok(Some(address)) => return Ok(address),
-            Ok(None) => wait.not_yet("the primary NIC has no IPv4 address").await,
-            Err(error) if error.is_forbidden() => return Err(error.into()),
-            Err(error) => wait.not_yet(error).await,
-        }
-    }
+    let finish = |marker: &mut Marker| (marker.stage, marker.recipe, marker.seed) = (stage, None, seed.clone());
+    dc.index.record(&owned, finish).await.map(|_| address)
 }
 
 /// Asks the guest agent once for the primary NIC's lease.
-pub async fn leased_address(
-    cluster: &ClusterSpec,
-    node: &NodeSpec,
-    vm: &Vm,
-) -> Result<Option<IpAddr>, crate::proxmox::ApiError> {
-    let Some(nic) = node.vm.hardware.nics.get(node.primary) else { return Ok(None) };
-    let addresses = vm.guest_addresses(nic.mac).await?;
-    Ok(addresses.into_iter().find(|address| address.is_ipv4() && Some(*address) != cluster.settings.vip))
+pub async fn leased_address(node: &NodeSpec, vm: &Vm) -> Option<IpAddr> {
+    vm::leased_address(vm, node.vm.mac(node.primary), node.cluster.settings.vip).await.ok()?
 }
 
 /// Takes away the seed of a node that was left waiting with it, and records that.
@@ -101,17 +62,12 @@ pub async fn remove_seed(
     advice: &str,
 ) -> Result<OwnedVm, Error> {
     unseed(dc, op, cluster, &owned, address, advice).await?;
-    if owned.marker.seed.is_none() {
-        return Ok(owned);
-    }
-    dc.index
-        .update_marker(&owned, |marker| {
-            marker.seed = None;
-            if marker.stage == Stage::Waiting {
-                marker.stage = Stage::Ready;
-            }
-        })
-        .await
+    let forget = |marker: &mut Marker| {
+        if marker.seed.take().is_some() && marker.stage == Stage::Waiting {
+            marker.stage = Stage::Ready;
+        }
+    };
+    dc.index.record(&owned, forget).await
 }
 
 /// Waits until a node runs from its disk with its config saved, then takes away the seed, which holds the cluster's

@@ -6,8 +6,8 @@ use futures::{StreamExt, stream};
 
 use super::boot::leased_address;
 use super::observe::{Comparison, Live};
-use crate::lifecycle::datacenter::{Datacenter, Found, Lookup};
-use crate::lifecycle::decide::node_edits::{self, Effect};
+use crate::lifecycle::datacenter::{Datacenter, Found};
+use crate::lifecycle::decide::diff::{self, Effect};
 use crate::lifecycle::decide::planner::ConfigGap;
 use crate::lifecycle::spec::{Adopted, ClusterSpec, Marker, NetworkSource, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
@@ -41,16 +41,8 @@ pub struct Answer {
 }
 
 /// Finds out who a VM's node is. Of `node`, only the NICs count; `hint` is where it was last seen.
-pub async fn examine(
-    dc: &Datacenter,
-    cluster: &ClusterSpec,
-    node: &NodeSpec,
-    vm: &VmRef,
-    hint: Option<IpAddr>,
-) -> Result<Candidate, Error> {
-    let Lookup::Present(found) = dc.index.locate(vm).await? else {
-        return Err(Error::refused("The VM is gone", format!("VM {} has gone. Plan again.", vm.id)));
-    };
+pub async fn examine(dc: &Datacenter, node: &NodeSpec, vm: &VmRef, hint: Option<IpAddr>) -> Result<Candidate, Error> {
+    let (cluster, found) = (&node.cluster, dc.index.require(vm).await?);
     let marker = found.notes.marker.as_ref();
     if let Some(other) = marker.and_then(|marker| marker.cluster.as_ref()).filter(|other| other.id != cluster.id()) {
         let detail = format!(
@@ -61,7 +53,7 @@ pub async fn examine(
     }
     let member = marker.filter(|marker| marker.cluster.is_some());
     let places = [node.static_address(), marker.and_then(|marker| marker.address), hint];
-    let (answer, silence) = match ask(cluster, node, &found, places).await {
+    let (answer, silence) = match ask(node, &found, places).await {
         Ok(answer) => (Some(answer), None),
         Err(silence) => (None, Some(silence)),
     };
@@ -74,7 +66,7 @@ pub async fn examine(
     Ok(Candidate {
         address: address.or(member.and_then(|marker| marker.address)),
         schematic: answer.as_ref().and_then(|answer: &Answer| answer.live.schematic.clone()),
-        found: *found,
+        found,
         hostname,
         adopted,
         answer,
@@ -82,20 +74,15 @@ pub async fn examine(
 }
 
 /// Tries each address that the node may have. Another node of the cluster would answer too, so the UUID has to match.
-async fn ask(
-    cluster: &ClusterSpec,
-    node: &NodeSpec,
-    found: &Found,
-    places: [Option<IpAddr>; 3],
-) -> Result<(IpAddr, Answer), Finding> {
+async fn ask(node: &NodeSpec, found: &Found, places: [Option<IpAddr>; 3]) -> Result<(IpAddr, Answer), Finding> {
     let (vm, mut tried, mut first_cause) = (&found.vm, Vec::new(), None);
     let uuid = Properties::parse(found.config.get("smbios1").unwrap_or_default(), "").remove("uuid");
-    let lease = async { leased_address(cluster, node, vm).await.ok().flatten() };
+    let lease = leased_address(node, vm);
     let mut places = std::pin::pin!(stream::iter(places).chain(stream::once(lease)));
     while let Some(place) = places.next().await {
         let Some(address) = place.filter(|address| !tried.contains(address)) else { continue };
         tried.push(address);
-        let cause = match Answer::read(cluster, address).await {
+        let cause = match Answer::read(&node.cluster, address).await {
             Ok(answer) => match answer.identity.uuid.as_ref().zip(uuid.as_ref()) {
                 Some((its, ours)) if !its.eq_ignore_ascii_case(ours) => {
                     format!("the node at {address} is {}, which runs on another VM", answer.identity.hostname)
@@ -161,19 +148,21 @@ impl Answer {
 
 impl Candidate {
     /// What stands in the way of adopting it as `node`, and what that would do. Its VM `has` some hardware now.
-    pub fn judge(&self, cluster: &ClusterSpec, node: &NodeSpec, has: &VmSpec) -> Vec<Finding> {
-        let (mut findings, mut later) = (self.disagreements(cluster, node), Vec::new());
-        for edit in node_edits::of_vm(has, &node.vm) {
+    pub fn judge(&self, node: &NodeSpec, has: &VmSpec) -> Vec<Finding> {
+        let (mut findings, mut later) = (self.disagreements(&node.cluster, node), Vec::new());
+        for edit in diff::of_vm(has, &node.vm) {
             if edit.effect >= Effect::Replace {
-                let detail =
-                    format!("Adoption never replaces a node, and {} would have to {}.", self.hostname, edit.text);
+                let detail = format!(
+                    "Adoption never replaces a node, and {} would need that for this: {}.",
+                    self.hostname, edit.text
+                );
                 findings.push(Finding::error(edit.subject, DISAGREES, format!("{detail} Describe the VM as it is.")));
             } else if edit.effect == Effect::Restart || edit.subject == Subject::Setting("host") {
                 later.push(edit.text);
             }
         }
         if let Some(answer) = self.answer.as_ref().filter(|_| findings.is_empty()) {
-            match answer.live.compare(cluster, node) {
+            match answer.live.compare(node) {
                 Ok(comparison) => findings.extend(self.weigh(answer, node, &comparison, &mut later)),
                 Err(Error::Refused(refusals)) => findings.extend(refusals),
                 Err(error) => findings.push(Finding::error(Subject::Whole, "Unreadable config", error.to_string())),

@@ -6,8 +6,8 @@ use crate::lifecycle::cluster::{self, Turn, membership, nodes};
 use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm};
 use crate::lifecycle::decide::etcd::removal::Removal;
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec, Stage, VmRef};
-use crate::lifecycle::{Error, Finding, Subject, vm};
+use crate::lifecycle::spec::{ClusterSpec, NodeSpec, Stage, VmRef};
+use crate::lifecycle::{Error, Finding, vm};
 use crate::talos::config::Role;
 
 /// How long a guest gets to shut down, in which Talos evicts its pods.
@@ -24,25 +24,15 @@ pub enum Deletion {
     Replacement,
 }
 
-impl NodeSpec {
-    /// Refuses to lose these disks unless the user has named the node or its cluster.
-    pub fn guard_data(&self, allowed: &AllowDestroy, cluster: &str, disks: &[String]) -> Result<(), Finding> {
-        if allowed.names(cluster) {
-            return Ok(());
-        }
-        allowed.guard_disks(&format!("{cluster}/{}", self.hostname), &self.hostname, disks)
-    }
-}
-
 /// Deletes the node, and returns what the user should know.
 pub async fn delete(
     dc: &Datacenter,
     op: &Operation,
-    cluster: &ClusterSpec,
     node: &NodeSpec,
     vm: &VmRef,
     why: Deletion,
-) -> Result<Vec<Finding>, Error> {
+) -> Result<Option<Finding>, Error> {
+    let cluster = &node.cluster;
     op.step(format!("looking for VM {}", vm.id));
     let found = match dc.index.locate(vm).await? {
         Lookup::Present(found) => found,
@@ -51,34 +41,17 @@ pub async fn delete(
             if node.role == Role::ControlPlane && dc.index.cached(|listing| listing.is_bootstrapped(&id)).await? {
                 membership::evict_members_without_vm(dc, op, cluster).await?;
             }
-            let detail =
-                format!("VM {} is no longer the one that was made for {}, so it was left alone.", vm.id, node.hostname);
-            let note = Finding::warning(Subject::Setting("vm_id"), "Another VM has this id", detail);
-            return Ok(matches!(gone, Lookup::Replaced).then_some(note).into_iter().collect());
+            return Ok(vm::left_alone(&gone, vm, &node.hostname));
         }
     };
-    let erased = || {
-        let mut marker = node.marker(cluster, vm.id, vm.token.clone());
-        marker.stage = Stage::Ready;
-        marker
-    };
-    let mut owned = OwnedVm { marker: found.notes.marker.clone().unwrap_or_else(erased), vm: found.vm.clone() };
+    let marker = found.notes.marker.clone().unwrap_or_else(|| node.lost_marker(vm));
+    let mut owned = OwnedVm { vm: found.vm.clone(), marker };
     if found.notes.marker.is_none() {
         // Its siblings are found by their markers, and so is it.
         owned = dc.index.update_marker(&owned, |_| {}).await?;
     }
-    if owned.marker.stage.is_finished() {
-        let disks = vm::data_at_stake(vm.id, &found.config, &node.vm.hardware.disk.key());
-        node.guard_data(&dc.allow_destroy, cluster.name(), &disks)?;
-    }
-    if found.config.get("protection") == Some("1") {
-        let detail = format!(
-            "{} has Proxmox's protection switched on, so it was left running. Switch that off first.",
-            found.vm
-        );
-        return Err(Error::refused("The VM is protected", detail));
-    }
-    remove(dc, op, cluster, &owned, why).await.map(|()| Vec::new())
+    vm::condemn(dc, &found, &owned.marker, &node.vm).await?;
+    remove(dc, op, cluster, &owned, why).await.map(|()| None)
 }
 
 /// Takes a marked VM out of Kubernetes' service, etcd and Proxmox, in that order.

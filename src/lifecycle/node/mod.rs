@@ -4,7 +4,7 @@ mod act;
 mod adopt;
 mod boot;
 mod candidate;
-mod check;
+
 mod create;
 mod delete;
 mod observe;

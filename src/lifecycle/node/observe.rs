@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::lifecycle::decide::node_edits::upgrade_obstacle;
+use crate::lifecycle::decide::diff::upgrade_obstacle;
 use crate::lifecycle::decide::planner::ConfigGap;
 use crate::lifecycle::spec::{ClusterSpec, NodeSpec};
 use crate::lifecycle::{Error, Finding, Subject};
@@ -60,10 +60,10 @@ impl Live {
         })
     }
 
-    pub fn compare(&self, cluster: &ClusterSpec, node: &NodeSpec) -> Result<Comparison, Error> {
+    pub fn compare(&self, node: &NodeSpec) -> Result<Comparison, Error> {
         let active = self.active(&node.hostname)?;
         let release = active.release();
-        let wanted = node.render_over(cluster, &active).map_err(Error::Refused)?;
+        let wanted = node.render_over(&active).map_err(Error::Refused)?;
         let readable = Config::parse(release, wanted.text())
             .ok()
             .filter(|config| config.validate(&self.version).errors.is_empty());

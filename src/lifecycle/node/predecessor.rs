@@ -13,15 +13,15 @@ use crate::lifecycle::{Error, Finding, Subject, vm};
 pub async fn resolve_conflicts(
     dc: &Datacenter,
     op: &Operation,
-    cluster: &ClusterSpec,
     node: &NodeSpec,
     recipe: &str,
 ) -> Result<Option<OwnedVm>, Error> {
     op.step("looking for VMs of this cluster");
+    let cluster = &node.cluster;
     if !dc.index.cached(|listing| namesakes(listing, cluster)).await?.is_empty() {
         clear_namesakes(dc, op, cluster).await?;
     }
-    let (twin, squatter) = dc.index.cached(|listing| neighbours(listing, cluster, node)).await?;
+    let (twin, squatter) = dc.index.cached(|listing| neighbours(listing, node)).await?;
     if let Some(OwnedVm { vm, marker }) = squatter {
         let detail = format!(
             "{} ({vm}) has the address that {} is to get. Give one of them another.",
@@ -31,16 +31,8 @@ pub async fn resolve_conflicts(
     }
     match twin {
         None => Ok(None),
-        Some(OwnedVm { vm, marker }) if marker.stage.is_finished() => {
-            let detail = format!(
-                "{vm} is the node {} of cluster {}, but this resource's state does not hold it. It is not taken over, \
-                 since another resource or state may be about to delete it.\n\nIf this resource was renamed, add a \
-                 `moved` block. If its state was lost, add an `import` block for it with the line\n\n  id = \"{}\"\n\n\
-                 or delete the VM to have it built again.",
-                node.hostname,
-                cluster.name(),
-                vm.id
-            );
+        Some(twin) if twin.marker.stage.is_finished() => {
+            let detail = vm::exists_already(&twin);
             Err(Finding::error(Subject::Setting("hostname"), "The node exists already", detail).into())
         }
         Some(twin) if twin.marker.recipe.as_deref() == Some(recipe) && twin.vm.host == node.vm.host => Ok(Some(twin)),
@@ -49,8 +41,8 @@ pub async fn resolve_conflicts(
 }
 
 /// The VM with this node's hostname, and another with its address.
-fn neighbours(listing: &VmListing, cluster: &ClusterSpec, node: &NodeSpec) -> (Option<OwnedVm>, Option<OwnedVm>) {
-    let (id, address) = (cluster.id(), node.static_address());
+fn neighbours(listing: &VmListing, node: &NodeSpec) -> (Option<OwnedVm>, Option<OwnedVm>) {
+    let (id, address) = (node.cluster.id(), node.static_address());
     let is_twin = |each: &OwnedVm| each.marker.is_in(&id) && each.marker.hostname == node.hostname;
     let is_squatter = |each: &OwnedVm| !is_twin(each) && address.is_some() && each.marker.address == address;
     let find = |test: &dyn Fn(&OwnedVm) -> bool| listing.owned.values().find(|each| test(each)).cloned();

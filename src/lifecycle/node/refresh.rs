@@ -9,10 +9,10 @@ use super::boot::leased_address;
 use super::observe::Live;
 use crate::lifecycle::cluster::etcd;
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::decide::node_edits;
+use crate::lifecycle::decide::diff;
 use crate::lifecycle::decide::planner::ConfigGap;
-use crate::lifecycle::spec::{ClusterSpec, NodeSpec, Stage, VmRef, VmSpec};
-use crate::lifecycle::vm::{self, Observed};
+use crate::lifecycle::spec::{ClusterSpec, Drift, NodeSpec, Stage, VmRef};
+use crate::lifecycle::vm::{self, Refreshed};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::TalosError;
 use crate::talos::factory::Build;
@@ -23,50 +23,35 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a node may be silent before its peers are asked about it, while it still has time to answer.
 const SUSPICION: Duration = Duration::from_millis(1200);
 
-/// A node as it is now.
-pub struct Refreshed {
-    /// Its VM.
-    pub vm: VmSpec,
-    /// Its address, which DHCP may have changed.
-    pub address: Option<IpAddr>,
-    /// What it runs, if that is not what its state says.
-    pub build: Option<Build>,
-    /// Differences that no setting shows, and that an update mends.
-    pub drift: Vec<String>,
-    /// What could not be checked, or cannot be mended.
-    pub warnings: Vec<Finding>,
-}
-
 /// `None` only when the VM is proven gone.
 pub async fn refresh(
     dc: &Datacenter,
-    cluster: &ClusterSpec,
     node: &NodeSpec,
     vm: &VmRef,
     address: Option<IpAddr>,
 ) -> Result<Option<Refreshed>, Error> {
-    let Some(Observed { spec, found }) = vm::look(dc, vm, &node.vm).await? else { return Ok(None) };
-    let mut now = Refreshed { vm: spec, address, build: None, drift: Vec::new(), warnings: Vec::new() };
+    let Some((now, found)) = vm::look(dc, vm, &node.vm).await? else { return Ok(None) };
+    let (cluster, mut now) = (&node.cluster, Refreshed { address, ..now });
     now.spare_from_replacement(node);
     let (marker, hostname) = (found.notes.marker.as_ref(), &node.hostname);
     let stage = marker.map_or(Stage::Ready, |marker| marker.stage);
     match marker {
-        None => now.drift.push("the marker in the VM's notes was erased".to_owned()),
+        None => now.drift.push(Drift::MarkerErased),
         Some(marker) if marker.is_mid_step() || (marker.step.is_some() && now.vm.started) => {
-            now.drift.push("an earlier change did not end; it may need a drain and a reboot".to_owned());
+            now.drift.push(Drift::Step);
         }
         Some(_) => {}
     }
     if !node.drive_edit(&found.config).is_empty() {
-        now.drift.push("its cloud-init drive gives other addresses; drain; reboot".to_owned());
+        now.drift.push(Drift::DriveAddresses);
     }
     if !now.vm.started || !stage.is_finished() {
         return Ok(Some(now));
     }
 
     let ask_agent = async {
-        let leased = tokio::time::timeout(PATIENCE, leased_address(cluster, node, &found.vm));
-        if node.static_address().is_none() { leased.await.ok()?.ok()? } else { None }
+        let leased = tokio::time::timeout(PATIENCE, leased_address(node, &found.vm));
+        if node.static_address().is_none() { leased.await.ok()? } else { None }
     };
     let read = async |address: Option<IpAddr>| tokio::time::timeout(PATIENCE, Live::read(cluster, address?)).await.ok();
     let ask_peers = is_down(dc, cluster, address).boxed().shared();
@@ -95,19 +80,19 @@ pub async fn refresh(
     let is_down = is_silent && stage != Stage::Waiting && now.address == address && ask_peers.await;
     match answer {
         Some(Ok(live)) => {
-            now.compare(cluster, node, &live);
+            now.compare(node, &live);
             if marker.is_some_and(|marker| marker.address != now.address) {
-                now.drift.push("the node's address has changed".to_owned());
+                now.drift.push(Drift::Address);
             }
             if marker.is_some_and(|marker| marker.seed.is_some() && marker.step.is_none()) {
-                now.drift.push("the VM still holds a seed".to_owned());
+                now.drift.push(Drift::SeedLeft);
             }
         }
-        Some(Err(error @ TalosError::Foreign(_))) => now.drift.push(error.to_string()),
+        Some(Err(error @ TalosError::Foreign(_))) => now.drift.push(Drift::OtherCa(error.to_string())),
 
         // A worker's API is closed until the cluster is bootstrapped.
         _ if stage == Stage::Waiting => {}
-        _ if is_down => now.drift.push("its peers do not reach it; power-cycle".to_owned()),
+        _ if is_down => now.drift.push(Drift::Down),
         silence => {
             let cause = silence
                 .and_then(Result::err)
@@ -129,12 +114,12 @@ impl Refreshed {
     /// Taking back some changes by hand would read as an edit that replaces the node. They are kept out of its state.
     fn spare_from_replacement(&mut self, NodeSpec { vm: known, hostname, .. }: &NodeSpec) {
         let (was, is) = (&known.hardware, &mut self.vm.hardware);
-        if std::mem::replace(&mut is.firmware, was.firmware) != was.firmware {
-            self.drift.push("the firmware was changed; drain; reboot".to_owned());
+        if std::mem::replace(&mut is.settings.firmware, was.settings.firmware) != was.settings.firmware {
+            self.drift.push(Drift::Firmware);
         }
         if is.nics.len() < was.nics.len() {
             is.nics = was.nics.clone();
-            self.drift.push("a NIC was removed; drain; reboot".to_owned());
+            self.drift.push(Drift::NicRemoved);
         }
         let data = is
             .data_disks
@@ -156,7 +141,7 @@ impl Refreshed {
         }
     }
 
-    fn compare(&mut self, cluster: &ClusterSpec, node: &NodeSpec, live: &Live) {
+    fn compare(&mut self, node: &NodeSpec, live: &Live) {
         if live.runs_other_system(node) {
             let build = &node.image.build;
             let schematic =
@@ -167,15 +152,12 @@ impl Refreshed {
                 ..build.clone()
             });
         }
-        match live.compare(cluster, node) {
+        match live.compare(node) {
             Ok(comparison) if comparison.gap == ConfigGap::None => {}
-            Ok(comparison) if comparison.differences.is_empty() => {
-                self.drift.push("another config is staged".to_owned())
-            }
+            Ok(comparison) if comparison.differences.is_empty() => self.drift.push(Drift::StagedConfig),
             Ok(comparison) => {
-                let takes = if comparison.gap == ConfigGap::AtBoot { "; drain; reboot" } else { "" };
-                self.drift
-                    .push(format!("the live config differs in {}{takes}", node_edits::paths(&comparison.differences)));
+                let (paths, at_boot) = (diff::paths(&comparison.differences), comparison.gap == ConfigGap::AtBoot);
+                self.drift.push(Drift::Config { paths, at_boot });
             }
             Err(error) => {
                 let summary = format!("The config of {} could not be compared", node.hostname);

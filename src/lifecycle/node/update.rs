@@ -6,14 +6,14 @@ use std::time::Duration;
 use super::boot::{leased_address, remove_seed};
 use super::observe::{Comparison, Live};
 use crate::lifecycle::cluster::{self, Turn, etcd};
-use crate::lifecycle::datacenter::{Datacenter, Found, Lookup, OwnedVm, VmListing};
+use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm, VmListing};
+use crate::lifecycle::decide::diff::{self, Edit, Effect};
 use crate::lifecycle::decide::etcd::{Condition, Etcd};
 use crate::lifecycle::decide::gate::Hold;
-use crate::lifecycle::decide::node_edits::{self, Effect};
 use crate::lifecycle::decide::planner::{self, Action, ConfigGap, Gaps, Next, Presence, Progress, Situation};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Bootstrap, ClusterSpec, NetworkSource, NodeSpec, Stage, VmRef, VmSpec};
-use crate::lifecycle::{Error, Subject};
+use crate::lifecycle::spec::{Bootstrap, Drift, NetworkSource, NodeSpec, Stage, VmRef};
+use crate::lifecycle::{Error, Subject, vm};
 use crate::pace::Pace;
 use crate::talos::api::{self, TalosError};
 use crate::talos::config::Role;
@@ -26,15 +26,15 @@ const COMEBACK: Duration = Duration::from_secs(120);
 /// An edit to a node, or the mending of its drift.
 pub struct Update<'a> {
     /// What its state says.
-    pub known: (&'a ClusterSpec, &'a NodeSpec),
-    /// Its cluster, as it is to be.
-    pub cluster: &'a ClusterSpec,
+    pub known: &'a NodeSpec,
     /// What it is to be.
     pub wanted: &'a NodeSpec,
     /// Its VM.
     pub vm: &'a VmRef,
     /// Where it was last seen.
     pub address: Option<IpAddr>,
+    /// What the refresh before the plan found.
+    pub drift: &'a [Drift],
     /// Whatever needs a restart is then left undone.
     pub is_adoption: bool,
 }
@@ -62,16 +62,16 @@ pub struct Observation {
 
 impl Update<'_> {
     /// Carries it out, in the node's turn if it needs one.
-    pub async fn run(&self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
-        let dropped = self.known.1.vm.dropped_disks(&self.wanted.vm);
-        self.wanted.guard_data(&dc.allow_destroy, self.cluster.name(), &dropped)?;
-        let work = dc.clusters.get(self.cluster.id());
+    pub async fn run(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
+        let dropped = self.known.vm.dropped_disks(&self.wanted.vm);
+        dc.allow_destroy.guard_disks(Some(self.wanted.cluster.name()), &self.wanted.hostname, &dropped)?;
+        let work = dc.clusters.get(self.wanted.cluster.id());
         let (mut memory, mut turn) = (Memory::default(), None);
         let steps = async {
             let (mut waiting, mut patience) = (None, Pace::start());
             loop {
                 let sight = self.look(dc, op, &memory, waiting.is_some()).await?;
-                let (peers, limit) = cluster::peers(&sight.listing, self.cluster, &sight.owned.marker);
+                let (peers, limit) = cluster::peers(&sight.listing, &self.wanted.cluster, &sight.owned.marker);
                 let is_rebooted = |boot_id: &str| sight.live.as_ref().is_none_or(|(live, _)| live.boot_id != boot_id);
                 let next = planner::next(&Situation {
                     hostname: &self.wanted.hostname,
@@ -95,7 +95,7 @@ impl Update<'_> {
                     }
                     Next::Do(action) => {
                         if action == Action::Queue {
-                            turn = Some(Turn::take(op, &work, self.cluster, &sight.owned.marker, true).await?);
+                            turn = Some(Turn::take(op, &work, &self.wanted.cluster, &sight.owned.marker, true).await?);
                         }
                         self.act(dc, op, action, &sight, &mut memory).await?;
                         (waiting, patience) = (None, Pace::start());
@@ -137,23 +137,17 @@ impl Update<'_> {
         memory: &Memory,
         is_waiting: bool,
     ) -> Result<Observation, Error> {
-        let (cluster, node, id) = (self.cluster, self.wanted, self.cluster.id());
-        let Lookup::Present(found) = dc.index.locate(self.vm).await? else {
-            let detail = format!(
-                "VM {} of {} has gone since the plan was made. Plan again to rebuild it.",
-                self.vm.id, node.hostname
-            );
-            return Err(Error::refused("The VM is gone", detail));
-        };
+        let (cluster, node, id) = (&self.wanted.cluster, self.wanted, self.wanted.cluster.id());
+        let found = dc.index.require(self.vm).await?;
         let listing = if is_waiting && !memory.progress.claimed {
             dc.index.reload().await?
         } else {
             dc.index.cached(Clone::clone).await?
         };
         let marker = found.notes.marker.clone().unwrap_or_else(|| {
-            let mut erased = node.marker(cluster, self.vm.id, self.vm.token.clone());
-            (erased.stage, erased.address, erased.bootstrap) =
-                (Stage::Ready, self.address, listing.is_bootstrapped(&id).then_some(Bootstrap::Done));
+            let mut erased = node.lost_marker(self.vm);
+            (erased.address, erased.bootstrap) =
+                (self.address, listing.is_bootstrapped(&id).then_some(Bootstrap::Done));
             erased
         });
         let mut owned = OwnedVm { vm: found.vm.clone(), marker };
@@ -170,14 +164,14 @@ impl Update<'_> {
             None if !is_running => (Presence::Off, None),
             None => (Presence::Unreachable("it has no address".to_owned()), None),
             Some(Ok(live)) => {
-                let comparison = live.compare(cluster, node)?;
+                let comparison = live.compare(node)?;
                 live.guard(node, &comparison)?;
                 (self.health(&live, &owned, &etcd), Some((live, comparison)))
             }
             Some(Err(error)) => (self.absence(&error, &owned, &listing, &etcd, memory).await?, None),
         };
         let gaps = self.gaps(&found, &owned, &listing, live.as_ref(), memory);
-        Ok(Observation { found: *found, owned, listing, etcd, live, presence, gaps })
+        Ok(Observation { found, owned, listing, etcd, live, presence, gaps })
     }
 
     /// Asks the node, wherever DHCP has put it. Once it has answered, its marker is brought up to date.
@@ -188,11 +182,11 @@ impl Update<'_> {
         mut owned: OwnedVm,
         is_erased: bool,
     ) -> Result<(OwnedVm, Option<Result<Live, TalosError>>), Error> {
-        let (cluster, mut address) = (self.cluster, self.address.or(owned.marker.address));
+        let (cluster, mut address) = (&self.wanted.cluster, self.address.or(owned.marker.address));
         let read = async |address: Option<IpAddr>| Some(Live::read(cluster, address?).await);
         let mut answer = read(address).await;
         if !matches!(answer, Some(Ok(_))) && self.wanted.static_address().is_none() {
-            let leased = leased_address(cluster, self.wanted, &owned.vm).await.ok().flatten();
+            let leased = leased_address(self.wanted, &owned.vm).await;
             if leased.is_some() && leased != address {
                 (address, answer) = (leased, read(leased).await);
             }
@@ -249,13 +243,13 @@ impl Update<'_> {
         }
         let is_known = |condition: &Condition| !matches!(condition, Condition::Unknown(_));
         let lacks_quorum = etcd.members.is_none() && etcd.machines.values().all(|machine| is_known(&machine.condition));
-        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.cluster.id());
+        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.wanted.cluster.id());
         let expects_quorum = marker.step.as_ref().is_some_and(|step| step.had_quorum);
         if self.wanted.role == Role::Worker && (awaits_bootstrap || (lacks_quorum && is_touched && !expects_quorum)) {
             return Ok(Presence::Closed);
         }
         let reached = match marker.address.filter(|_| !is_touched) {
-            Some(address) => etcd::peers_reach(self.cluster, listing, address, Duration::from_secs(25)).await,
+            Some(address) => etcd::peers_reach(&self.wanted.cluster, listing, address, Duration::from_secs(25)).await,
             None => None,
         };
         Ok(if reached == Some(false) { Presence::Down } else { Presence::Unreachable(error.to_string()) })
@@ -269,33 +263,25 @@ impl Update<'_> {
         live: Option<&(Live, Comparison)>,
         memory: &Memory,
     ) -> Gaps {
-        let ((known_cluster, known), wanted, marker) = (self.known, self.wanted, &owned.marker);
-        let seen = VmSpec {
-            host: found.vm.host.clone(),
-            notes: found.notes.text.clone(),
-            pool: found.guest.pool.clone(),
-            started: wanted.vm.started,
-            hardware: known.vm.hardware.observe(&found.config),
-            ..known.vm.clone()
-        };
-        let edits = if memory.vm_configured { Vec::new() } else { node_edits::of_vm(&seen, &wanted.vm) };
-        let is_cold =
-            |edit: &node_edits::Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
-        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.cluster.id());
+        let (known, wanted, marker) = (self.known, self.wanted, &owned.marker);
+        let seen = vm::observe(&known.vm, &wanted.vm, found);
+        let edits = if memory.vm_configured { Vec::new() } else { diff::of_vm(&seen, &wanted.vm) };
+        let is_cold = |edit: &Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
+        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.wanted.cluster.id());
         let is_outdated = || {
-            let seed = |cluster, node: &NodeSpec| node.render(cluster).ok().map(|(config, _)| node.seed(&config));
-            marker.step.is_some()
-                || known.image.build != wanted.image.build
-                || seed(known_cluster, known) != seed(self.cluster, wanted)
+            let seed = |node: &NodeSpec| node.render().ok().map(|(config, _)| node.seed(&config));
+            marker.step.is_some() || known.image.build != wanted.image.build || seed(known) != seed(wanted)
         };
         let gap = live.map_or(ConfigGap::None, |(_, comparison)| comparison.gap);
-        let other_installer = node_edits::has_other_installer(known, wanted) && !memory.progress.upgraded;
+        let other_installer = diff::has_other_installer(known, wanted) && !memory.progress.upgraded;
         let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(&found.config).is_empty();
+        // What was changed in Proxmox since the plan waits for the next one, which names the reboot.
+        let is_pending = found.is_pending && self.drift.contains(&Drift::Pending);
         let gaps = Gaps {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
-            power_cycle: edits.iter().any(is_cold) || (has_other_network && !memory.vm_configured),
+            power_cycle: edits.iter().any(is_cold) || ((has_other_network || is_pending) && !memory.vm_configured),
             system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
-            channel: wanted.vm.hardware.agent && !seen.hardware.agent && !memory.vm_configured,
+            channel: wanted.vm.hardware.settings.agent && !seen.hardware.settings.agent && !memory.vm_configured,
             config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },
             labels: wanted.role == Role::Worker
                 && !memory.labelled
@@ -313,6 +299,6 @@ impl Update<'_> {
     pub fn needs_seed(&self, owned: &OwnedVm) -> bool {
         owned.marker.stage == Stage::Ready
             && self.wanted.network_source() == NetworkSource::Seed
-            && (self.known.1.interfaces != self.wanted.interfaces || owned.marker.seed.is_some())
+            && (self.known.interfaces != self.wanted.interfaces || owned.marker.seed.is_some())
     }
 }

@@ -1,7 +1,6 @@
 //! What the user has agreed to lose.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
 use crate::lifecycle::{Finding, Subject};
 
@@ -15,12 +14,13 @@ impl AllowDestroy {
         self.0.contains(name)
     }
 
-    /// Refuses to lose data disks of `owner` unless `name` is listed.
-    pub fn guard_disks(&self, name: &str, owner: impl Display, disks: &[String]) -> Result<(), Finding> {
-        if disks.is_empty() || self.names(name) {
+    /// Refuses to lose data disks of a node or a VM, unless it or its cluster is listed.
+    pub fn guard_disks(&self, cluster: Option<&str>, name: &str, disks: &[String]) -> Result<(), Finding> {
+        let own = format!("{}/{name}", cluster.unwrap_or("vm"));
+        if disks.is_empty() || self.names(&own) || cluster.is_some_and(|cluster| self.names(cluster)) {
             return Ok(());
         }
-        let detail = format!("This destroys data disks of {owner}: {}. {}", disks.join(", "), Self::advice(name));
+        let detail = format!("This destroys data disks of {name}: {}. {}", disks.join(", "), Self::advice(&own));
         Err(Finding::error(Subject::Whole, "This would destroy data", detail))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::image::ImageSpec;
-use super::vm::VmSpec;
+use super::vm::{VmSpec, fixed_address};
 use crate::nocloud::{self, Addressing, Document, Interface, Network, Seed};
 use crate::proxmox::cloud_init::CloudInit;
 use crate::proxmox::{HostName, StorageName, VmId, VolumeId};
@@ -97,15 +97,14 @@ impl Blueprint {
         if let Some(seed) = self.seed.as_ref().filter(|seed| seed.has_network) {
             return seed.address;
         }
-        let primary = self.interfaces.get(self.primary).filter(|primary| primary.ipv4 != Addressing::Dhcp)?;
-        primary.statics().next().map(|fixed| fixed.address.addr())
+        fixed_address(self.interfaces.get(self.primary))
     }
 
     /// Whether its address is to be had from its guest agent.
     pub fn asks_agent(&self) -> bool {
         let leases = self.seed.as_ref().is_some_and(|seed| seed.has_network)
             || self.interfaces.get(self.primary).is_some_and(|primary| primary.ipv4 == Addressing::Dhcp);
-        leases && self.static_address().is_none() && self.vm.hardware.agent && self.vm.started
+        leases && self.static_address().is_none() && self.vm.hardware.settings.agent && self.vm.started
     }
 
     /// The seed of a Talos node that was given none: a name and a network, and no config.

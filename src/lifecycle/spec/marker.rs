@@ -164,6 +164,11 @@ impl Marker {
         }
     }
 
+    /// A name for its seed that no other VM's has, now or later.
+    pub fn seed_name(&self) -> String {
+        format!("talos-seed-{}-{}.iso", self.vm_id, self.token.0)
+    }
+
     pub fn is_in(&self, cluster: &ClusterId) -> bool {
         self.cluster.as_ref().is_some_and(|membership| membership.id == *cluster)
     }

@@ -3,6 +3,7 @@
 //! As with hardware, what neither the known nor the wanted guest mentions is left alone.
 
 use super::blueprint::Blueprint;
+use super::drift::Drift;
 use super::vm::{INSTALLER_DRIVE, SEED_DRIVE};
 use crate::proxmox::cloud_init::{CloudInit, PASSWORD};
 use crate::proxmox::{ConfigEdit, VmConfig, VolumeId};
@@ -79,14 +80,14 @@ impl<'a> Media<'a> {
     }
 
     /// How the live VM differs from this description of it, in ways that the guest notices only at a boot.
-    pub fn boot_drift(self, live: &VmConfig) -> Vec<String> {
-        let keys = self.keys(Some(self), live).set.into_keys().map(|key| format!("the cloud-init key {key} differs"));
+    pub fn boot_drift(self, live: &VmConfig) -> Vec<Drift> {
+        let keys = self.keys(Some(self), live).set.into_keys().map(Drift::DriveKey);
         let is_loaded = |file: &VolumeId| live.cdroms().any(|(_, medium)| medium.as_ref() == Some(file));
         let drives = [
-            (self.seed().is_some_and(|seed| !is_loaded(seed)), "the seed is not in a drive"),
-            (self.0.drive.is_some() && live.cloud_init_drive().is_none(), "the cloud-init drive is missing"),
-            (!self.clearing(Some(self), live).is_empty(), "a cloud-init drive is out of place"),
+            (self.seed().is_some_and(|seed| !is_loaded(seed)), Drift::SeedEjected),
+            (self.0.drive.is_some() && live.cloud_init_drive().is_none(), Drift::DriveMissing),
+            (!self.clearing(Some(self), live).is_empty(), Drift::DriveMisplaced),
         ];
-        keys.chain(drives.into_iter().filter(|(differs, _)| *differs).map(|(_, what)| what.to_owned())).collect()
+        keys.chain(drives.into_iter().filter(|(differs, _)| *differs).map(|(_, drift)| drift)).collect()
     }
 }

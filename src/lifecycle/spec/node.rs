@@ -5,11 +5,13 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::Stage;
 use super::adopted::Adopted;
+use super::blueprint::{Blueprint, Origin};
 use super::cluster::{ClusterSpec, Member};
 use super::image::ImageSpec;
 use super::marker::{Marker, Token};
-use super::vm::{VmRef, VmSpec};
+use super::vm::{VmRef, VmSpec, fixed_address};
 use crate::lifecycle::{Finding, Subject};
 use crate::nocloud::{self, Addressing, Interface, Network, Seed};
 use crate::proxmox::VmId;
@@ -17,8 +19,10 @@ use crate::talos::config::{self, LinkRef, NodeSettings, Problem, Rendered, Role,
 use crate::talos::factory::Install;
 
 /// One node.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct NodeSpec {
+    /// What it shares with its siblings.
+    pub cluster: ClusterSpec,
     /// Its VM.
     pub vm: VmSpec,
     /// The guest's side of each NIC.
@@ -46,8 +50,25 @@ pub struct NodeSpec {
 impl NodeSpec {
     /// Its address; `None` if DHCP decides.
     pub fn static_address(&self) -> Option<IpAddr> {
-        let primary = self.interfaces.get(self.primary).filter(|primary| primary.ipv4 != Addressing::Dhcp)?;
-        primary.statics().next().map(|fixed| fixed.address.addr())
+        fixed_address(self.interfaces.get(self.primary))
+    }
+
+    /// The node as any other guest.
+    pub fn blueprint(&self) -> Blueprint {
+        Blueprint {
+            vm: self.vm.clone(),
+            interfaces: self.interfaces.clone(),
+            primary: self.primary,
+            hostname: self.hostname.clone(),
+            origin: Origin::Talos(Box::new(self.image.clone())),
+            cdrom: None,
+            secure_boot: self.image.build.secure_boot,
+            template: false,
+            seed: None,
+            has_own_seed: true,
+            drive: None,
+            nameservers: Vec::new(),
+        }
     }
 
     /// Its labels that a kubelet may not give its own Node.
@@ -60,15 +81,23 @@ impl NodeSpec {
         Member { vm, hostname: self.hostname.clone(), role: self.role, address, admin_labels: self.admin_labels() }
     }
 
-    pub fn marker(&self, cluster: &ClusterSpec, id: VmId, token: Token) -> Marker {
+    pub fn marker(&self, id: VmId, token: Token) -> Marker {
         let mut marker = Marker::new(id, token, self.hostname.clone());
-        (marker.address, marker.cluster) = (self.static_address(), Some(cluster.membership(self.role)));
+        (marker.address, marker.cluster) = (self.static_address(), Some(self.cluster.membership(self.role)));
         marker.adopted.clone_from(&self.adopted);
         marker
     }
 
+    /// The marker of a finished node whose notes have none.
+    pub fn lost_marker(&self, vm: &VmRef) -> Marker {
+        let mut marker = self.marker(vm.id, vm.token.clone());
+        marker.stage = Stage::Ready;
+        marker
+    }
+
     /// Its machine config, with warnings; or what is wrong with it.
-    pub fn render(&self, cluster: &ClusterSpec) -> Result<(Rendered, Vec<Finding>), Vec<Finding>> {
+    pub fn render(&self) -> Result<(Rendered, Vec<Finding>), Vec<Finding>> {
+        let cluster = &self.cluster;
         let settings = NodeSettings {
             role: self.role,
             talos_version: self.image.build.version.clone(),
@@ -76,7 +105,7 @@ impl NodeSpec {
             install_disk: self.install_disk(),
             links: self.links(),
             installer_image: self.image.installer.clone(),
-            primary_link: self.vip_link(cluster).map_err(|finding| vec![finding])?,
+            primary_link: self.vip_link().map_err(|finding| vec![finding])?,
             advertised_subnets: self.advertised_subnets(),
             nameservers: self.nameservers.clone(),
             search_domains: cluster.search_domains.clone(),
@@ -118,8 +147,8 @@ impl NodeSpec {
     }
 
     /// The link on the VIP's network, found by MAC so that no interface name is needed.
-    fn vip_link(&self, cluster: &ClusterSpec) -> Result<LinkRef, Finding> {
-        let vip = cluster.settings.vip.filter(|_| self.role == Role::ControlPlane);
+    fn vip_link(&self) -> Result<LinkRef, Finding> {
+        let vip = self.cluster.settings.vip.filter(|_| self.role == Role::ControlPlane);
         let holds_vip = |nic: &Interface| vip.is_none_or(|vip| nic.statics().any(|fixed| fixed.address.contains(&vip)));
         let nics = self.interfaces.iter().enumerate();
         let mut primary_first = nics.clone().skip(self.primary).chain(nics);
@@ -171,8 +200,8 @@ impl NodeSpec {
 
     /// Its config for a node that runs `live`. Only `talos_kubernetes` moves Kubernetes, so each component keeps the
     /// version that it has.
-    pub fn render_over(&self, cluster: &ClusterSpec, live: &config::Config) -> Result<Rendered, Vec<Finding>> {
-        let mut rendered = self.render(cluster)?.0;
+    pub fn render_over(&self, live: &config::Config) -> Result<Rendered, Vec<Finding>> {
+        let mut rendered = self.render()?.0;
         for component in config::Component::of(self.role) {
             live.kubernetes_version(*component).inspect(|version| rendered.set_kubernetes_version(*component, version));
         }

@@ -1,11 +1,16 @@
 //! What every VM of ours goes through, whatever runs in it.
 
+use std::net::IpAddr;
+
+use aws_lc_rs::digest::{Context, SHA256};
+use serde_json::json;
+
 use super::marker::Token;
 use crate::mac::Mac;
 use crate::nocloud::{Addressing, Interface, Static};
 use crate::proxmox::cloud_init::IpConfig;
 use crate::proxmox::firewall::Firewall;
-use crate::proxmox::hardware::{Bus, Disk, Hardware};
+use crate::proxmox::hardware::Hardware;
 use crate::proxmox::{HostName, PoolName, VmId};
 
 /// The drive for an installer ISO. A q35 machine has only this IDE slot and the next.
@@ -54,29 +59,21 @@ pub struct VmRef {
 }
 
 impl VmSpec {
-    /// This VM as near to `wanted` as it gets where it is, and without being started or stopped.
-    pub fn undisturbed(&self, wanted: &Self) -> Self {
-        let (old, new) = (&self.hardware, &wanted.hardware);
-        let resized = |old: &Disk, new: &Disk| Disk {
-            storage: new.storage.clone(),
-            size_gib: new.size_gib,
-            format: new.format,
-            ..old.clone()
-        };
-        let mut hardware = Hardware {
-            name: new.name.clone(),
-            tags: new.tags.clone(),
-            filtered: new.filtered,
-            start_on_boot: new.start_on_boot,
-            disk: resized(&old.disk, &new.disk),
-            ..old.clone()
-        };
-        for (serial, disk) in &new.data_disks {
-            let plugged = (disk.bus != Bus::Sata).then(|| disk.clone());
-            let live = old.data_disks.get(serial).map(|old| resized(old, disk)).or(plugged);
-            hardware.data_disks.extend(live.map(|disk| (serial.clone(), disk)));
-        }
-        Self { host: self.host.clone(), started: self.started, hardware, ..wanted.clone() }
+    /// Equal for two creations exactly when they would make the same VM out of the same `sources`.
+    pub fn recipe(&self, sources: &[&[u8]]) -> String {
+        let (pool, tags) = (self.pool.as_ref(), self.hardware.settings.tag_list());
+        let keys = self.hardware.creation(None).set;
+        let named =
+            json!({ "host": self.host, "id": self.id, "pool": pool, "notes": self.notes, "tags": tags, "keys": keys });
+        let mut hash = Context::new(&SHA256);
+        hash.update(named.to_string().as_bytes());
+        sources.iter().for_each(|source| hash.update(source));
+        hex::encode(&hash.finish().as_ref()[..12])
+    }
+
+    /// The MAC address of the NIC at this position.
+    pub fn mac(&self, nic: usize) -> Option<Mac> {
+        self.hardware.nics.get(nic).map(|nic| nic.mac)
     }
 
     /// The serials of the data disks that becoming `wanted` destroys.
@@ -84,4 +81,9 @@ impl VmSpec {
         let (old, new) = (&self.hardware.data_disks, &wanted.hardware.data_disks);
         old.keys().filter(|serial| !new.contains_key(*serial)).cloned().collect()
     }
+}
+
+/// The fixed address of a guest's primary interface; `None` if DHCP decides, or it has none.
+pub fn fixed_address(primary: Option<&Interface>) -> Option<IpAddr> {
+    primary.filter(|primary| primary.ipv4 != Addressing::Dhcp)?.statics().next().map(|fixed| fixed.address.addr())
 }

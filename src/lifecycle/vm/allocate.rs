@@ -37,6 +37,20 @@ pub async fn copy(
     claim(dc, spec, Making::Copy(source), marker_for, receipt).await
 }
 
+/// Goes on with a VM that an earlier run began. The new token keeps the delete of a tainted instance, which may come
+/// after this, away from it.
+pub async fn resume(
+    dc: &Datacenter,
+    op: &Operation,
+    unfinished: &OwnedVm,
+    token: &Token,
+    receipt: &Receipt,
+) -> Result<OwnedVm, Error> {
+    op.step(format!("resuming {}", unfinished.vm));
+    receipt.set(Some((unfinished.vm.id, token.clone())));
+    dc.index.update_marker(unfinished, |marker| marker.token = token.clone()).await
+}
+
 #[derive(Clone, Copy)]
 enum Making<'a> {
     Fresh(&'a ConfigEdit),
@@ -130,7 +144,7 @@ async fn came_to_be(OwnedVm { vm, marker }: &OwnedVm) -> Result<bool, ApiError> 
 pub struct Receipt(Mutex<Option<(VmId, Token)>>);
 
 impl Receipt {
-    pub fn set(&self, vm: Option<(VmId, Token)>) {
+    fn set(&self, vm: Option<(VmId, Token)>) {
         *self.0.lock() = vm;
     }
 

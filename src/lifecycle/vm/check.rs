@@ -6,6 +6,7 @@ use crate::lifecycle::spec::{Blueprint, ImageSource, ImageSpec, Origin, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::hardware::{Access, Format, Hardware, PciSource, key_access};
 use crate::proxmox::{Content, StorageName, VolumeId, agent_privilege};
+use futures::future::OptionFuture;
 
 /// What making, reading, changing and deleting any VM takes.
 const VM_PRIVILEGES: [&str; 10] = [
@@ -24,7 +25,7 @@ const VM_PRIVILEGES: [&str; 10] = [
 impl VmSpec {
     /// Checks this VM, and what its guest `needs` besides, against Proxmox. It may be made out of one that `has` some
     /// hardware already.
-    pub async fn check(&self, dc: &Datacenter, mut needs: Needs, has: Option<&Self>) -> Result<Vec<Finding>, Error> {
+    async fn check(&self, dc: &Datacenter, mut needs: Needs, has: Option<&Self>) -> Result<Vec<Finding>, Error> {
         let facts = dc.host(&self.host).await?;
         let vm_path = self.id.map_or("/vms".to_owned(), |id| format!("/vms/{id}"));
         needs.grant(&vm_path, &VM_PRIVILEGES);
@@ -95,7 +96,8 @@ impl VmSpec {
     /// What only root may set is no obstacle where it is set already.
     fn check_root_only(&self, dc: &Datacenter, needs: &mut Needs, has: Option<&Hardware>) -> Vec<Finding> {
         let mut root_only = Vec::new();
-        if self.hardware.hugepages.is_some() && self.hardware.hugepages != has.and_then(|has| has.hugepages) {
+        let hugepages = self.hardware.settings.hugepages;
+        if hugepages.is_some() && hugepages != has.and_then(|has| has.settings.hugepages) {
             root_only.push((
                 Subject::Setting("hugepages"),
                 "set hugepages".to_owned(),
@@ -115,14 +117,13 @@ impl VmSpec {
         }
         let is_new = |(key, value): &(&String, &String)| has.is_none_or(|has| has.extra.get(*key) != Some(value));
         for (key, value) in self.hardware.extra.iter().filter(is_new) {
-            match key_access(key, value) {
-                Access::Root => root_only.push((
-                    Subject::Entry("extra_config", key.clone()),
-                    format!("set {key}"),
-                    "Or leave it out.",
-                )),
-                Access::Privilege(privilege) => needs.grant("/", &[privilege]),
-                Access::Unknown => {}
+            if key_access(key, value) == Access::Root {
+                root_only.push((Subject::Entry("extra_config", key.clone()), format!("set {key}"), "Or leave it out."));
+            }
+        }
+        for key in self.hardware.changed_keys(has) {
+            if let Access::Privilege(privilege) = key_access(&key, "") {
+                needs.grant("/", &[privilege]);
             }
         }
         let findings = root_only.into_iter().filter(|_| !dc.proxmox.is_root()).map(|(subject, what, instead)| {
@@ -159,11 +160,11 @@ impl VmSpec {
 }
 
 impl Blueprint {
-    /// Where that seed goes: beside the image if that storage takes ISOs.
+    /// Where a seed of our making goes: beside the image, unless that storage takes no ISOs.
     pub fn seed_storage(&self, facts: &HostFacts) -> Result<StorageName, Finding> {
-        let beside = self.talos().and_then(|image| facts.storage(&image.storage));
-        match beside.filter(|storage| storage.takes(Content::Iso)) {
-            Some(storage) => Ok(storage.name.clone()),
+        let may_fit = |name: &&StorageName| facts.storage(name).is_none_or(|storage| storage.takes(Content::Iso));
+        match self.talos().map(|image| &image.storage).filter(may_fit) {
+            Some(beside) => Ok(beside.clone()),
             None => facts.only_storage(Content::Iso, Subject::Setting("image_storage")),
         }
     }
@@ -209,10 +210,12 @@ impl Blueprint {
                     needs.storage(&image.storage, content, at, &["Datastore.Audit", "Datastore.AllocateTemplate"]);
                     needs.downloads = true;
                 }
-                findings.extend(image.check(dc).await);
             }
         }
-        findings.extend(self.vm.check(dc, needs, has).await?);
+        let ask_factory = OptionFuture::from(self.talos().filter(|_| is_new).map(|image| image.check(dc)));
+        let (of_proxmox, of_factory) = tokio::join!(self.vm.check(dc, needs, has), ask_factory);
+        findings.extend(of_proxmox?.into_iter().chain(of_factory.into_iter().flatten()));
+        findings.dedup();
         Ok(findings)
     }
 

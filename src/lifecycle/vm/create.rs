@@ -3,14 +3,14 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
-
-use super::allocate::{Receipt, allocate, copy};
+use super::allocate::{Receipt, allocate, copy, resume};
+use super::boot::bring_up;
 use super::delete::destroy;
 use super::discover::{Discovered, discover};
-use super::update::{bring_up, converge, record, require_files};
+use super::media::require_files;
+use super::update::converge;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::decide::blueprint_edits;
+use crate::lifecycle::decide::diff::{self, Effect};
 use crate::lifecycle::host::import_path;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{Blueprint, INSTALLER_DRIVE, Marker, Origin, SEED_DRIVE, Stage, Token, VmRef, VmSpec};
@@ -49,17 +49,14 @@ pub async fn create(
         marker
     };
     let owned = match (resolve_conflicts(dc, op, guest, &recipe).await?, &original) {
-        // The new token keeps the delete of a tainted instance, which may come after this, away from the VM.
         (Some(unfinished), _) => {
-            op.step(format!("resuming {}", unfinished.vm));
-            receipt.set(Some((unfinished.vm.id, token.clone())));
-            let resumed = record(dc, &unfinished, |marker| marker.token = token.clone()).await?;
+            let resumed = resume(dc, op, &unfinished, &token, receipt).await?;
             resumed.vm.shut_down(Duration::ZERO).await?;
             resumed
         }
         (None, Some(original)) => copy(dc, op, &guest.vm, original, marker_for, receipt).await?,
         (None, None) => {
-            let config = vm_config(dc, op, guest).await?;
+            let config = creation(dc, op, guest, &[INSTALLER_DRIVE, SEED_DRIVE]).await?;
             allocate(dc, op, &guest.vm, &config, marker_for, receipt).await?
         }
     };
@@ -74,7 +71,7 @@ pub async fn create(
     let owned = converge(dc, op, &held, None, (&born, guest)).await?;
     let waits_for_config = guest.talos().is_some() && !guest.seed.as_ref().is_some_and(|seed| seed.configures);
     let address = bring_up(op, &owned.vm, guest, waits_for_config).await?;
-    record(dc, &owned, |marker| (marker.stage, marker.recipe) = (Stage::Ready, None)).await?;
+    dc.index.record(&owned, |marker| (marker.stage, marker.recipe) = (Stage::Ready, None)).await?;
     Ok(address)
 }
 
@@ -86,7 +83,8 @@ impl Blueprint {
         let detail = "A clone has the firmware and the boot disk of its source, and that disk can only grow. Leave this \
                       setting out, or change the source.";
         let conflict = |subject| Finding::error(subject, "A clone cannot have this", detail);
-        blueprint_edits::replacing(&source, self).into_iter().map(conflict).collect()
+        let edits = diff::of_blueprint(&source, self).into_iter();
+        edits.filter(|edit| edit.effect == Effect::Replace).map(|edit| conflict(edit.subject)).collect()
     }
 }
 
@@ -94,8 +92,13 @@ impl Blueprint {
 fn recipe(guest: &Blueprint) -> String {
     let mut vm = guest.vm.clone();
     vm.hardware.nics.iter_mut().for_each(|nic| nic.mac = Mac::local([0; 5]));
-    let described = format!("{vm:?}{:?}{}{}", guest.origin, guest.secure_boot, guest.template);
-    hex::encode(&digest(&SHA256, described.as_bytes()).as_ref()[..12])
+    let origin = match &guest.origin {
+        Origin::Blank | Origin::FoundTalos => String::new(),
+        Origin::Image(file) => file.to_string(),
+        Origin::Clone(id) => id.to_string(),
+        Origin::Talos(image) => image.file().to_string(),
+    };
+    vm.recipe(&[&[guest.secure_boot.into(), guest.template.into()], origin.as_bytes()])
 }
 
 /// Looks for a VM of ours that stands where this one is to go. Returns it if it is unfinished and can be resumed.
@@ -114,24 +117,36 @@ async fn resolve_conflicts(
             && (vm.host == guest.vm.host || is_resumable(each))
     };
     match dc.index.cached(|listing| listing.owned.values().find(is_twin).cloned()).await? {
-        Some(OwnedVm { vm, marker }) if marker.stage.is_finished() => {
-            let detail = format!(
-                "This provider made {vm} as {}, but this resource's state does not hold it. It is not taken over, \
-                 since another resource or state may be about to delete it.\n\nGive this one another name. Or, if its \
-                 state was lost, add an `import` block for it with the line\n\n  id = \"{}\"\n\nor delete the VM to \
-                 have it built again.",
-                guest.hostname, vm.id
-            );
-            Err(Finding::error(Subject::Setting("name"), "The VM exists already", detail).into())
+        Some(twin) if twin.marker.stage.is_finished() => {
+            Err(Finding::error(Subject::Setting("name"), "The VM exists already", exists_already(&twin)).into())
         }
         Some(twin) if !is_resumable(&twin) => destroy(dc, op, &twin, Duration::ZERO).await.map(|()| None),
         twin => Ok(twin),
     }
 }
 
-/// The disk boots first, or a cold start would land in an installer again. Both drives are there from the start, so
-/// that loading one later takes no restart.
-async fn vm_config(dc: &Datacenter, op: &Operation, guest: &Blueprint) -> Result<ConfigEdit, Error> {
+/// Why a finished VM of ours that a state lacks is in the way, and what to do.
+pub fn exists_already(OwnedVm { vm, marker }: &OwnedVm) -> String {
+    let cluster = marker.cluster.as_ref().map(|of| format!(" of cluster {}", of.name)).unwrap_or_default();
+    format!(
+        "This provider made {vm} as {}{cluster}, but this resource's state does not hold it. It is not taken over, \
+         since another resource or state may be about to delete it.\n\nIf this resource was renamed, add a `moved` \
+         block; if it is another, give it another name. If its state was lost, add an `import` block for it with the \
+         line\n\n  id = \"{}\"\n\nor delete the VM to have it built again.",
+        marker.hostname, vm.id
+    )
+}
+
+/// The configuration of a new VM, whose image is put on its host first.
+///
+/// The disk boots first, or a cold start would land in an installer again. The `drives` are there and in the boot order
+/// from the start: Proxmox adds a drive only at a restart, and changes the order whenever one outside it is loaded.
+pub async fn creation(
+    dc: &Datacenter,
+    op: &Operation,
+    guest: &Blueprint,
+    drives: &[&str],
+) -> Result<ConfigEdit, Error> {
     let (hardware, host) = (&guest.vm.hardware, &guest.vm.host);
     let (image, installer) = match &guest.origin {
         Origin::Blank | Origin::FoundTalos | Origin::Clone(_) => (None, None),
@@ -142,10 +157,11 @@ async fn vm_config(dc: &Datacenter, op: &Operation, guest: &Blueprint) -> Result
         Origin::Talos(talos) if talos.install == Install::Iso => (None, Some(talos.provide(dc, op, host).await?)),
         Origin::Talos(talos) => (Some(talos.provide(dc, op, host).await?), None),
     };
-    let mut config = (hardware.creation(image.as_ref()))
-        .with_cdrom(INSTALLER_DRIVE, installer.as_ref())
-        .with_cdrom(SEED_DRIVE, None)
-        .with("boot", format!("order={};{INSTALLER_DRIVE};{SEED_DRIVE}", hardware.disk.key()));
+    let load = |config: ConfigEdit, drive: &&str| {
+        config.with_cdrom(drive, installer.as_ref().filter(|_| *drive == INSTALLER_DRIVE))
+    };
+    let order = format!("order={};{}", hardware.disk.key(), drives.join(";"));
+    let mut config = drives.iter().fold(hardware.creation(image.as_ref()), load).with("boot", order);
     let mut set_option = |key: &str, option: &str, value: String| {
         if let Some(text) = config.set.get_mut(key) {
             *text = Properties::parse(text, "file").with(option, Some(value)).spell("file");

@@ -3,19 +3,14 @@
 use std::time::Duration;
 
 use super::update::owned;
-use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm};
+use crate::lifecycle::datacenter::{Datacenter, Found, Lookup, OwnedVm};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{AllowDestroy, Blueprint, Stage, VmRef, VmSpec};
+use crate::lifecycle::spec::{Blueprint, Marker, Stage, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
-use crate::proxmox::{VmConfig, VmId};
+use crate::proxmox::ConfigEdit;
 
 /// How long a guest whose disks are about to go gets to shut down.
 const GRACE: Duration = Duration::from_secs(30);
-
-/// Refuses to lose these disks unless the user has named their VM, as `vm/NAME`.
-pub fn guard_data(allowed: &AllowDestroy, vm: &VmSpec, disks: &[String]) -> Result<(), Finding> {
-    allowed.guard_disks(&format!("vm/{}", vm.hardware.name), &vm.hardware.name, disks)
-}
 
 /// Deletes the guest, and returns what the user should know.
 pub async fn delete(
@@ -27,34 +22,44 @@ pub async fn delete(
     op.step(format!("looking for VM {}", held.id));
     let found = match dc.index.locate(held).await? {
         Lookup::Present(found) => found,
-        Lookup::Absent => return Ok(None),
-        Lookup::Replaced => {
-            let detail = format!(
-                "VM {} is no longer the one that was made for {}, so it was left alone.",
-                held.id, guest.hostname
-            );
-            return Ok(Some(Finding::warning(Subject::Setting("vm_id"), "Another VM has this id", detail)));
-        }
+        gone => return Ok(left_alone(&gone, held, &guest.hostname)),
     };
     let owned = owned(&found, held, guest)?;
-    let is_finished = owned.marker.stage.is_finished();
-    if is_finished {
-        let disks = data_at_stake(held.id, &found.config, &guest.vm.hardware.disk.key());
-        guard_data(&dc.allow_destroy, &guest.vm, &disks)?;
-    }
-    if found.config.get("protection") == Some("1") {
-        let detail =
-            format!("{} has Proxmox's protection switched on, so it was left as it is. Switch that off.", found.vm);
-        return Err(Error::refused("The VM is protected", detail));
-    }
-    destroy(dc, op, &owned, if is_finished { GRACE } else { Duration::ZERO }).await.map(|()| None)
+    condemn(dc, &found, &owned.marker, &guest.vm).await?;
+    let grace = if owned.marker.stage.is_finished() { GRACE } else { Duration::ZERO };
+    destroy(dc, op, &owned, grace).await.map(|()| None)
 }
 
-/// The disks besides the boot disk that Proxmox would destroy with this VM: those that carry its id, whoever attached
-/// them. A CSI driver's volumes carry another id, and survive.
-pub fn data_at_stake(id: VmId, config: &VmConfig, boot_disk: &str) -> Vec<String> {
-    let owned = config.disks().filter(|(key, volume)| *key != boot_disk && volume.owner() == Some(id));
-    owned.map(|(_, volume)| volume.to_string()).collect()
+/// The warning for a VM that is gone, if another has its id.
+pub fn left_alone(gone: &Lookup, held: &VmRef, hostname: &str) -> Option<Finding> {
+    let detail = format!("VM {} is no longer the one that was made for {hostname}, so it was left alone.", held.id);
+    let warning = Finding::warning(Subject::Setting("vm_id"), "Another VM has this id", detail);
+    matches!(gone, Lookup::Replaced).then_some(warning)
+}
+
+/// Fails unless a VM may be destroyed with its disks. Proxmox destroys those that carry its id, whoever attached them.
+/// A CSI driver's volumes carry another id, and survive.
+pub async fn condemn(dc: &Datacenter, found: &Found, marker: &Marker, spec: &VmSpec) -> Result<(), Error> {
+    let (Found { vm, config, .. }, is_finished) = (found, marker.stage.is_finished());
+    if is_finished {
+        let own =
+            config.disks().filter(|(key, volume)| *key != spec.hardware.disk.key() && volume.owner() == Some(vm.id));
+        let cluster = marker.cluster.as_ref().map(|cluster| cluster.name.as_str());
+        let name = if cluster.is_some() { &marker.hostname } else { &spec.hardware.name };
+        dc.allow_destroy.guard_disks(cluster, name, &Vec::from_iter(own.map(|(_, volume)| volume.to_string())))?;
+    }
+    match config.get("protection") {
+        // Otherwise a creation that failed could never be tried again.
+        Some("1") if !is_finished && spec.hardware.is_protected() => {
+            Ok(vm.edit(|_| ConfigEdit::default().with("protection", 0)).await?)
+        }
+        Some("1") => {
+            let detail =
+                format!("{vm} has Proxmox's protection switched on, so it was left as it is. Switch that off.");
+            Err(Error::refused("The VM is protected", detail))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Stops and destroys a VM, giving its guest `grace` to shut down.

@@ -5,7 +5,7 @@ use crate::lifecycle::spec::{Notes, Token, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::cloud_init::IpConfig;
 use crate::proxmox::hardware::{Disk, Hardware};
-use crate::proxmox::{Properties, VmId};
+use crate::proxmox::{Properties, VmConfig, VmId, VolumeId};
 
 /// A VM that we did not describe.
 pub struct Discovered {
@@ -61,19 +61,13 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
     hardware.filtered = firewall.is_some();
     let Notes { text: notes, marker, .. } = Notes::parse(config.description(), id);
     let ip_config = |index| IpConfig::parse(config.get(&format!("ipconfig{index}")).unwrap_or_default());
-    let others = config.disks().filter(|(key, _)| *key != hardware.disk.key());
+
     let efi = Properties::parse(config.get("efidisk0").unwrap_or_default(), "file");
     Ok(Discovered {
         secure_boot: config.get("bios") == Some("ovmf") && efi.flag("pre-enrolled-keys") == Some(true),
         template: config.get("template") == Some("1"),
         addresses: config.cloud_init_drive().map(|_| (0..hardware.nics.len()).map(ip_config).collect()),
-        other_disks: others
-            .map(|(key, volume)| OtherDisk {
-                key: key.to_owned(),
-                serial: config.serial(key),
-                own: Disk::discover(&config, key).filter(|_| volume.owner() == Some(id)),
-            })
-            .collect(),
+        other_disks: other_disks(id, &config, &hardware.disk.key()),
         hostname: marker.as_ref().map_or(&hardware.name, |marker| &marker.hostname).clone(),
         has_own_seed: marker.as_ref().is_some_and(|marker| marker.seed.is_some() && marker.cluster.is_none()),
         is_unfinished: marker.as_ref().is_some_and(|marker| !marker.stage.is_finished()),
@@ -89,4 +83,14 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
             hardware,
         },
     })
+}
+
+/// The disks of a VM besides its boot disk.
+pub fn other_disks(id: VmId, config: &VmConfig, boot_disk: &str) -> Vec<OtherDisk> {
+    let describe = |(key, volume): (&str, VolumeId)| OtherDisk {
+        key: key.to_owned(),
+        serial: config.serial(key),
+        own: Disk::discover(config, key).filter(|_| volume.owner() == Some(id)),
+    };
+    config.disks().filter(|(key, _)| *key != boot_disk).map(describe).collect()
 }

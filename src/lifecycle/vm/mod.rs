@@ -1,18 +1,23 @@
-//! The life of any VM of ours, whatever runs in it.
+//! The life of any VM of ours. `create`, `refresh`, `update` and `delete` are the whole of it for a guest without a
+//! cluster, and a node puts Talos and etcd between the same steps.
 
 mod allocate;
+mod boot;
 mod check;
 mod create;
 mod delete;
 mod discover;
+mod media;
 mod refresh;
 mod reshape;
 mod update;
 
-pub use self::allocate::{Receipt, allocate};
-pub use self::create::create;
-pub use self::delete::{data_at_stake, delete, destroy, guard_data};
-pub use self::discover::{Discovered, OtherDisk, discover};
-pub use self::refresh::{Observed, Refreshed, UNMARKED, look, refresh};
+pub use self::allocate::{Receipt, allocate, resume};
+pub use self::boot::{await_lease, leased_address};
+pub use self::create::{create, creation, exists_already};
+pub use self::delete::{condemn, delete, destroy, left_alone};
+pub use self::discover::{Discovered, OtherDisk, discover, other_disks};
+pub use self::media::store_seed;
+pub use self::refresh::{Refreshed, look, observe, refresh};
 pub use self::reshape::{fit, reshape};
-pub use self::update::{Restarts, adopt, update};
+pub use self::update::{adopt, update};

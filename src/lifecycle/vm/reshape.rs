@@ -1,22 +1,11 @@
 //! Bringing a VM's configuration to what is wanted.
 
-use std::collections::BTreeSet;
-
-use crate::lifecycle::datacenter::{Datacenter, Found, Lookup, OwnedVm};
+use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{VmRef, VmSpec};
+use crate::lifecycle::spec::{INSTALLER_DRIVE, ImageSpec, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
-use crate::proxmox::Vm;
-
-impl Datacenter {
-    /// The disk slots of a VM that are taken by anything but the data disks with these serials. An interrupted update
-    /// may have made one of those already.
-    pub async fn slots_of_others(&self, vm: &VmRef, serials: &[String]) -> Result<BTreeSet<String>, Error> {
-        let Lookup::Present(found) = self.index.locate(vm).await? else { return Ok(BTreeSet::new()) };
-        let is_ours = |key: &str| found.config.serial(key).is_some_and(|serial| serials.contains(&serial));
-        Ok(found.config.disks().map(|(key, _)| key.to_owned()).filter(|key| !is_ours(key)).collect())
-    }
-}
+use crate::proxmox::{ConfigEdit, HostName, Vm, VmConfig, VolumeId};
+use crate::talos::factory::Install;
 
 /// Does what a creation cannot: a copied image is still of its own size, and the firewall is no part of the config.
 pub async fn fit(op: &Operation, vm: &Vm, spec: &VmSpec, from_image: bool) -> Result<(), Error> {
@@ -32,15 +21,14 @@ pub async fn fit(op: &Operation, vm: &Vm, spec: &VmSpec, from_image: bool) -> Re
     Ok(())
 }
 
-/// Writes every difference between `known` and `wanted` but the host and the power. On a running VM, Proxmox holds
-/// back what it cannot change live until the next start.
+/// Makes every change from `known` to `wanted` but to the power and the CD-ROM drives. On a running VM, Proxmox holds
+/// back what it cannot change live until the next start. `image` is the Talos that the VM was made from.
 pub async fn reshape(
     dc: &Datacenter,
     op: &Operation,
-    found: &Found,
-    owned: &OwnedVm,
-    known: &VmSpec,
-    wanted: &VmSpec,
+    (found, owned): (&Found, &OwnedVm),
+    (known, wanted): (&VmSpec, &VmSpec),
+    image: Option<&ImageSpec>,
 ) -> Result<OwnedVm, Error> {
     let vm = &owned.vm;
     for (serial, disk) in
@@ -53,6 +41,18 @@ pub async fn reshape(
             return Err(Finding::error(Subject::Disk(Some(serial.clone()), "slot"), "Slot is in use", detail).into());
         }
     }
+    for key in dropped_slots(&found.config, known, wanted) {
+        op.step(format!("destroying disk {key} of {vm}"));
+        vm.wipe_slot(&key).await?;
+    }
+    // It moves first, since a new bridge or storage may exist only on the new host.
+    let mut owned = owned.clone();
+    if vm.host != wanted.host {
+        let installer =
+            image.filter(|image| image.install == Install::Iso && found.config.volume(INSTALLER_DRIVE).is_some());
+        owned.vm = migrate(dc, op, &owned, &wanted.host, installer).await?;
+    }
+    let vm = &owned.vm;
     // Rules go in before a NIC starts to filter, so that nothing wanted is dropped in between.
     if known.firewall != wanted.firewall {
         op.step(format!("setting the firewall of {vm}"));
@@ -64,7 +64,7 @@ pub async fn reshape(
     }
     op.step(format!("changing the settings of {vm}"));
     let changes = |live: &_| wanted.hardware.changes(&known.hardware, live);
-    let owned = dc.index.rewrite(owned, Some(&wanted.notes), |_, live| changes(live).edit).await?;
+    let owned = dc.index.rewrite(&owned, Some(&wanted.notes), |_, live| changes(live).edit).await?;
     let remaining = changes(&found.config);
     for disk in remaining.moves {
         op.step(format!("moving disk {} of {vm} to {}", disk.key(), disk.storage));
@@ -75,4 +75,39 @@ pub async fn reshape(
         vm.grow_disk(&disk.key(), disk.size_gib).await?;
     }
     Ok(owned)
+}
+
+/// The slots of our own disks that are no longer wanted. Merely detached, they would count as data when the VM goes.
+fn dropped_slots(live: &VmConfig, known: &VmSpec, wanted: &VmSpec) -> Vec<String> {
+    let data = known.dropped_disks(wanted).into_iter().filter_map(|serial| {
+        let disk = known.hardware.data_disks.get(&serial)?;
+        Some(disk.key()).filter(|key| disk.keeps_serial || live.serial(key) == Some(serial))
+    });
+    let tpm = Some("tpmstate0").filter(|key| live.get(key).is_some() && !wanted.hardware.settings.tpm);
+    data.chain(tpm.map(str::to_owned)).collect()
+}
+
+/// An ISO on a local storage would block a migration, so it is ejected. The target gets its own copy of an `installer`.
+async fn migrate(
+    dc: &Datacenter,
+    op: &Operation,
+    OwnedVm { vm, marker }: &OwnedVm,
+    target: &HostName,
+    installer: Option<&ImageSpec>,
+) -> Result<Vm, Error> {
+    let facts = dc.host(&vm.host).await?;
+    let is_local = |file: &VolumeId| !facts.storage(&file.storage).is_some_and(|storage| storage.shared);
+    if let Some(image) = installer {
+        image.provide(dc, op, target).await?;
+    }
+    op.step(format!("migrating {vm} to {target}"));
+    vm.eject(is_local).await?;
+    if let Some(seed) = marker.seed.as_ref().filter(|seed| is_local(seed)) {
+        dc.proxmox.delete_file(&vm.host, seed).await?;
+    }
+    let moved = vm.migrate(target).await?;
+    if let Some(image) = installer {
+        moved.edit(|_| ConfigEdit::default().with_cdrom(INSTALLER_DRIVE, Some(&image.file()))).await?;
+    }
+    Ok(moved)
 }

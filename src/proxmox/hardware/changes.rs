@@ -18,9 +18,9 @@ impl Hardware {
     /// The changes that make `live`, which we last knew as `known`, into this hardware.
     pub fn changes(&self, known: &Self, live: &VmConfig) -> Changes {
         let seen = known.observe(live);
-        let (old, new) = (seen.settings(), self.settings());
+        let (old, new) = (seen.entries(), self.entries());
         let mut changes = Changes::default();
-        let already = self.observe(live).settings();
+        let already = self.observe(live).entries();
         for (key, setting) in &new {
             let dropped_options = old.get(key).is_some_and(|old| old != setting && Some(old) != already.get(key));
             if already.get(key) != Some(setting) || dropped_options {
@@ -43,9 +43,6 @@ impl Hardware {
             }
         }
         changes.edit.set.extend(self.state_disks().filter(|(key, _)| live.get(key).is_none()));
-        if seen.tpm && !self.tpm {
-            changes.edit.delete.push("tpmstate0".to_owned());
-        }
         changes
     }
 }

@@ -1,6 +1,6 @@
 //! The hardware of a VM that we did not describe: one that is imported, or cloned from.
 
-use super::{Bus, Disk, Extra, Firmware, Hardware, Nic, PciDevice, nic};
+use super::{Bus, Disk, Extra, Hardware, Nic, PciDevice, Settings, nic};
 use crate::proxmox::VmConfig;
 
 impl Hardware {
@@ -19,21 +19,8 @@ impl Hardware {
             pci: numbered("hostpci").map_while(PciDevice::observe).collect(),
             filtered: true,
             name: String::new(),
-            tags: Default::default(),
-            cores: 0,
-            sockets: 0,
-            cpu_type: String::new(),
-            cpu_flags: Vec::new(),
-            numa: false,
-            memory_mib: 0,
-            balloon_mib: 0,
-            hugepages: None,
-            machine: String::new(),
-            firmware: Firmware::Bios,
-            tpm: false,
-            agent: false,
+            settings: Settings::default(),
             data_disks: Default::default(),
-            start_on_boot: false,
             extra: Extra::new(),
         };
         Some(outline.observe(live))

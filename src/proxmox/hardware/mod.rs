@@ -3,38 +3,21 @@
 mod changes;
 mod discover;
 mod disk;
+mod entries;
 mod keys;
 mod nic;
 mod observe;
 mod pci;
 mod settings;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 pub use changes::Changes;
 pub use disk::{Bus, Cache, Disk, Format};
 pub use keys::{Access, KeyUse, key_access, key_use};
 pub use nic::Nic;
 pub use pci::{PciDevice, PciSource};
-
-use crate::keyword::keywords;
-
-keywords! {
-    /// What a VM boots with.
-    pub enum Firmware {
-        Bios = "bios",
-        Uefi = "uefi",
-    }
-}
-
-keywords! {
-    /// The size of the huge pages that back a VM's memory.
-    pub enum Hugepages {
-        Small = "2MiB",
-        Large = "1GiB",
-        Any = "any",
-    }
-}
+pub use settings::{Firmware, Hugepages, Settings};
 
 /// Keys or options that have no field here, as text.
 pub type Extra = BTreeMap<String, String>;
@@ -44,32 +27,8 @@ pub type Extra = BTreeMap<String, String>;
 pub struct Hardware {
     /// The name that Proxmox shows.
     pub name: String,
-    /// In lower case, as Proxmox stores them.
-    pub tags: BTreeSet<String>,
-    /// Per socket.
-    pub cores: u32,
-    /// CPU sockets.
-    pub sockets: u32,
-    /// A QEMU CPU model.
-    pub cpu_type: String,
-    /// Such as `+aes`.
-    pub cpu_flags: Vec<String>,
-    /// Whether the guest sees a NUMA topology.
-    pub numa: bool,
-    /// The most memory that the guest gets.
-    pub memory_mib: u32,
-    /// The least memory that ballooning leaves it; 0 for no ballooning.
-    pub balloon_mib: u32,
-    /// Only `root@pam` may set this.
-    pub hugepages: Option<Hugepages>,
-    /// A QEMU machine type.
-    pub machine: String,
-    /// BIOS or UEFI.
-    pub firmware: Firmware,
-    /// Whether it has a TPM 2.0.
-    pub tpm: bool,
-    /// Whether it has a channel for the QEMU guest agent.
-    pub agent: bool,
+    /// All that is one value.
+    pub settings: Settings,
     /// The boot disk.
     pub disk: Disk,
     /// Further disks, by serial.
@@ -80,8 +39,6 @@ pub struct Hardware {
     pub filtered: bool,
     /// `hostpci0` onwards.
     pub pci: Vec<PciDevice>,
-    /// Whether the host starts it when it boots.
-    pub start_on_boot: bool,
     /// Any other key.
     pub extra: Extra,
 }
@@ -128,25 +85,12 @@ pub(crate) mod tests {
         let mac = "02:00:00:00:00:01".parse().unwrap();
         Hardware {
             name: "cp-1".into(),
-            tags: BTreeSet::new(),
-            cores: 2,
-            sockets: 1,
-            cpu_type: "x86-64-v2-AES".into(),
-            cpu_flags: vec![],
-            numa: false,
-            memory_mib: 4096,
-            balloon_mib: 0,
-            hugepages: None,
-            machine: "q35".into(),
-            firmware: Firmware::Bios,
-            tpm: false,
-            agent: true,
+            settings: Settings::default().observe(&Default::default()),
             disk: disk(0),
             data_disks: BTreeMap::new(),
             nics: vec![Nic { bridge: "vmbr0".parse().unwrap(), vlan: None, mac, mtu: None, extra: Extra::new() }],
             filtered: false,
             pci: vec![],
-            start_on_boot: true,
             extra: Extra::new(),
         }
     }

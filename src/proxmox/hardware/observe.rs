@@ -1,40 +1,18 @@
 //! From Proxmox's keys to hardware.
 
-use std::str::FromStr;
-
-use super::{Extra, Firmware, Hardware, Hugepages, PciDevice, nic};
+use super::{Extra, Hardware, PciDevice, nic};
 use crate::proxmox::{Properties, VmConfig};
 
 impl Hardware {
     /// What has become of this hardware. Only the disks, NICs, devices and extra keys that it has are looked at, so
-    /// whatever others attached stays theirs. An absent key means Proxmox's default, not ours.
+    /// whatever others attached stays theirs.
     #[must_use]
     pub fn observe(&self, live: &VmConfig) -> Self {
-        let options = |key, main| Properties::parse(live.get(key).unwrap_or_default(), main);
-        let flag = |key| options(key, "enabled").flag("enabled") == Some(true);
-        let cpu = options("cpu", "cputype");
-        let memory_mib = parsed(options("memory", "current").get("current")).unwrap_or(512);
         let live_nics = || (0..self.nics.len()).map_while(|index| live.get(&format!("net{index}")));
         let filtered = |text| nic::parse(text).flag("firewall") == Some(true);
         Self {
             name: live.get("name").unwrap_or_default().to_owned(),
-            tags: words(live.get("tags"), &[';', ',', ' ']).map(str::to_lowercase).collect(),
-            cores: parsed(live.get("cores")).unwrap_or(1),
-            sockets: parsed(live.get("sockets")).unwrap_or(1),
-            cpu_type: cpu.get("cputype").unwrap_or("kvm64").to_owned(),
-            cpu_flags: words(cpu.get("flags"), &[';']).map(str::to_owned).collect(),
-            numa: flag("numa"),
-            memory_mib,
-            balloon_mib: parsed(live.get("balloon")).unwrap_or(memory_mib),
-            hugepages: live.get("hugepages").map(|size| match size {
-                "2" => Hugepages::Small,
-                "1024" => Hugepages::Large,
-                _ => Hugepages::Any,
-            }),
-            machine: options("machine", "type").get("type").unwrap_or("pc").to_owned(),
-            firmware: if live.get("bios") == Some("ovmf") { Firmware::Uefi } else { Firmware::Bios },
-            tpm: live.get("tpmstate0").is_some(),
-            agent: flag("agent"),
+            settings: self.settings.observe(live),
             disk: live.get(&self.disk.key()).and_then(|text| self.disk.observe(text)).unwrap_or(self.disk.clone()),
             data_disks: (self.data_disks.iter())
                 .filter_map(|(serial, disk)| Some((serial.clone(), disk.observe(live.get(&disk.key())?)?)))
@@ -44,7 +22,6 @@ impl Hardware {
             pci: (0..self.pci.len())
                 .map_while(|index| PciDevice::observe(live.get(&format!("hostpci{index}"))?))
                 .collect(),
-            start_on_boot: flag("onboot"),
             extra: observe_extra(&self.extra, |key| live.get(key)),
         }
     }
@@ -70,12 +47,4 @@ pub(super) fn observe_extra<'a>(known: &Extra, live: impl Fn(&str) -> Option<&'a
         Some((key.clone(), if Properties::reads_back_as(sent, live) { sent.clone() } else { live.to_owned() }))
     });
     observed.collect()
-}
-
-fn parsed<T: FromStr>(text: Option<&str>) -> Option<T> {
-    text?.parse().ok()
-}
-
-fn words<'a>(text: Option<&'a str>, separators: &'a [char]) -> impl Iterator<Item = &'a str> {
-    text.unwrap_or_default().split(separators).filter(|word| !word.is_empty())
 }

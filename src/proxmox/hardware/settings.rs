@@ -1,112 +1,139 @@
-//! From hardware to Proxmox's keys.
+//! The settings of a VM that are one value each, and the keys that Proxmox keeps them under.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 
-use super::{Firmware, Hardware, Hugepages, nic};
-use crate::proxmox::{ConfigEdit, Properties, VolumeId};
+use super::entries::Entry;
+use crate::keyword::keywords;
+use crate::proxmox::{Properties, VmConfig};
 
-/// What a new VM has unless `extra` says otherwise: a Linux guest with a serial console, and a SCSI controller per
-/// disk, without which `iothread` does nothing.
-const BASELINE: [(&str, &str); 3] = [("ostype", "l26"), ("serial0", "socket"), ("scsihw", "virtio-scsi-single")];
-
-/// Our part of one key.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Setting {
-    /// The whole value.
-    Text(String),
-    /// Some options of a property string whose bare value goes by this name.
-    Options(&'static str, Properties),
-    /// Some options of a NIC.
-    Nic(Properties),
-}
-
-impl Setting {
-    /// The value that turns `old` into this setting, keeping the live options that neither mentions.
-    pub fn over(&self, old: Option<&Self>, live: &str) -> String {
-        let none = Properties::default();
-        let old = match old {
-            Some(Self::Options(_, old) | Self::Nic(old)) => old,
-            _ => &none,
-        };
-        let rewritten = |mut live: Properties, new| {
-            live.rewrite(old, new);
-            live
-        };
-        match self {
-            Self::Text(text) => text.clone(),
-            Self::Options(main, new) => rewritten(Properties::parse(live, main), new).spell(main),
-            Self::Nic(new) => nic::spell(rewritten(nic::parse(live), new)),
-        }
+keywords! {
+    /// What a VM boots with.
+    pub enum Firmware {
+        Bios = "bios",
+        Uefi = "uefi",
     }
 }
 
-impl Hardware {
-    /// The configuration of a new VM. With an `image`, the boot disk is a copy of it and still has to be grown.
-    /// Tags are left out: a token that is limited to a pool may set them only once the VM is in it.
-    pub fn creation(&self, image: Option<&VolumeId>) -> ConfigEdit {
-        let settings = self.settings().into_iter().filter(|(key, _)| key != "tags");
-        let mut config =
-            ConfigEdit { set: settings.map(|(key, new)| (key, new.over(None, ""))).collect(), delete: vec![] };
-        for (serial, disk) in self.disks() {
-            config.set.insert(disk.key(), disk.allocation(serial, image.filter(|_| serial.is_none())));
+keywords! {
+    /// The size of the huge pages that back a VM's memory.
+    pub enum Hugepages {
+        Small = "2MiB",
+        Large = "1GiB",
+        Any = "any",
+    }
+}
+
+impl Default for Firmware {
+    fn default() -> Self {
+        Self::Bios
+    }
+}
+
+/// Everything of a VM's hardware but its name and its devices.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    /// In lower case, as Proxmox stores them.
+    pub tags: BTreeSet<String>,
+    /// Per socket.
+    pub cores: u32,
+    /// CPU sockets.
+    pub sockets: u32,
+    /// A QEMU CPU model.
+    pub cpu_type: String,
+    /// Such as `+aes`.
+    pub cpu_flags: Vec<String>,
+    /// Whether the guest sees a NUMA topology.
+    pub numa: bool,
+    /// The most memory that the guest gets.
+    pub memory_mib: u32,
+    /// The least memory that ballooning leaves it; 0 for no ballooning.
+    pub balloon_mib: u32,
+    /// Only `root@pam` may set this.
+    pub hugepages: Option<Hugepages>,
+    /// A QEMU machine type.
+    pub machine: String,
+    /// BIOS or UEFI.
+    pub firmware: Firmware,
+    /// Whether it has a TPM 2.0.
+    pub tpm: bool,
+    /// Whether it has a channel for the QEMU guest agent.
+    pub agent: bool,
+    /// Whether the host starts it when it boots.
+    pub start_on_boot: bool,
+}
+
+impl Settings {
+    /// What has become of these settings. An absent key means Proxmox's default, not ours.
+    #[must_use]
+    pub fn observe(&self, live: &VmConfig) -> Self {
+        let options = |key, main| Properties::parse(live.get(key).unwrap_or_default(), main);
+        let flag = |key| options(key, "enabled").flag("enabled") == Some(true);
+        let cpu = options("cpu", "cputype");
+        let memory_mib = parsed(options("memory", "current").get("current")).unwrap_or(512);
+        Self {
+            tags: words(live.get("tags"), &[';', ',', ' ']).map(str::to_lowercase).collect(),
+            cores: parsed(live.get("cores")).unwrap_or(1),
+            sockets: parsed(live.get("sockets")).unwrap_or(1),
+            cpu_type: cpu.get("cputype").unwrap_or("kvm64").to_owned(),
+            cpu_flags: words(cpu.get("flags"), &[';']).map(str::to_owned).collect(),
+            numa: flag("numa"),
+            memory_mib,
+            balloon_mib: parsed(live.get("balloon")).unwrap_or(memory_mib),
+            hugepages: live.get("hugepages").map(|size| match size {
+                "2" => Hugepages::Small,
+                "1024" => Hugepages::Large,
+                _ => Hugepages::Any,
+            }),
+            machine: options("machine", "type").get("type").unwrap_or("pc").to_owned(),
+            firmware: if live.get("bios") == Some("ovmf") { Firmware::Uefi } else { Firmware::Bios },
+            tpm: live.get("tpmstate0").is_some(),
+            agent: flag("agent"),
+            start_on_boot: flag("onboot"),
         }
-        config.set.extend(self.state_disks());
-        config
     }
 
     /// The value of the `tags` key.
     pub fn tag_list(&self) -> Option<String> {
-        Some(self.tags.iter().cloned().collect::<Vec<_>>().join(";")).filter(|tags| !tags.is_empty())
+        Some(Vec::from_iter(self.tags.iter().cloned()).join(";")).filter(|tags| !tags.is_empty())
     }
 
-    /// The small disks that firmware and TPM keep their state on.
-    pub(super) fn state_disks(&self) -> impl Iterator<Item = (String, String)> {
-        // With no keys enrolled, a Secure Boot image of Talos enrols its own.
-        let efi = (self.firmware == Firmware::Uefi).then_some(("efidisk0", "efitype=4m,pre-enrolled-keys=0"));
-        let tpm = self.tpm.then_some(("tpmstate0", "version=v2.0"));
-        efi.into_iter().chain(tpm).map(|(key, options)| (key.to_owned(), format!("{}:1,{options}", self.disk.storage)))
+    /// Whether they give this key its value.
+    pub fn has_key(&self, key: &str) -> bool {
+        self.entries().contains_key(key)
     }
 
-    pub(super) fn settings(&self) -> BTreeMap<String, Setting> {
-        let flag = |on: bool| Some(u8::from(on).to_string());
+    pub(super) fn entries(&self) -> BTreeMap<&'static str, Entry> {
+        let flag = |on: bool| Entry::text(u8::from(on));
+        let main = |name, value: &dyn ToString| Properties::default().with(name, Some(value.to_string()));
+        let cpu_flags = Some(self.cpu_flags.join(";")).filter(|flags| !flags.is_empty());
         let hugepages = self.hugepages.map(|size| match size {
             Hugepages::Small => "2",
             Hugepages::Large => "1024",
             Hugepages::Any => "any",
         });
-        let texts = [
-            ("name", Some(self.name.clone())),
-            ("tags", self.tag_list()),
-            ("cores", Some(self.cores.to_string())),
-            ("sockets", Some(self.sockets.to_string())),
+        let entries = [
+            ("tags", self.tag_list().and_then(Entry::text)),
+            ("cores", Entry::text(self.cores)),
+            ("sockets", Entry::text(self.sockets)),
+            ("cpu", Some(Entry::Options("cputype", main("cputype", &self.cpu_type).with("flags", cpu_flags)))),
             ("numa", flag(self.numa)),
-            ("memory", Some(self.memory_mib.to_string())),
-            ("balloon", Some(self.balloon_mib.to_string())),
-            ("hugepages", hugepages.map(str::to_owned)),
-            ("bios", Some(if self.firmware == Firmware::Uefi { "ovmf" } else { "seabios" }.to_owned())),
+            ("memory", Entry::text(self.memory_mib)),
+            ("balloon", Entry::text(self.balloon_mib)),
+            ("hugepages", hugepages.and_then(Entry::text)),
+            ("machine", Some(Entry::Options("type", main("type", &self.machine)))),
+            ("bios", Entry::text(if self.firmware == Firmware::Uefi { "ovmf" } else { "seabios" })),
+            ("agent", Some(Entry::Options("enabled", main("enabled", &u8::from(self.agent))))),
             ("onboot", flag(self.start_on_boot)),
         ];
-        let main = |name, value: String| Properties::default().with(name, Some(value));
-        let flags = Some(self.cpu_flags.join(";")).filter(|flags| !flags.is_empty());
-        let options = [
-            ("cpu", Setting::Options("cputype", main("cputype", self.cpu_type.clone()).with("flags", flags))),
-            ("machine", Setting::Options("type", main("type", self.machine.clone()))),
-            ("agent", Setting::Options("enabled", main("enabled", u8::from(self.agent).to_string()))),
-        ];
-
-        let mut settings = BTreeMap::new();
-        settings.extend(BASELINE.map(|(key, text)| (key.to_owned(), Setting::Text(text.to_owned()))));
-        settings.extend(self.extra.iter().map(|(key, text)| (key.clone(), Setting::Text(text.clone()))));
-        settings.extend(texts.into_iter().filter_map(|(key, text)| Some((key.to_owned(), Setting::Text(text?)))));
-        settings.extend(options.map(|(key, setting)| (key.to_owned(), setting)));
-        settings
-            .extend(self.disks().map(|(serial, disk)| (disk.key(), Setting::Options("file", disk.options(serial)))));
-        for (index, nic) in self.nics.iter().enumerate() {
-            settings.insert(format!("net{index}"), Setting::Nic(nic.options(self.filtered)));
-        }
-        for (index, device) in self.pci.iter().enumerate() {
-            settings.insert(format!("hostpci{index}"), Setting::Options("host", device.options()));
-        }
-        settings
+        entries.into_iter().filter_map(|(key, entry)| Some((key, entry?))).collect()
     }
+}
+
+fn parsed<T: FromStr>(text: Option<&str>) -> Option<T> {
+    text?.parse().ok()
+}
+
+fn words<'a>(text: Option<&'a str>, separators: &'a [char]) -> impl Iterator<Item = &'a str> {
+    text.unwrap_or_default().split(separators).filter(|word| !word.is_empty())
 }

@@ -11,6 +11,7 @@ use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
+use crate::lifecycle::decide::diff::fixed_settings;
 use crate::lifecycle::spec::{AllowDestroy, ClusterSpec};
 use crate::plugin::{Plan, Report, Resource, unsupported_move};
 use crate::resources::shared::machine_secrets::{self, MachineSecrets};
@@ -137,20 +138,8 @@ impl ClusterResource {
 
     /// With leave to destroy the cluster, a typo can be mended before any node exists. Nodes refuse for themselves.
     fn refuse_fixed_edits(&self, diags: &mut Diagnostics, prior: &ClusterSpec, planned: &ClusterSpec) {
-        let (was, is) = (&prior.settings, &planned.settings);
-        let fixed = [
-            ("name", was.name != is.name, "its nodes and their markers go by that name"),
-            (
-                "endpoint",
-                was.endpoint != is.endpoint,
-                "it is the issuer of every service account token. To move the `vip`, first name the old \
-                 endpoint in `endpoint`",
-            ),
-            ("pod_subnets", was.pod_subnets != is.pod_subnets, "running pods and Nodes have addresses from them"),
-            ("service_subnets", was.service_subnets != is.service_subnets, "running services have addresses from them"),
-            ("dns_domain", was.dns_domain != is.dns_domain, "running pods and their certificates use it"),
-        ];
-        for (name, _, reason) in fixed.into_iter().filter(|(_, differs, _)| *differs && !self.may_destroy(&was.name)) {
+        let was = &prior.settings;
+        for (name, reason) in fixed_settings(prior, planned).into_iter().filter(|_| !self.may_destroy(&was.name)) {
             let detail = format!(
                 "`{name}` of cluster {} cannot change: {reason}. Put the old value back, or build a new \
                  cluster. If this one has no nodes, TALOS_ALLOW_DESTROY={} permits the edit.",

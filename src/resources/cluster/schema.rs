@@ -5,7 +5,7 @@ use tf_provider::schema::Schema;
 
 use crate::plugin::attributes::{self, as_computed, computed, defaulted, optional, sensitive};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::shared::{ON_PATCH, handle_fields, machine_secrets, settings_attributes};
+use crate::resources::shared::{handle_fields, machine_secrets, settings_attributes};
 
 /// What an edit does to the nodes.
 const EFFECTS: &Effects<'static> = &[
@@ -14,7 +14,10 @@ const EFFECTS: &Effects<'static> = &[
     (OnChange::Live, &["nameservers", "search_domains", "cert_sans"]),
     (OnChange::Refused, &["name", "endpoint", "pod_subnets", "service_subnets", "dns_domain"]),
     (OnChange::Varies("reboots the nodes in turn"), &["talos_version", "extensions"]),
-    (ON_PATCH, &["patches", "control_plane_patches", "worker_patches"]),
+    (
+        OnChange::Varies("does what a node's own `patches` do: a reboot only for what Talos reads at boot"),
+        &["patches", "control_plane_patches", "worker_patches"],
+    ),
     (OnChange::Varies("rewrites each node's config, with a reboot where Talos needs one"), &["config_contract"]),
     (OnChange::Varies("needs no reboot, but is refused unless `endpoint` is set and stays"), &["vip"]),
     (OnChange::Varies("replaces every node if `cluster.id` changes"), &["machine_secrets"]),

@@ -17,7 +17,7 @@ use self::model::{Kubernetes, KubernetesModel};
 use crate::lifecycle::campaign::{self, Roster};
 use crate::lifecycle::cluster::versions;
 use crate::lifecycle::operation::Operation;
-use crate::plugin::{Plan, Report, Resource};
+use crate::plugin::{Plan, Resource};
 use crate::resources::support::{Context, Input, Unset, field, outcome, texts};
 
 pub struct KubernetesResource(pub Arc<Context>);

@@ -1,22 +1,42 @@
 //! Creating, refreshing, updating and deleting a guest.
 
+use std::time::Duration;
+
+use futures::{FutureExt, TryFutureExt};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::{MachineModel, Outputs, held, plan, takeover};
+use super::described::held;
+use super::{MachineModel, Outputs, takeover};
 use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::node::{self, Deletion};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::vm::{self, Discovered, OtherDisk, Receipt, Restarts, discover};
+use crate::lifecycle::spec::{VmRef, VmSpec};
+use crate::lifecycle::vm::{self, Discovered, OtherDisk, Receipt, discover};
 use crate::lifecycle::{Error, Subject};
 use crate::proxmox::VmId;
 use crate::resources::support::{Context, Input, maybe_text, on_host, outcome, text, texts, timeouts};
 
+/// Makes the choices that are open, for a VM that has these `disks` already.
 async fn choose<M: MachineModel>(dc: &Datacenter, model: &M, disks: &[OtherDisk]) -> Result<M, Error> {
     on_host::choose(dc, &model.hardware().host, model, |model, choices| {
         choices.occupied = model.hardware_mut().claim_disks(disks);
         model.make_choices(choices);
     })
     .await
+}
+
+/// The same for a VM that a state holds as `was`.
+pub async fn choose_again<M: MachineModel>(dc: &Datacenter, model: &M, vm: &VmRef, was: &VmSpec) -> Result<M, Error> {
+    let found = dc.index.require(vm).await?;
+    choose(dc, model, &vm::other_disks(vm.id, &found.config, &was.hardware.disk.key())).await
+}
+
+/// Begins to do something to a guest, and says what, as in "create node cp-1".
+fn begin(verb: &str, model: &impl MachineModel, limit: Duration) -> (Operation, String) {
+    let (cluster, name) = model.membership();
+    let (noun, name) = (if cluster.is_null() { "" } else { "node " }, name.as_deref_option().unwrap_or_default());
+    (Operation::new(name, limit), format!("{verb} {noun}{name}"))
 }
 
 /// `disks` are those that the VM is born with. A failure after a VM may have been made returns a state too, which the
@@ -27,22 +47,29 @@ pub async fn create<M: MachineModel>(
     model: M,
     disks: &[OtherDisk],
 ) -> Option<M> {
-    let (dc, name) = (context.datacenter(diags)?, model.hardware().name.clone().unwrap_or_default());
-    let op = Operation::new(&name, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.create);
-    let action = format!("create {name}");
+    context.claims.begin_apply();
+    let dc = context.datacenter(diags)?;
+    let (op, action) =
+        begin("create", &model, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.create);
     let mut model = context.perform(diags, &op, &action, choose(dc, &model, disks)).await?;
-    let guest = model.guest(&mut Input::configuration(diags))?;
+    let described = model.describe(&mut Input::configuration(diags), context)?;
 
     let receipt = Receipt::default();
-    let address = context.perform(diags, &op, &action, vm::create(dc, &op, &guest, &receipt)).await;
+    let work = match &described.node {
+        Some(node) => node::create(dc, &op, node, &receipt).map_ok(Some).boxed(),
+        None => vm::create(dc, &op, &described.guest, &receipt).boxed(),
+    };
+    let address = context.perform(diags, &op, &action, work).await;
     let (id, token) = receipt.into_vm()?;
     model.hardware_mut().vm_id = i64::from(id).into();
-    model.set_outputs(Outputs {
-        address: maybe_text(address.unwrap_or(guest.static_address())),
+    let outputs = Outputs {
+        address: maybe_text(address.unwrap_or(described.guest.static_address())),
         creation_id: text(token.0),
-        change: plan::creation(&guest),
+        change: described.creation(),
         drift: texts([""; 0]),
-    });
+        seen: Vec::new(),
+    };
+    model.publish(outputs, Some(&described));
     Some(model)
 }
 
@@ -52,61 +79,76 @@ pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context
         let Value::Value(found) = takeover::read(diags, context, id).await? else { return Some(Value::Null) };
         state = found;
     }
-    let (guest, vm) = held(diags, &state)?;
-    let Some(dc) = context.datacenter_if_known(diags) else { return Some(state.into()) };
-    match context.observe(diags, &format!("VM {}", guest.hostname), vm::refresh(dc, &guest, &vm)).await {
-        Some(None) => return Some(Value::Null),
-        Some(Some(now)) => {
-            state.hardware_mut().record(&guest.vm, &now.vm);
-            state.record(&now);
-            let before = state.outputs();
-            let address = maybe_text(now.leased.or(guest.static_address())).or(before.address.clone());
-            state.set_outputs(Outputs { address, drift: texts(now.drift), ..before });
-        }
-        None => {}
+    // The plan says so if they are not coming from anywhere else.
+    if !state.has_secrets(context) {
+        return Some(state.into());
     }
+    let ((was, vm), before) = (held(diags, context, &state)?, state.outputs().clone());
+    let Some(dc) = context.datacenter_if_known(diags) else { return Some(state.into()) };
+    let (noun, look) = match &was.node {
+        Some(node) => ("Node", node::refresh(dc, node, &vm, before.last_address()).boxed()),
+        None => ("VM", vm::refresh(dc, &was.guest, &vm).boxed()),
+    };
+    let Some(now) = context.observe(diags, &format!("{noun} {}", was.guest.hostname), look).await else {
+        return Some(state.into());
+    };
+    let Some(now) = now else { return Some(Value::Null) };
+    state.hardware_mut().record(&was.guest.vm, &now.vm);
+    state.record(&now);
+    outcome::report(diags, now.warnings);
+    let drift = texts(now.drift.iter().map(|drift| was.words(drift, now.vm.started)));
+    let address = maybe_text(now.address).or(before.address.clone());
+    state.publish(Outputs { address, drift, seen: now.drift, ..before }, Some(&was));
     Some(state.into())
 }
 
-/// `planned` are the outputs as the plan has them.
 pub async fn update<M: MachineModel>(
     diags: &mut Diagnostics,
     context: &Context,
-    restarts: &Restarts,
     prior: &M,
-    planned: Outputs,
-    mut model: M,
+    planned: M,
+    model: M,
 ) -> Option<M> {
-    let before = prior.outputs();
-    if planned.change == before.change {
-        model.set_outputs(planned);
-        return Some(model);
+    let (before, mut outputs) = (prior.outputs(), planned.outputs().clone());
+    if outputs.change == before.change {
+        return Some(planned);
     }
-    let ((known, vm), dc) = (held(diags, prior)?, context.datacenter(diags)?);
-    let op =
-        Operation::new(&known.hostname, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.update);
-    let action = format!("update {}", known.hostname);
-    let choices = async { choose(dc, &model, &discover(dc, vm.id, Subject::Whole).await?.other_disks).await };
-    let mut model = context.perform(diags, &op, &action, choices).await?;
-    let wanted = model.guest(&mut Input::configuration(diags))?;
+    let ((was, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
+    let (op, action) =
+        begin("update", prior, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.update);
+    let mut model = context.perform(diags, &op, &action, choose_again(dc, &model, &vm, &was.guest.vm)).await?;
+    let is = model.describe(&mut Input::configuration(diags), context)?;
 
-    let address = before.address.as_deref_option().and_then(|address| address.parse().ok());
-    let work = async {
-        match takeover::is_adoption(prior) {
-            true => vm::adopt(dc, &op, (&known, &wanted), &vm).await.map(|()| address),
-            false => vm::update(dc, &op, restarts, (&known, &wanted), &vm, address).await,
+    let (guests, address) = ((&was.guest, &is.guest), before.last_address());
+    let work = match was.node.as_ref().zip(is.node.as_ref()) {
+        Some((known, wanted)) => {
+            let update = node::Update { known, wanted, vm: &vm, address, drift: &before.seen, is_adoption: false };
+            update.run(dc, &op).map_ok(|()| address).boxed()
         }
+        None if takeover::is_adoption(prior) => vm::adopt(dc, &op, guests, &vm).map_ok(|()| address).boxed(),
+        None => vm::update(dc, &op, guests, &vm, address).boxed(),
     };
-    let address = maybe_text(context.perform(diags, &op, &action, work).await?);
-    model.set_outputs(if planned.address.is_unknown() { Outputs { address, ..planned } } else { planned });
+    let address = context.perform(diags, &op, &action, work).await?;
+    if outputs.address.is_unknown() {
+        outputs.address = maybe_text(address);
+    }
+    model.publish(outputs, Some(&is));
     Some(model)
 }
 
-pub async fn delete<M: MachineModel>(diags: &mut Diagnostics, context: &Context, prior: &M) -> Option<()> {
-    let ((guest, vm), dc) = (held(diags, prior)?, context.datacenter(diags)?);
-    let op = Operation::new(&guest.hostname, timeouts::parse(&mut Input::state(diags), prior.timeouts())?.delete);
-    let note =
-        context.perform(diags, &op, &format!("delete {}", guest.hostname), vm::delete(dc, &op, &guest, &vm)).await?;
+pub async fn delete<M: MachineModel>(
+    diags: &mut Diagnostics,
+    context: &Context,
+    prior: &M,
+    why: Deletion,
+) -> Option<()> {
+    let ((was, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
+    let (op, action) = begin("delete", prior, timeouts::parse(&mut Input::state(diags), prior.timeouts())?.delete);
+    let work = match &was.node {
+        Some(node) => node::delete(dc, &op, node, &vm, why).boxed(),
+        None => vm::delete(dc, &op, &was.guest, &vm).boxed(),
+    };
+    let note = context.perform(diags, &op, &action, work).await?;
     outcome::report(diags, note);
     Some(())
 }

@@ -25,20 +25,21 @@ fn tree(model: &impl Serialize) -> Tree {
 
 /// Whether nothing in a value is unknown.
 pub fn is_settled(model: &impl Serialize) -> bool {
-    fn walk(tree: &Tree) -> bool {
-        match tree {
-            Tree::Ext(..) => false,
-            Tree::Array(items) => items.iter().all(walk),
-            Tree::Map(entries) => entries.iter().all(|(_, value)| walk(value)),
-            _ => true,
-        }
-    }
-    walk(&tree(model))
+    is_known(&tree(model))
 }
 
-/// The model with each unknown taken to stay as it was. What is known to change can then be judged now: the CLI does
-/// not let an update turn into a replacement later.
-pub fn as_far_as_known<M: Serialize + DeserializeOwned>(prior: &M, model: &M) -> Option<M> {
+fn is_known(tree: &Tree) -> bool {
+    match tree {
+        Tree::Ext(..) => false,
+        Tree::Array(items) => items.iter().all(is_known),
+        Tree::Map(entries) => entries.iter().all(|(_, value)| is_known(value)),
+        _ => true,
+    }
+}
+
+/// The model with each unknown taken to stay as it was. One in a new part has nothing to stay as, so in a second model
+/// every attribute that holds an unknown stays as a whole.
+pub fn as_far_as_known<M: Serialize + DeserializeOwned>(prior: &M, model: &M) -> impl Iterator<Item = M> {
     fn fill(old: &Tree, new: &mut Tree) {
         match new {
             Tree::Ext(..) => *new = old.clone(),
@@ -49,10 +50,18 @@ pub fn as_far_as_known<M: Serialize + DeserializeOwned>(prior: &M, model: &M) ->
             _ => {}
         }
     }
-    let (mut filled, mut bytes) = (tree(model), Vec::new());
-    fill(&tree(prior), &mut filled);
-    rmpv::encode::write_value(&mut bytes, &filled).ok()?;
-    rmp_serde::from_slice(&bytes).ok()
+    let (old, mut fine, mut coarse) = (tree(prior), tree(model), tree(model));
+    fill(&old, &mut fine);
+    if let Tree::Map(entries) = &mut coarse {
+        for (name, value) in entries.iter_mut().filter(|(_, value)| !is_known(value)) {
+            *value = old[name.as_str().unwrap_or_default()].clone();
+        }
+    }
+    [fine, coarse].into_iter().filter_map(|filled| {
+        let mut bytes = Vec::new();
+        rmpv::encode::write_value(&mut bytes, &filled).ok()?;
+        rmp_serde::from_slice(&bytes).ok()
+    })
 }
 
 /// Each attribute that differs, in words. Only numbers, flags and the host are quoted: other text can be secret.

@@ -1,28 +1,35 @@
-//! Plans and applies for the resources whose VM belongs to no cluster: `talos_proxmox_vm`, and a node without
-//! `cluster`.
+//! Plans and applies for every resource that is a VM: `talos_proxmox_vm`, and a node with or without `cluster`.
 //!
 //! Every model that comes in has its defaults filled in, and the choices that were made at its creation.
 
 pub mod apply;
+mod claims;
+mod described;
 mod difference;
 mod drive;
+mod edit;
+mod effects;
 pub mod hardware;
 pub mod plan;
 pub mod takeover;
 
+use std::net::IpAddr;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
+pub use self::claims::claim;
+pub use self::described::{Described, held};
 pub use self::difference::is_settled;
 pub use self::drive::complete_drive;
+pub use self::effects::with_rules;
 use self::hardware::HardwareModel;
-use crate::lifecycle::spec::{Blueprint, VmRef};
+use crate::lifecycle::spec::Drift;
 use crate::lifecycle::vm::{Discovered, Refreshed};
-use crate::resources::shared::member;
+use crate::resources::shared::Handle;
 use crate::resources::support::timeouts::TimeoutsModel;
-use crate::resources::support::{Choices, Input, Text, Texts};
+use crate::resources::support::{Choices, Context, Input, Text, TextMap, Texts};
 
 /// What the provider says of a guest.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -31,6 +38,16 @@ pub struct Outputs {
     pub creation_id: Text,
     pub change: Text,
     pub drift: Texts,
+    /// What `drift` says in words. It is kept as private data, from the refresh through the plan to the apply.
+    #[serde(skip)]
+    pub seen: Vec<Drift>,
+}
+
+impl Outputs {
+    /// Where the guest was last seen.
+    pub fn last_address(&self) -> Option<IpAddr> {
+        self.address.as_deref_option()?.parse().ok()
+    }
 }
 
 /// A model that describes a guest.
@@ -40,44 +57,33 @@ pub trait MachineModel: Clone + Serialize + DeserializeOwned + Send + Sync {
     fn hardware(&self) -> &HardwareModel;
     fn hardware_mut(&mut self) -> &mut HardwareModel;
     fn timeouts(&self) -> &Value<TimeoutsModel>;
-    fn outputs(&self) -> Outputs;
-    fn set_outputs(&mut self, outputs: Outputs);
+    fn inherited(&self) -> &TextMap;
+
+    fn outputs(&self) -> &Outputs;
+
+    fn outputs_mut(&mut self) -> &mut Outputs;
+
+    /// Its `cluster`, and what it calls itself.
+    fn membership(&self) -> (&Value<Handle>, &Text) {
+        (&Value::Null, &self.hardware().name)
+    }
     /// Makes every choice that is still open, except the VM's id.
     fn make_choices(&mut self, choices: &mut Choices<'_>);
     /// Marks what is yet to be chosen as known only after the apply.
     fn leave_choices(&mut self);
     /// Reads a model whose choices are made.
-    fn guest(&self, input: &mut Input<'_>) -> Option<Blueprint>;
+    fn describe(&self, input: &mut Input<'_>, context: &Context) -> Option<Described>;
     /// Takes in what a refresh found besides the hardware.
-    fn record(&mut self, _now: &Refreshed) {}
-}
+    fn record(&mut self, now: &Refreshed);
 
-/// The guest that a state holds.
-pub fn held(diags: &mut Diagnostics, state: &impl MachineModel) -> Option<(Blueprint, VmRef)> {
-    takeover::require_read(diags, state)?;
-    let mut input = Input::state(diags);
-    let guest = state.guest(&mut input)?;
-    let vm = member::vm_ref(&mut input, &state.hardware().vm_id, &state.outputs().creation_id)?;
-    let mac = guest.vm.hardware.nics.first().map(|nic| nic.mac);
-    Some((guest, VmRef { mac, ..vm }))
-}
-
-/// Warns of addresses on a guest's NICs that its seed overrules.
-fn warn_of_overruled(input: &mut Input<'_>, guest: &Blueprint) {
-    let Some(seed) = &guest.seed else { return };
-    let own =
-        guest.interfaces.get(guest.primary).and_then(|nic| nic.statics().next()).map(|fixed| fixed.address.addr());
-    if own.is_some() && seed.has_network && own != seed.address {
-        input.at("network").warn(
-            "The seed's network applies",
-            "has an `address` that the guest never sees, since `nocloud` sets up its network",
-        );
+    /// Sets its outputs, and whatever follows from them. It is not `described` while part of it is unknown.
+    fn publish(&mut self, outputs: Outputs, _described: Option<&Described>) {
+        *self.outputs_mut() = outputs;
     }
-    let detail = "has an `address`, but the guest reads only the ISO of `nocloud`, which sets up no network. \
-                  Give the seed a `network`";
-    input.at("network").require(
-        own.is_none() || seed.has_network || guest.drive.is_some(),
-        "The address would not apply",
-        detail,
-    );
+
+    /// Whether the secrets of its cluster, if it has one, are to be had now.
+    fn has_secrets(&self, context: &Context) -> bool {
+        let (cluster, _) = self.membership();
+        cluster.is_null() || cluster.iter().any(|handle| handle.has_secrets(context))
+    }
 }

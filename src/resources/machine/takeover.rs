@@ -9,11 +9,10 @@ use tf_provider::{AttributePath, Diagnostics};
 
 use super::{MachineModel, Outputs, apply};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::Token;
-use crate::lifecycle::vm::UNMARKED;
+use crate::lifecycle::spec::{Drift, Token};
 use crate::plugin::{Report, unsupported_move};
 use crate::proxmox::VmId;
-use crate::resources::support::{Context, outcome, text};
+use crate::resources::support::{Context, change, outcome, text};
 
 const VM_TYPES: [&str; 5] = [
     "proxmox_virtual_environment_vm",
@@ -22,9 +21,6 @@ const VM_TYPES: [&str; 5] = [
     "proxmox_vm",
     "proxmox_cloned_vm",
 ];
-
-/// The `change` of a VM that no apply has touched since.
-const TAKEN_OVER: &str = "#1: import";
 
 /// The state of a moved VM until the refresh that follows.
 pub fn moved(diags: &mut Diagnostics, source_type: &str, stored: &Json) -> Option<Json> {
@@ -51,10 +47,11 @@ pub fn require_read(diags: &mut Diagnostics, state: &impl MachineModel) -> Optio
     diags.fail(AttributePath::root(), "The VM is not known yet", detail)
 }
 
-/// Whether the next apply is the one that makes this VM ours.
+/// Whether the next apply is the one that makes this VM ours: it has no marker, it has had no change, and we did not
+/// make it. Not even a clone inherits its power.
 pub fn is_adoption(state: &impl MachineModel) -> bool {
-    let Outputs { change, drift, .. } = state.outputs();
-    change == text(TAKEN_OVER) && drift.iter().flatten().any(|drift| *drift == text(UNMARKED))
+    let is_found = state.inherited().iter().any(|inherited| inherited.contains_key("started"));
+    is_found && change::number(&state.outputs().change) == 1 && state.outputs().seen.contains(&Drift::Unmarked)
 }
 
 /// The state of the VM that an import names.
@@ -85,7 +82,7 @@ async fn describe<M: MachineModel>(diags: &mut Diagnostics, context: &Context, i
     match described {
         Ok(mut state) => {
             let creation_id = text(found.token.unwrap_or_else(Token::generate).0);
-            state.set_outputs(Outputs { creation_id, change: text(TAKEN_OVER), ..Outputs::default() });
+            *state.outputs_mut() = Outputs { creation_id, change: text("#1: import"), ..Outputs::default() };
             Some(state)
         }
         Err(obstacle) => diags.fail(AttributePath::root(), format!("VM {id} cannot be taken over"), obstacle),

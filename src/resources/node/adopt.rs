@@ -7,21 +7,16 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use super::model::NodeModel;
-use super::plan;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::node::{self, Candidate};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{Blueprint, NodeSpec, VmRef};
 use crate::plugin::Report;
-use crate::resources::machine::held;
-use crate::resources::support::{Choices, Context, Fate, Input, Text, change, field, maybe_text, outcome, timeouts};
-
-/// The configuration filled in, as far as that goes before the node has been asked.
-fn outline(context: &Context, prior: &NodeModel, mut config: NodeModel) -> NodeModel {
-    config.fill(Some(prior), context.factory());
-    config
-}
+use crate::resources::machine::{Described, MachineModel, Outputs, apply, claim, held, plan};
+use crate::resources::support::{
+    Choices, Context, Fate, Input, Text, change, field, maybe_text, outcome, texts, timeouts,
+};
 
 /// Asks the node who it is, and fills the configuration in with that.
 async fn examine(
@@ -31,14 +26,14 @@ async fn examine(
     config: &NodeModel,
 ) -> Option<Result<(Candidate, NodeModel), Error>> {
     // Which installer fits is known only once the node has named its platform.
-    let mut trial = outline(context, prior, NodeModel { installer_image: Value::Null, ..config.clone() });
-    trial.choose(&mut Choices::default());
-    let (cluster, node) = trial.parse(&mut Input::configuration(diags), context)?;
-    let hint = prior.address.as_deref_option().and_then(|address| address.parse().ok());
-    Some(node::examine(dc, &cluster, &node, vm, hint).await.map(|found| {
+    let mut trial = NodeModel { installer_image: Value::Null, ..config.clone() }.filled(Some(prior), context.factory());
+    trial.make_choices(&mut Choices::default());
+    let node = trial.parse(&mut Input::configuration(diags), context)?;
+
+    Some(node::examine(dc, &node, vm, prior.outputs.last_address()).await.map(|found| {
         let mut prior = prior.clone();
         prior.take_in(&found, config, &node.image.build.schematic.to_string());
-        (found, outline(context, &prior, config.clone()))
+        (found, config.clone().filled(Some(&prior), context.factory()))
     }))
 }
 
@@ -62,34 +57,34 @@ pub async fn plan(
     prior: &NodeModel,
     config: NodeModel,
 ) -> Option<NodeModel> {
-    let (was, vm) = held(diags, prior)?;
-    let mut model = outline(context, prior, config.clone());
-    let has_secrets = config.cluster.as_ref_option().is_some_and(|handle| handle.has_secrets(context));
-    let dc = context.datacenter_if_known(diags).filter(|_| has_secrets);
+    let (Described { guest: was, .. }, vm) = held(diags, context, prior)?;
+    let mut model = config.clone().filled(Some(prior), context.factory());
+    let dc = context.datacenter_if_known(diags).filter(|_| config.has_secrets(context));
     let examined = match dc {
         Some(dc) => examine(diags, (context, dc), (prior, &vm), &config).await,
         None => None,
     };
     match examined {
         Some(Ok((found, whole))) => {
-            let judged = plan::dry_run(diags, context, dc, &whole, Some(&was.vm)).await;
-            if let Some((cluster, node)) = judged.as_ref().filter(|_| diags.errors.is_empty()) {
+            let judged = plan::dry_run(diags, context, dc, &whole, (Some(&was.vm), false)).await;
+            if let Some(node) =
+                judged.as_ref().and_then(|judged| judged.node.as_ref()).filter(|_| diags.errors.is_empty())
+            {
                 check_edits(diags, &was, node);
-                outcome::report(diags, found.judge(cluster, node, &was.vm));
+                outcome::report(diags, found.judge(node, &was.vm));
             }
-            plan::claim(diags, context, &whole, judged.as_ref().map(|(_, node)| node), Fate::Kept);
+            claim(diags, context, &whole, judged.as_ref(), Fate::Kept);
         }
         Some(Err(error)) => outcome::report_unchecked(diags, error),
         None => {}
     }
-    model.defer_choices();
+    model.leave_choices();
     let stated = |given: &Text| given.clone().or(Value::Unknown);
     (model.hostname, model.schematic_id) = (stated(&config.hostname), stated(&config.schematic_id));
-    (model.installer_image, model.address) = (stated(&config.installer_image), Value::Unknown);
+    model.installer_image = stated(&config.installer_image);
     let name = field(&config.cluster, |handle| &handle.settings.name);
-    model.change = name.and_then(|name| change::next(&prior.change, &[format!("adopt into cluster {name}")]));
-    model.creation_id = prior.creation_id.clone();
-    model.publish(None);
+    let change = name.and_then(|name| change::next(&prior.outputs.change, &[format!("adopt into cluster {name}")]));
+    model.publish(Outputs { address: Value::Unknown, change, drift: texts([""; 0]), ..prior.outputs.clone() }, None);
     Some(model)
 }
 
@@ -100,7 +95,7 @@ pub async fn apply(
     planned: NodeModel,
     config: NodeModel,
 ) -> Option<NodeModel> {
-    let ((was, vm), dc) = (held(diags, prior)?, context.datacenter(diags)?);
+    let ((Described { guest: was, .. }, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
     let op = Operation::new(
         &was.vm.hardware.name,
         timeouts::parse(&mut Input::configuration(diags), &config.timeouts)?.update,
@@ -109,13 +104,11 @@ pub async fn apply(
     let examined = examine(diags, (context, dc), (prior, &vm), &config).await?;
     let prepare = async {
         let (found, model) = examined?;
-        let occupied = dc.slots_of_others(&vm, &model.hardware.data_disk_names()).await?;
-        Ok((found, super::apply::choose(dc, &model, occupied).await?))
+        Ok((found, apply::choose_again(dc, &model, &vm, &was.vm).await?))
     };
     let (found, mut model) = context.perform(diags, &op, &action, prepare).await?;
-    let (cluster, node) = model.parse(&mut Input::configuration(diags), context)?;
-    context.perform(diags, &op, &action, found.adopt(dc, &op, &cluster, (&was.vm, &node), &vm)).await?;
-    (model.address, model.change, model.creation_id) = (maybe_text(found.address), planned.change, planned.creation_id);
-    model.publish(Some(&node));
+    let node = model.parse(&mut Input::configuration(diags), context)?;
+    context.perform(diags, &op, &action, found.adopt(dc, &op, (&was.vm, &node), &vm)).await?;
+    model.publish(Outputs { address: maybe_text(found.address), ..planned.outputs }, Some(&node.into()));
     Some(model)
 }

@@ -31,7 +31,7 @@ impl Contents {
         let kernel_args =
             input.at("kernel_args").list(&model.kernel_args, |input, argument| input.checked(argument, syntax::line));
 
-        let (mut extensions, agent) = ([own?, shared?].concat(), model.hardware.agent.as_option()?);
+        let (mut extensions, agent) = ([own?, shared?].concat(), model.hardware.settings.agent.as_option()?);
         let detail = format!(
             "is false, but the image has {GUEST_AGENT}, which would keep Talos from ever finishing its \
              boot. Set it to true, or drop the extension"

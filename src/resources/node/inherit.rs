@@ -60,7 +60,8 @@ impl NodeModel {
         self.hardware.override_inherited(&mut inherited);
         self.hardware.take_inherited(&inherited);
         // The guest agent is part of the image.
-        let is_image_unset = self.is_image_unset() && self.hardware.agent.or(true.into()) == prior.hardware.agent;
+        let is_image_unset =
+            self.is_image_unset() && self.hardware.settings.agent.or(true.into()) == prior.hardware.settings.agent;
         inherited.retain(|key, _| match key.as_str() {
             SEEDLESS | DRIVE => self.cluster.is_null() && self.nocloud.is_null(),
             VERSION => self.cluster.is_null() && self.talos_version.is_null(),

@@ -1,15 +1,5 @@
 //! `talos_proxmox_node`.
 
-mod adopt;
-mod apply;
-mod image;
-mod inherit;
-mod model;
-mod parse;
-mod plan;
-mod schema;
-mod unclustered;
-
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -19,32 +9,62 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use self::model::NodeModel;
-use self::unclustered::Unclustered;
+use crate::lifecycle::decide::diff::other_identity;
 use crate::lifecycle::node::Deletion;
-use crate::plugin::{Plan, Report, Resource};
-use crate::resources::machine::takeover;
-use crate::resources::support::{Context, Fate};
+use crate::plugin::{Plan, Private, Report, Resource};
+use crate::resources::machine::{apply, plan, takeover};
+use crate::resources::support::{Context, Fate, Input, Text, field};
 
-/// A node with `cluster` is this module's business, and one without is handed on.
-pub struct NodeResource(Arc<Context>, Unclustered);
+mod adopt;
+
+mod image;
+mod inherit;
+mod model;
+mod parse;
+
+mod schema;
+mod unclustered;
+
+pub struct NodeResource(pub Arc<Context>);
 
 impl NodeResource {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self(context.clone(), Unclustered::new(context))
-    }
-
     async fn plan_new(&self, diags: &mut Diagnostics, config: NodeModel, fate: Option<Fate>) -> NodeModel {
-        match config.cluster.is_null() {
-            true => self.1.plan_create(diags, config, fate).await,
-            false => plan::create(diags, &self.0, config, fate).await,
-        }
+        check_new(&mut Input::configuration(diags), &config);
+        plan::create(diags, &self.0, config.filled(None, self.0.factory()), fate).await
     }
 
-    async fn remove(&self, diags: &mut Diagnostics, prior: NodeModel, why: Deletion) -> Option<()> {
-        match prior.restored() {
-            prior if prior.cluster.is_null() => self.1.delete(diags, prior).await,
-            prior => apply::delete(diags, &self.0, &prior, why).await,
+    async fn plan_edit(
+        &self,
+        diags: &mut Diagnostics,
+        prior: &NodeModel,
+        config: NodeModel,
+    ) -> Option<Plan<NodeModel>> {
+        let model = config.filled(Some(prior), self.0.factory());
+        let differs = |was: &Text, is: &Text| was.is_value() && is.is_value() && was != is;
+        if model.cluster.is_null() && differs(&prior.installer_image, &model.installer_image) {
+            let detail = format!(
+                "{} has no `cluster`, so the provider holds no credentials for it and it keeps the Talos that it runs. \
+                 Upgrade it to the new `installer_image` by your own means, or rebuild it with `-replace`.",
+                model.hostname.clone().unwrap_or_default()
+            );
+            diags.warn(AttributePath::new("talos_version"), "The node is not upgraded", detail);
         }
+        let [was, is] = [prior, &model].map(|model| field(&model.cluster, |handle| &handle.id));
+        plan::update(diags, &self.0, prior, model, Vec::from_iter(differs(&was, &is).then(other_identity))).await
+    }
+}
+
+/// Rules that only a node which is yet to be installed has to keep.
+fn check_new(input: &mut Input<'_>, config: &NodeModel) {
+    input.at("started").require(
+        !config.cluster.is_value() || config.hardware.started != false.into(),
+        "A new node has to boot",
+        "must be true: a node takes its config at its first boot",
+    );
+    let source = image::source(&mut Input::state(&mut Diagnostics::default()), &config.image);
+    if let Some((implied, install)) = source.and_then(|source| source.install()).zip(config.install.as_deref_option()) {
+        let detail = format!("is {install}, but `image` is not of that kind; leave `install` out");
+        input.at("install").require(implied.as_str() == install, "Conflicting image", detail);
     }
 }
 
@@ -66,15 +86,17 @@ impl Resource for NodeResource {
         takeover::moved(diags, source_type, &stored)
     }
 
+    fn private(model: &mut NodeModel) -> Option<&mut dyn Private> {
+        Some(&mut model.outputs.seen)
+    }
+
     async fn validate(&self, diags: &mut Diagnostics, config: NodeModel) {
         // A node that was taken over inherits, and only the plan knows whether this is one.
         let mut config = NodeModel { inherited: Value::Unknown, ..config };
         config.hardware.await_inheritance();
-        match config {
-            config if config.cluster.is_null() => self.1.validate(diags, config).await,
-            // A `cluster` that is still unknown may turn out to be null.
-            config if config.cluster.is_unknown() && config.role.is_null() => {}
-            config => plan::validate(diags, &self.0, config).await,
+        // A `cluster` that is still unknown may turn out to be null.
+        if !(config.cluster.is_unknown() && config.role.is_null()) {
+            plan::validate(diags, &self.0, &config.filled(None, None)).await;
         }
     }
 
@@ -94,34 +116,23 @@ impl Resource for NodeResource {
     ) -> Option<Plan<NodeModel>> {
         let prior = prior.before(&config);
         let (planned, replace) = match (prior.cluster.is_null(), config.cluster.is_null()) {
-            (true, true) => self.1.plan_update(diags, prior.clone(), config.clone()).await?,
             (true, false) => (adopt::plan(diags, &self.0, &prior, config.clone()).await?, Vec::new()),
             (false, true) => refuse_leaving(diags)?,
-            (false, false) => plan::update(diags, &self.0, &prior, config.clone()).await?,
+            _ => self.plan_edit(diags, &prior, config.clone()).await?,
         };
         Some((planned.planned(&prior, &config), replace))
     }
 
     fn plan_destroy(&self, diags: &mut Diagnostics, prior: NodeModel) {
-        match prior.restored() {
-            prior if prior.cluster.is_null() => self.1.plan_destroy(diags, prior),
-            prior => drop(plan::destroy(diags, &self.0, &prior)),
-        }
+        plan::destroy(diags, &self.0, &prior.restored());
     }
 
     async fn create(&self, diags: &mut Diagnostics, config: NodeModel) -> Option<NodeModel> {
-        match config.cluster.is_null() {
-            true => self.1.create(diags, config).await,
-            false => apply::create(diags, &self.0, config).await,
-        }
+        apply::create(diags, &self.0, config.filled(None, self.0.factory()), &[]).await
     }
 
     async fn read(&self, diags: &mut Diagnostics, state: NodeModel) -> Option<Value<NodeModel>> {
-        let state = match state.restored() {
-            state if state.cluster.is_null() => self.1.read(diags, state).await,
-            state => apply::refresh(diags, &self.0, state).await,
-        };
-        Some(state?.map(NodeModel::stored))
+        Some(apply::refresh(diags, &self.0, state.restored()).await?.map(NodeModel::stored))
     }
 
     async fn update(
@@ -132,23 +143,23 @@ impl Resource for NodeResource {
         config: NodeModel,
     ) -> Option<NodeModel> {
         let (planned, prior) = (planned.restored(), prior.before(&config));
-        let state = match (prior.cluster.is_null(), config.cluster.is_null()) {
-            (true, true) => self.1.update(diags, prior, planned, config).await,
-            (true, false) => Box::pin(adopt::apply(diags, &self.0, &prior, planned, config)).await,
-            (false, _) => Box::pin(apply::update(diags, &self.0, &prior, planned, config)).await,
+        let state = if prior.cluster.is_null() && !config.cluster.is_null() {
+            Box::pin(adopt::apply(diags, &self.0, &prior, planned, config)).await
+        } else {
+            apply::update(diags, &self.0, &prior, planned, config.filled(Some(&prior), self.0.factory())).await
         };
         state.map(NodeModel::stored)
     }
 
     async fn delete(&self, diags: &mut Diagnostics, prior: NodeModel) -> Option<()> {
-        self.remove(diags, prior, Deletion::Removal).await
+        apply::delete(diags, &self.0, &prior.restored(), Deletion::Removal).await
     }
 
     async fn delete_replaced(&self, diags: &mut Diagnostics, prior: NodeModel) -> Option<()> {
-        self.remove(diags, prior, Deletion::Replacement).await
+        apply::delete(diags, &self.0, &prior.restored(), Deletion::Replacement).await
     }
 
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<NodeModel> {
-        self.1.import(diags, id).await.map(NodeModel::stored)
+        takeover::import(diags, &self.0, id).await.map(NodeModel::stored)
     }
 }

@@ -6,14 +6,16 @@ use tf_provider::value::Value;
 
 use super::image;
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::{ImageSource, ImageSpec, NodeSpec, Token};
+use crate::lifecycle::spec::{ImageSource, ImageSpec, Token};
+use crate::lifecycle::vm::{Discovered, Refreshed};
 use crate::proxmox::Content;
 use crate::resources::machine::hardware::HardwareModel;
+use crate::resources::machine::{Described, MachineModel, Outputs};
 use crate::resources::shared::Handle;
 use crate::resources::shared::member::MemberModel;
 use crate::resources::shared::seed::SeedModel;
 use crate::resources::support::timeouts::TimeoutsModel;
-use crate::resources::support::{Choices, Input, Text, TextMap, Texts, Unset, field, maybe_text, text, text_map};
+use crate::resources::support::{Choices, Context, Input, Text, TextMap, Texts, Unset, field, text, text_map};
 use crate::talos::factory::{Factory, Install};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,19 +39,17 @@ pub struct NodeModel {
     pub taints: TextMap,
     pub patches: Texts,
     pub timeouts: Value<TimeoutsModel>,
-    pub address: Text,
     pub member: Value<MemberModel>,
     pub inherited: TextMap,
-    pub creation_id: Text,
-    pub change: Text,
-    pub drift: Texts,
+    #[serde(flatten)]
+    pub outputs: Outputs,
 }
 
 impl NodeModel {
     /// Fills in the defaults, and what was chosen when the `prior` node was made. What is yet to be chosen stays null.
-    pub fn fill(&mut self, prior: Option<&Self>, factory: Option<&Factory>) {
+    pub fn filled(mut self, prior: Option<&Self>, factory: Option<&Factory>) -> Self {
         prior.inspect(|prior| self.succeed(prior));
-        self.hardware.agent.default_to(true);
+        self.hardware.settings.agent.default_to(true);
         self.hardware.fill(prior.map(|prior| &prior.hardware));
         if let Some(prior) = prior {
             self.hostname.inherit(&prior.hostname);
@@ -59,18 +59,18 @@ impl NodeModel {
         self.hostname.inherit(&self.hardware.name.as_deref().map(str::to_lowercase));
         self.talos_version.inherit(&field(&self.cluster, |handle| &handle.settings.talos_version));
 
-        self.drift = Value::Value(Vec::new());
         if self.has_no_image() {
-            return;
+            return self;
         }
 
         // Whatever is wrong with the inputs of these two is reported when the model is parsed.
         let mut ignored = Diagnostics::default();
-        let contents = image::Contents::parse(&mut Input::state(&mut ignored), self);
+        let contents = image::Contents::parse(&mut Input::state(&mut ignored), &self);
         self.schematic_id.inherit(&contents.map_or(Value::Unknown, |contents| text(contents.id())));
-        let build = image::build(&mut Input::state(&mut ignored), self);
+        let build = image::build(&mut Input::state(&mut ignored), &self);
         self.installer_image
             .inherit(&factory.zip(build).map_or(Value::Unknown, |(factory, build)| text(factory.installer(&build))));
+        self
     }
 
     /// Whether it is a node that was found, and of whose Talos nothing is said.
@@ -78,8 +78,52 @@ impl NodeModel {
         self.talos_version.is_null() && self.cluster.is_null()
     }
 
-    /// Makes every choice that is still open, except the VM's id.
-    pub fn choose(&mut self, choices: &mut Choices<'_>) {
+    fn defer_image_choices(&mut self) {
+        if !self.has_no_image() {
+            self.install.defer();
+            self.image_storage.defer();
+        }
+    }
+}
+
+impl MachineModel for NodeModel {
+    fn found(found: &Discovered) -> Result<Self, &'static str> {
+        if found.template {
+            Err("It is a template. Take it over as a `talos_proxmox_vm`.")
+        } else {
+            Ok(Self::discovered(found))
+        }
+    }
+
+    fn hardware(&self) -> &HardwareModel {
+        &self.hardware
+    }
+
+    fn hardware_mut(&mut self) -> &mut HardwareModel {
+        &mut self.hardware
+    }
+
+    fn timeouts(&self) -> &Value<TimeoutsModel> {
+        &self.timeouts
+    }
+
+    fn inherited(&self) -> &TextMap {
+        &self.inherited
+    }
+
+    fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
+    fn outputs_mut(&mut self) -> &mut Outputs {
+        &mut self.outputs
+    }
+
+    fn membership(&self) -> (&Value<Handle>, &Text) {
+        (&self.cluster, &self.hostname)
+    }
+
+    fn make_choices(&mut self, choices: &mut Choices<'_>) {
         let id = field(&self.cluster, |handle| &handle.id).unwrap_or_default();
         choices.identity = match self.cluster {
             // Nothing lasting tells such a node from all others: names and hosts change, and are used again.
@@ -114,40 +158,40 @@ impl NodeModel {
         });
     }
 
-    /// Marks what is yet to be chosen as known only after the apply.
-    pub fn defer_choices(&mut self) {
+    fn leave_choices(&mut self) {
         self.hardware.defer_choices();
         self.defer_image_choices();
     }
 
-    fn defer_image_choices(&mut self) {
-        if !self.has_no_image() {
-            self.install.defer();
-            self.image_storage.defer();
+    fn describe(&self, input: &mut Input<'_>, context: &Context) -> Option<Described> {
+        match self.cluster {
+            Value::Null => self.unclustered(input).map(Described::from),
+            _ => self.parse(input, context).map(Described::from),
         }
     }
 
-    /// The address that the configuration gives a new node; unknown with DHCP.
-    pub fn planned_address(node: Option<&NodeSpec>) -> Text {
-        maybe_text(node.and_then(NodeSpec::static_address)).or(Value::Unknown)
+    fn record(&mut self, now: &Refreshed) {
+        if let Some(build) = &now.build {
+            (self.talos_version, self.schematic_id) = (text(&build.version), text(&build.schematic));
+        }
     }
 
-    /// Sets `member` from the other attributes. `node` is `None` while not all of them are known.
-    pub fn publish(&mut self, node: Option<&NodeSpec>) {
-        let admin_labels = match node {
+    fn publish(&mut self, outputs: Outputs, described: Option<&Described>) {
+        let admin_labels = match described.and_then(|described| described.node.as_ref()) {
             Some(node) => text_map(&node.admin_labels()),
             None if self.labels.is_null() => text_map([]),
             None => Value::Unknown,
         };
-        self.member = Value::Value(MemberModel {
+        let member = MemberModel {
             cluster_id: field(&self.cluster, |handle| &handle.id),
             hostname: self.hostname.clone(),
             role: self.role.clone(),
             host: self.hardware.host.clone(),
             vm_id: self.hardware.vm_id,
-            creation_id: self.creation_id.clone(),
-            address: self.address.clone(),
+            creation_id: outputs.creation_id.clone(),
+            address: outputs.address.clone(),
             admin_labels,
-        });
+        };
+        (self.member, self.outputs) = ((!self.cluster.is_null()).then_some(member).into(), outputs);
     }
 }

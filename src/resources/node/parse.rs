@@ -2,10 +2,10 @@
 
 use super::image;
 use super::model::NodeModel;
-use crate::lifecycle::spec::{ClusterSpec, NetworkSource, NodeSpec, SeedRef, VmRef};
+use crate::lifecycle::spec::{NetworkSource, NodeSpec, SeedRef};
 use crate::nocloud::Addressing;
 use crate::resources::machine::hardware::Machine;
-use crate::resources::shared::{check_pair, check_talos, member, parse_handle};
+use crate::resources::shared::{check_pair, check_talos, parse_handle};
 use crate::resources::support::{Context, Input, syntax};
 use crate::talos::config::{Role, check_label, check_taint_key};
 
@@ -36,7 +36,7 @@ const MIN_DISK_GIB: u32 = 10;
 
 impl NodeModel {
     /// Reads a model whose defaults are filled in and whose choices are made.
-    pub fn parse(&self, input: &mut Input<'_>, context: &Context) -> Option<(ClusterSpec, NodeSpec)> {
+    pub fn parse(&self, input: &mut Input<'_>, context: &Context) -> Option<NodeSpec> {
         let cluster = parse_handle(input, context, &self.cluster);
         let role = input.at("role").parse(&self.role);
         let detail = "is set beside `cluster`, whose nodes get a seed that holds their config. Describe the node \
@@ -68,15 +68,9 @@ impl NodeModel {
             taints: taints?.into_iter().filter_map(|(key, taint)| Some((key, taint?))).collect(),
             patches: patches?,
             adopted: self.adopted(),
+            cluster,
         };
-        check_in_cluster(input, &cluster, &node)?;
-        Some((cluster, node))
-    }
-
-    /// The VM that this state holds.
-    pub fn vm_ref(&self, input: &mut Input<'_>, node: &NodeSpec) -> Option<VmRef> {
-        let vm = member::vm_ref(input, &self.hardware.vm_id, &self.creation_id)?;
-        Some(VmRef { mac: node.vm.hardware.nics.first().map(|nic| nic.mac), ..vm })
+        check_in_cluster(input, &node).map(|()| node)
     }
 
     /// What a node was found with has been good enough so far.
@@ -96,7 +90,7 @@ impl NodeModel {
         let has_address =
             uses_dhcp || seeded.is_some() || interface.is_some_and(|interface| interface.statics().next().is_some());
         let least_memory = if role == Some(Role::ControlPlane) { 2048 } else { 1024 };
-        let (cpu, needs_no_address) = (&hardware.cpu_type, self.cluster.is_null() && self.is_seedless());
+        let (cpu, needs_no_address) = (&hardware.settings.cpu_type, self.cluster.is_null() && self.is_seedless());
         let is_found = |path| self.inherited.is_value() && self.inherits(path);
         let verdicts = [
             input.at("cpu_type").require(
@@ -108,7 +102,7 @@ impl NodeModel {
                 ),
             ),
             input.at("memory_mib").require(
-                hardware.memory_mib >= least_memory || is_found("memory_mib"),
+                hardware.settings.memory_mib >= least_memory || is_found("memory_mib"),
                 UNFIT,
                 format!("must be at least {least_memory} for this role"),
             ),
@@ -123,7 +117,7 @@ impl NodeModel {
                 "needs a primary NIC with an `address` or `dhcp`",
             ),
             input.at("agent").require(
-                hardware.agent || !uses_dhcp || needs_no_address,
+                hardware.settings.agent || !uses_dhcp || needs_no_address,
                 UNFIT,
                 "is false, but only the guest agent can tell an address from DHCP. Set it to true, or give \
              the primary NIC an `address`",
@@ -138,8 +132,8 @@ pub(super) fn check_hostname(hostname: &str) -> Result<(), &'static str> {
     if hostname.contains(char::is_uppercase) { Err("write it in lower case, as Kubernetes will") } else { Ok(()) }
 }
 
-fn check_in_cluster(input: &mut Input<'_>, cluster: &ClusterSpec, node: &NodeSpec) -> Option<()> {
-    let (settings, version) = (&cluster.settings, &node.image.build.version);
+fn check_in_cluster(input: &mut Input<'_>, node: &NodeSpec) -> Option<()> {
+    let (settings, version) = (&node.cluster.settings, &node.image.build.version);
     check_talos(&mut input.at("talos_version"), version, settings.contract)?;
     check_pair(&mut input.at("talos_version"), version, &settings.kubernetes_version)?;
     for (index, interface) in node.interfaces.iter().enumerate() {

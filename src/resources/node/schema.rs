@@ -3,30 +3,17 @@
 use tf_provider::schema::AttributeType::{AttributeSingle, Bool, String};
 use tf_provider::schema::Schema;
 
+use crate::lifecycle::decide::diff::NODE_RULES;
 use crate::plugin::attributes::{as_computed, attributes, computed, defaulted, optional, schema, string_map, strings};
-use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::machine::hardware;
-use crate::resources::shared::{ON_PATCH, handle_attribute, member, seed};
+use crate::plugin::on_change::{Effects, OnChange};
+use crate::resources::machine::{hardware, with_rules};
+use crate::resources::shared::{handle_attribute, member, seed};
 use crate::resources::support::timeouts;
 
-/// Beside those of the hardware. `lifecycle::node::edits` decides.
-const EFFECTS: &Effects<'static> = &[
+/// The arguments that have no rule.
+const OTHERS: &Effects<'static> = &[
     (OnChange::Nothing, &["install", "image", "image_storage", "timeouts.*"]),
-    (OnChange::Live, &["labels", "taints"]),
-    (OnChange::Reboot, &["nocloud"]),
-    (OnChange::Replace, &["hostname", "role"]),
-    (
-        OnChange::Varies("takes a reboot; a node without `cluster` is left as it is"),
-        &["talos_version", "extensions", "kernel_args", "schematic_id"],
-    ),
-    (OnChange::Varies("takes a reboot, unless it names the node's schematic"), &["installer_image"]),
-    (OnChange::Varies("takes a reboot only on a node without `cluster`"), &["nameservers"]),
-    (ON_PATCH, &["patches"]),
     (OnChange::Varies("does what the cluster's arguments say; another identity replaces the node"), &["cluster"]),
-    (
-        OnChange::Varies("takes a reboot, but another primary address replaces a node with `cluster`"),
-        &["network", "network.address", "network.address6", "network.dhcp", "network.primary"],
-    ),
 ];
 
 pub fn resource() -> Schema {
@@ -145,6 +132,6 @@ pub fn resource() -> Schema {
             ),
         ),
     ]));
-    let all = with_effects(all, &[hardware::EFFECTS, EFFECTS].concat());
+    let all = with_rules(all, NODE_RULES, OTHERS);
     schema(0, "One Talos node: a Proxmox VM that boots with its config and joins its cluster.", all)
 }

@@ -6,6 +6,6 @@ pub mod member;
 pub mod seed;
 
 pub use self::handle::{
-    Handle, ON_PATCH, SettingsModel, check_pair, check_talos, handle_attribute, handle_fields, parse_handle, server,
+    Handle, SettingsModel, check_pair, check_talos, handle_attribute, handle_fields, parse_handle, server,
     settings_attributes,
 };

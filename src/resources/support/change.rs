@@ -7,7 +7,10 @@ pub fn next(prior: &Text, steps: &[String]) -> Text {
     if steps.is_empty() {
         return prior.clone();
     }
-    let count =
-        prior.as_deref_option().and_then(|change| change.strip_prefix('#')?.split(':').next()?.parse::<u64>().ok());
-    text(format!("#{}: {}", count.unwrap_or_default().saturating_add(1), steps.join("; ")))
+    text(format!("#{}: {}", number(prior).saturating_add(1), steps.join("; ")))
+}
+
+/// How many changes there have been. Only this count is ever read back, and never the words.
+pub fn number(change: &Text) -> u64 {
+    change.as_deref_option().and_then(|change| change.strip_prefix('#')?.split(':').next()?.parse().ok()).unwrap_or(0)
 }

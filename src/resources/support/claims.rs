@@ -15,11 +15,17 @@ use crate::mac::Mac;
 use crate::proxmox::VmId;
 
 /// Something that only one VM can have.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Claim {
+    #[error("the hostname {hostname}")]
     Hostname { cluster: String, hostname: String },
+    #[error("the name {name} on {host}")]
+    Name { host: String, name: String },
+    #[error("the address {0}")]
     Address(IpAddr),
+    #[error("the VM id {0}")]
     VmId(VmId),
+    #[error("the MAC address {0}")]
     Mac(Mac),
 }
 

@@ -13,8 +13,10 @@ use tf_provider::value::Value;
 
 use self::model::VmModel;
 use crate::lifecycle::Subject;
-use crate::lifecycle::vm::{Restarts, discover};
-use crate::plugin::{Plan, Resource};
+use crate::lifecycle::decide::diff::other_origin;
+use crate::lifecycle::node::Deletion;
+use crate::lifecycle::vm::discover;
+use crate::plugin::{Plan, Private, Resource};
 use crate::proxmox::VmId;
 use crate::resources::machine::hardware::Inherited;
 use crate::resources::machine::{apply, is_settled, plan, takeover};
@@ -38,7 +40,7 @@ impl VmResource {
             .map_err(|error| outcome::report_unchecked(diags, error))
             .ok()?;
         let model = config.clone().filled(VmModel::inherited_from(&source), None);
-        let guest = plan::dry_run(diags, Some(dc), &model, Some(&source.vm), true).await?;
+        let guest = plan::dry_run(diags, &self.0, Some(dc), &model, (Some(&source.vm), true)).await?.guest;
         outcome::report(diags, guest.conflicts_with(&source));
         Some(())
     }
@@ -67,10 +69,14 @@ impl Resource for VmResource {
         model::resource()
     }
 
+    fn private(model: &mut VmModel) -> Option<&mut dyn Private> {
+        Some(&mut model.outputs.seen)
+    }
+
     async fn validate(&self, diags: &mut Diagnostics, mut config: VmModel) {
         // An imported VM inherits too, and only the plan knows whether this is one.
         config.hardware.await_inheritance();
-        plan::dry_run(diags, None, &outline(config), None, true).await;
+        plan::validate(diags, &self.0, &outline(config)).await;
     }
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: VmModel) -> VmModel {
@@ -84,14 +90,12 @@ impl Resource for VmResource {
     async fn plan_update(&self, diags: &mut Diagnostics, prior: VmModel, config: VmModel) -> Option<Plan<VmModel>> {
         let (prior, is_open) = (prior.before(&config), !is_settled(&config.hardware));
         let has_origin = !(prior.image.is_null() && prior.clone.is_null());
-        let replace = outcome::replaced_by([
-            ("image", has_origin && config.image.is_unknown()),
-            ("clone", has_origin && config.clone.is_unknown()),
-        ]);
+        let unknown = [("image", config.image.is_unknown()), ("clone", config.clone.is_unknown())];
+        let foregone = unknown.into_iter().filter(|(_, is)| *is && has_origin).map(|(name, _)| other_origin(name));
         let inherited = prior.inheritance();
         let is_open = is_open && !inherited.is_empty();
         let (planned, replace) =
-            plan::update(diags, &self.0, &prior, config.filled(inherited, Some(&prior)), replace).await?;
+            plan::update(diags, &self.0, &prior, config.filled(inherited, Some(&prior)), foregone.collect()).await?;
         let planned = planned.stored();
         Some((if is_open { VmModel { inherited: Value::Unknown, ..planned } } else { planned }, replace))
     }
@@ -124,11 +128,11 @@ impl Resource for VmResource {
     ) -> Option<VmModel> {
         let prior = prior.before(&config);
         let model = config.filled(prior.inheritance(), Some(&prior));
-        Some(apply::update(diags, &self.0, &Restarts::default(), &prior, planned.outputs, model).await?.stored())
+        Some(apply::update(diags, &self.0, &prior, planned.restored(), model).await?.stored())
     }
 
     async fn delete(&self, diags: &mut Diagnostics, prior: VmModel) -> Option<()> {
-        apply::delete(diags, &self.0, &prior.restored()).await
+        apply::delete(diags, &self.0, &prior.restored(), Deletion::Removal).await
     }
 
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<VmModel> {

@@ -5,16 +5,17 @@ use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 
 use super::cloud_init::{self, CloudInitModel};
+use crate::lifecycle::decide::diff::BLUEPRINT_RULES;
 use crate::lifecycle::spec::{Blueprint, Drive, Origin, SeedRef, Token};
 use crate::lifecycle::vm::{Discovered, Refreshed};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, schema, string_map, strings};
-use crate::plugin::on_change::{Effects, OnChange, with_effects};
+use crate::plugin::on_change::{Effects, OnChange};
 use crate::proxmox::{Content, VolumeId};
 use crate::resources::machine::hardware::{self, HardwareModel, Inherited, Machine};
-use crate::resources::machine::{MachineModel, Outputs, complete_drive};
+use crate::resources::machine::{Described, MachineModel, Outputs, complete_drive, with_rules};
 use crate::resources::shared::seed::{self, SeedModel};
 use crate::resources::support::timeouts::{self, TimeoutsModel};
-use crate::resources::support::{Choices, Flag, Input, Number, Text, TextMap, Unset, maybe_text, text_map};
+use crate::resources::support::{Choices, Context, Flag, Input, Number, Text, TextMap, Unset, maybe_text, text_map};
 
 /// In an inheritance: the VM was found with a cloud-init drive.
 const DRIVE: &str = "cloud_init";
@@ -37,14 +38,9 @@ pub struct VmModel {
     pub outputs: Outputs,
 }
 
-/// Beside those of the hardware. `lifecycle::standalone::edits` decides.
-const EFFECTS: &Effects<'static> = &[
+/// The arguments that have no rule.
+const OTHERS: &Effects<'static> = &[
     (OnChange::Nothing, &["timeouts.*", "network.primary"]),
-    (OnChange::Live, &["cdrom"]),
-    (OnChange::Reboot, &["nocloud", "cloud_init.*"]),
-    (OnChange::Replace, &["image", "clone"]),
-    (OnChange::Varies("takes a reboot only with a cloud-init drive"), &["name"]),
-    (OnChange::Varies("to `true` stops the VM, and back to `false` replaces it"), &["template"]),
     (OnChange::Varies("does nothing until `password_wo_version` changes"), &["cloud_init.password_wo"]),
 ];
 
@@ -52,14 +48,6 @@ pub fn resource() -> Schema {
     use AttributeType::{Bool, Number, String};
     let mut all = hardware::attributes();
     all.extend(attributes([
-        (
-            "agent",
-            defaulted(
-                Bool,
-                "Whether it has a channel for the QEMU guest agent. With DHCP, the apply then waits for the \
-                 agent to report an address. Default: `false`.",
-            ),
-        ),
         ("started", defaulted(Bool, "Whether it is powered on. Default: `true`, except for a template.")),
         (
             "image",
@@ -111,7 +99,7 @@ pub fn resource() -> Schema {
             computed(strings(), "Differences found on the live VM that no attribute shows. The next apply mends them."),
         ),
     ]));
-    let all = with_effects(all, &[hardware::EFFECTS, EFFECTS].concat());
+    let all = with_rules(all, BLUEPRINT_RULES, OTHERS);
     schema(0, "Any other Proxmox VM: from a cloud image, an ISO or a template.", all)
 }
 
@@ -245,12 +233,16 @@ impl MachineModel for VmModel {
         &self.timeouts
     }
 
-    fn outputs(&self) -> Outputs {
-        self.outputs.clone()
+    fn inherited(&self) -> &TextMap {
+        &self.inherited
     }
 
-    fn set_outputs(&mut self, outputs: Outputs) {
-        self.outputs = outputs;
+    fn outputs(&self) -> &Outputs {
+        &self.outputs
+    }
+
+    fn outputs_mut(&mut self) -> &mut Outputs {
+        &mut self.outputs
     }
 
     fn make_choices(&mut self, choices: &mut Choices<'_>) {
@@ -263,7 +255,7 @@ impl MachineModel for VmModel {
         self.hardware.defer_choices();
     }
 
-    fn guest(&self, input: &mut Input<'_>) -> Option<Blueprint> {
+    fn describe(&self, input: &mut Input<'_>, _: &Context) -> Option<Described> {
         let (machine, origin, seed) =
             (self.hardware.parse(input), self.origin(input), seed::parse(input, &self.nocloud));
         let cdrom = input.at("cdrom").optional(&self.cdrom, |input, file| {
@@ -284,7 +276,7 @@ impl MachineModel for VmModel {
         let detail = "has a `guest_vlan`, which Proxmox's cloud-init cannot set up. Use `vlan`, or a \
             `talos_nocloud_snippet` with `network`";
         input.at("network").require(!tags_itself, "The VLAN would not apply", detail)?;
-        Some(Blueprint {
+        Some(Described::from(Blueprint {
             hostname: vm.hardware.name.clone(),
             origin: origin?,
             cdrom: cdrom?,
@@ -297,7 +289,7 @@ impl MachineModel for VmModel {
             template,
             seed,
             drive,
-        })
+        }))
     }
 
     fn record(&mut self, now: &Refreshed) {

@@ -52,7 +52,7 @@ impl<T: Clone + Serialize + DeserializeOwned> Slot for Value<T> {
 }
 
 /// An attribute's path, whether the state may show a value that the user did not set, and the attribute.
-type Place<'a> = (String, bool, &'a mut dyn Slot);
+pub type Place<'a> = (String, bool, &'a mut dyn Slot);
 
 macro_rules! places {
     ($prefix:expr, $of:expr; shown: $($shown:ident)+; hidden: $($hidden:ident)+) => {
@@ -69,10 +69,8 @@ pub fn disk_places<'a>(prefix: &str, disk: &'a mut DiskModel) -> [Place<'a>; 8] 
 
 impl HardwareModel {
     fn places(&mut self) -> Vec<Place<'_>> {
-        let mut all = Vec::from(places!("", self;
-            shown: cores sockets cpu_type numa memory_mib balloon_mib machine firmware secure_boot tpm agent
-                start_on_boot started;
-            hidden: description tags pool cpu_flags hugepages pci firewall));
+        let mut all = self.settings.places();
+        all.extend(places!("", self; shown: secure_boot started; hidden: description pool pci firewall));
         if let Value::Value(disk) = &mut self.disk {
             all.extend(disk_places("disk.", disk));
         }
@@ -111,7 +109,7 @@ impl HardwareModel {
             ..Self::default()
         };
         let mut bare = VmSpec { notes: String::new(), firewall: None, ..vm.clone() };
-        (bare.hardware.tags, bare.hardware.cpu_flags, bare.hardware.pci) = Default::default();
+        (bare.hardware.settings, bare.hardware.pci) = Default::default();
         model.record(&bare, vm);
         let mut inherited: Inherited = model.places().into_iter().map(|(path, _, slot)| (path, slot.save())).collect();
         inherited.insert("network".to_owned(), hardware.nics.len().to_string());
@@ -140,11 +138,11 @@ impl HardwareModel {
                 .retain(|path, _| !path.starts_with("data_disks[") || kept.iter().any(|key| path.starts_with(key)));
         }
         // A VM that says nothing of ballooning reads as having all its memory for a minimum, however much that is.
-        if self.memory_mib.is_value()
+        if self.settings.memory_mib.is_value()
             && inherited.contains_key("balloon_mib")
             && inherited.get("balloon_mib") == inherited.get("memory_mib")
         {
-            inherited.insert("balloon_mib".to_owned(), self.memory_mib.save());
+            inherited.insert("balloon_mib".to_owned(), self.settings.memory_mib.save());
         }
         for (path, _, _) in self.places().iter().filter(|(_, _, slot)| !slot.is_unset()) {
             inherited.remove(path);

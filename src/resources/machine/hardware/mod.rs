@@ -9,11 +9,13 @@ mod model;
 mod network;
 mod parse;
 mod record;
+mod row;
 mod schema;
+mod settings;
 
 pub use self::claim::unclaimed_disks;
 pub use self::inherit::{Inherited, inheritance};
 pub use self::model::HardwareModel;
 pub use self::network::{GuestNics, NicModel, guest_network};
 pub use self::parse::Machine;
-pub use self::schema::{EFFECTS, attributes, guest_nics};
+pub use self::schema::{attributes, guest_nics};

@@ -8,8 +8,9 @@ use tf_provider::value::Value;
 use super::disks::DiskModel;
 use super::firewall::FirewallModel;
 use super::network::NicModel;
+use super::settings::SettingsModel;
 use crate::mac::Mac;
-use crate::resources::support::{Flag, Number, Text, TextMap, Texts, Unset, items};
+use crate::resources::support::{Flag, Number, Text, TextMap, Unset, items, maybe_text};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HardwareModel {
@@ -17,27 +18,15 @@ pub struct HardwareModel {
     pub host: Text,
     pub vm_id: Number,
     pub description: Text,
-    pub tags: Texts,
     pub pool: Text,
-    pub cores: Number,
-    pub sockets: Number,
-    pub cpu_type: Text,
-    pub cpu_flags: Texts,
-    pub numa: Flag,
-    pub memory_mib: Number,
-    pub balloon_mib: Number,
-    pub hugepages: Text,
-    pub machine: Text,
-    pub firmware: Text,
+    #[serde(flatten)]
+    pub settings: SettingsModel,
     pub secure_boot: Flag,
-    pub tpm: Flag,
-    pub agent: Flag,
     pub disk: Value<DiskModel>,
     pub data_disks: Value<BTreeMap<String, Value<DiskModel>>>,
     pub network: Value<Vec<Value<NicModel>>>,
     pub pci: Value<Vec<Value<PciModel>>>,
     pub firewall: Value<FirewallModel>,
-    pub start_on_boot: Flag,
     pub started: Flag,
     pub extra_config: TextMap,
 }
@@ -58,18 +47,9 @@ impl HardwareModel {
         let none = Self::default();
         let prior = prior.unwrap_or(&none);
         self.vm_id.inherit(&prior.vm_id);
-        self.cores.default_to(2);
-        self.sockets.default_to(1);
-        self.cpu_type.default_to("x86-64-v2-AES");
-        self.numa.default_to(false);
-        self.memory_mib.default_to(4096);
-        self.balloon_mib.default_to(0);
-        self.machine.default_to("q35");
         self.secure_boot.default_to(false);
-        self.firmware.inherit(&self.secure_boot.map(|secure| if secure { "uefi" } else { "bios" }.to_owned()));
-        self.tpm.default_to(false);
-        self.agent.default_to(false);
-        self.start_on_boot.default_to(true);
+        self.settings.firmware.inherit(&self.secure_boot.and_then(|secure| maybe_text(secure.then_some("uefi"))));
+        self.settings.fill();
         self.started.default_to(true);
 
         self.disk.default_to(DiskModel::default());

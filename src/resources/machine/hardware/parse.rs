@@ -6,7 +6,7 @@ use super::model::{HardwareModel, PciModel};
 use crate::lifecycle::spec::{Notes, VmSpec};
 use crate::nocloud::Interface;
 use crate::proxmox::Properties;
-use crate::proxmox::hardware::{Extra, Firmware, Hardware, KeyUse, PciDevice, PciSource, key_use};
+use crate::proxmox::hardware::{Extra, Firmware, Hardware, KeyUse, PciDevice, PciSource, Settings, key_use};
 use crate::resources::support::syntax::{self, word};
 use crate::resources::support::{Input, TextMap};
 
@@ -27,17 +27,9 @@ impl HardwareModel {
             .at("description")
             .secret()
             .optional(&self.description, |input, notes| input.checked(notes, check_notes));
-        let tags = input.at("tags").list(&self.tags, |input, tag| input.checked(tag, check_tag));
+
         let pool = input.at("pool").optional(&self.pool, Input::parse);
-        let cores = input.at("cores").number(&self.cores, 1..=8192);
-        let sockets = input.at("sockets").number(&self.sockets, 1..=64);
-        let cpu_type = input.at("cpu_type").checked(&self.cpu_type, word("-_."));
-        let cpu_flags = input.at("cpu_flags").list(&self.cpu_flags, |input, flag| input.checked(flag, check_cpu_flag));
-        let memory_mib = input.at("memory_mib").number(&self.memory_mib, 16..=1 << 26);
-        let balloon_mib = input.at("balloon_mib").number(&self.balloon_mib, 0..=memory_mib.map_or(1 << 26, i64::from));
-        let hugepages = input.at("hugepages").optional(&self.hugepages, Input::parse);
-        let machine = input.at("machine").checked(&self.machine, word("-.+"));
-        let firmware = input.at("firmware").parse(&self.firmware);
+        let settings = self.settings.parse(input);
         let disk = input.at("disk").known(&self.disk).and_then(|disk| disk.parse(&mut input.at("disk")));
         let data_disks = input.at("data_disks").map(&self.data_disks, |input, serial, disk| {
             let is_serial = serial.len() <= 20 && word("-_.")(serial).is_ok();
@@ -59,25 +51,13 @@ impl HardwareModel {
         let (nics, interfaces) = network.into_iter().map(|(nic, interface, _)| (nic, interface)).unzip();
         let hardware = Hardware {
             name: name?,
-            tags: tags?.iter().map(|tag| tag.to_lowercase()).collect(),
-            cores: cores?,
-            sockets: sockets?,
-            cpu_type: cpu_type?,
-            cpu_flags: cpu_flags?,
-            numa: self.numa.as_option()?,
-            memory_mib: memory_mib?,
-            balloon_mib: balloon_mib?,
-            hugepages: hugepages?,
-            machine: machine?,
-            firmware: firmware?,
-            tpm: self.tpm.as_option()?,
-            agent: self.agent.as_option()?,
+            settings: settings?,
             disk: disk?,
             data_disks: data_disks?,
             nics,
             filtered: firewall.is_some(),
             pci: pci?,
-            start_on_boot: self.start_on_boot.as_option()?,
+
             extra: extra?,
         };
         let secure_boot = self.secure_boot.as_option()?;
@@ -94,15 +74,24 @@ fn check_together(input: &mut Input<'_>, hardware: &Hardware, secure_boot: bool,
     const CONFLICT: &str = "Conflicting hardware";
     let slots: BTreeSet<String> = hardware.disks().map(|(_, disk)| disk.key()).collect();
     let macs: BTreeSet<_> = hardware.nics.iter().map(|nic| nic.mac).collect();
-    let needs_q35 = hardware.pci.iter().any(|device| device.pcie) && !hardware.machine.contains("q35");
+    let needs_q35 = hardware.pci.iter().any(|device| device.pcie) && !hardware.settings.machine.contains("q35");
     let has_own_serial = hardware.data_disks.values().any(|disk| disk.extra.contains_key("serial"));
+    let Settings { memory_mib, balloon_mib, .. } = hardware.settings;
+    input.at("balloon_mib").number::<u32>(&i64::from(balloon_mib).into(), 0..=memory_mib.into())?;
+    if let Some(key) = hardware.extra.keys().find(|key| hardware.settings.has_key(key)) {
+        input.at("extra_config").key(key).require(
+            false,
+            CONFLICT,
+            "is set by its own attribute too; keep one of them",
+        )?;
+    }
     let rules = [
         (
             "secure_boot",
-            !secure_boot || hardware.firmware == Firmware::Uefi,
+            !secure_boot || hardware.settings.firmware == Firmware::Uefi,
             "needs `firmware` to be `uefi`; leave `firmware` out",
         ),
-        ("hugepages", hardware.hugepages.is_none() || hardware.numa, "needs `numa = true`"),
+        ("hugepages", hardware.settings.hugepages.is_none() || hardware.settings.numa, "needs `numa = true`"),
         (
             "data_disks",
             slots.len() == hardware.data_disks.len() + 1,
@@ -166,17 +155,4 @@ fn check_notes(notes: &str) -> Result<(), String> {
     } else {
         Ok(())
     }
-}
-
-fn check_tag(tag: &str) -> Result<(), String> {
-    word("_+.-")(tag)?;
-    if tag.starts_with(['+', '.', '-']) {
-        Err("begin it with a letter, a digit or an underscore".to_owned())
-    } else {
-        Ok(())
-    }
-}
-
-fn check_cpu_flag(flag: &str) -> Result<(), String> {
-    word("-_.")(flag.strip_prefix(['+', '-']).ok_or("begin it with + or -, as in +aes")?)
 }

@@ -5,7 +5,7 @@ use tf_provider::value::Value;
 use super::model::{HardwareModel, PciModel};
 use crate::lifecycle::spec::VmSpec;
 use crate::proxmox::hardware::{Extra, PciDevice, PciSource};
-use crate::resources::support::{TextMap, items, maybe_text, text, text_map, texts};
+use crate::resources::support::{TextMap, items, maybe_text, text, text_map};
 
 pub trait Note<V> {
     /// Takes the value that was seen, if it is not the known one.
@@ -28,20 +28,14 @@ impl HardwareModel {
     /// Brings a state that stands for `known` up to what was `seen`.
     pub fn record(&mut self, known: &VmSpec, seen: &VmSpec) {
         let (was, is) = (&known.hardware, &seen.hardware);
-        let number = |number: u32| Value::Value(i64::from(number));
+
         self.name = text(&is.name);
         self.host = text(&seen.host);
         self.description.note(&known.notes, &seen.notes, text);
-        self.tags.note(&was.tags, &is.tags, texts);
+
         self.pool = maybe_text(seen.pool.as_ref());
-        (self.cores, self.sockets) = (number(is.cores), number(is.sockets));
-        self.cpu_type = text(&is.cpu_type);
-        self.cpu_flags.note(&was.cpu_flags, &is.cpu_flags, texts);
-        (self.memory_mib, self.balloon_mib) = (number(is.memory_mib), number(is.balloon_mib));
-        self.hugepages = maybe_text(is.hugepages);
-        (self.machine, self.firmware) = (text(&is.machine), text(is.firmware));
-        (self.numa, self.tpm, self.agent) = (is.numa.into(), is.tpm.into(), is.agent.into());
-        (self.start_on_boot, self.started) = (is.start_on_boot.into(), seen.started.into());
+        self.settings.record(&was.settings, &is.settings);
+        self.started = seen.started.into();
         self.pci.note(&was.pci, &is.pci, |devices| {
             Value::Value(devices.iter().map(|device| Value::Value(device.into())).collect())
         });

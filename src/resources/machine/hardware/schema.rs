@@ -3,32 +3,10 @@
 use tf_provider::schema::AttributeType::{self, AttributeMap, AttributeSingle, Bool, Number, String};
 use tf_provider::schema::{Attribute, AttributeConstraint};
 
+use super::settings::SettingsModel;
 use crate::plugin::attributes as build;
-use crate::plugin::attributes::{
-    Attributes, defaulted, object, objects, optional, required, string_map, string_set, strings,
-};
-use crate::plugin::on_change::{Effects, OnChange};
+use crate::plugin::attributes::{Attributes, defaulted, object, objects, optional, required, string_map};
 
-/// What an edit does to a node and to any other VM alike.
-pub const EFFECTS: &Effects<'static> = &[
-    (OnChange::Live, &["name", "description", "tags", "pool", "firewall.*", "start_on_boot"]),
-    (
-        OnChange::Reboot,
-        &["cores", "sockets", "cpu_type", "cpu_flags", "numa", "memory_mib", "balloon_mib", "hugepages", "machine"],
-    ),
-    (OnChange::Reboot, &["tpm", "agent", "disk.*", "data_disks.*", "network.*", "pci.*", "extra_config"]),
-    (OnChange::Replace, &["vm_id", "firmware", "secure_boot", "disk.bus", "disk.slot"]),
-    (OnChange::Live, &["disk.storage", "disk.format", "data_disks.storage", "data_disks.format"]),
-    (OnChange::Refused, &["data_disks.bus", "data_disks.slot"]),
-    (OnChange::Varies("migrates the VM, with a reboot only if it has a `pci` device"), &["host"]),
-    (OnChange::Varies("starts or stops the VM, and replaces nothing"), &["started"]),
-    (OnChange::Varies("reboots or replaces as each field says"), &["disk"]),
-    (OnChange::Varies("needs no reboot to grow, and replaces the resource to shrink"), &["disk.size_gib"]),
-    (OnChange::Varies("needs no reboot to grow, and is refused to shrink"), &["data_disks.size_gib"]),
-    (OnChange::Varies("takes a reboot to remove a disk, or to add one on `sata`"), &["data_disks"]),
-];
-
-/// `agent` is left to each resource, since its default differs.
 pub fn attributes() -> Attributes {
     let boot_disk = disk(
         defaulted(Number, "Its size in GiB. Default: `32`."),
@@ -40,7 +18,7 @@ pub fn attributes() -> Attributes {
         "Default: the boot disk's.",
         "Default: the first free one, and kept.",
     );
-    build::attributes([
+    let mut all = build::attributes([
         ("name", required(String, "The VM's name in Proxmox, a DNS name.")),
         ("host", required(String, "The Proxmox host that it runs on.")),
         ("vm_id", defaulted(Number, "The VM's id. Default: the next free one, and kept.")),
@@ -48,39 +26,8 @@ pub fn attributes() -> Attributes {
             "description",
             optional(String, "The VM's notes. The provider adds a hidden marker after them. Default: none."),
         ),
-        ("tags", optional(string_set(), "Proxmox tags. Default: none.")),
         ("pool", optional(String, "The resource pool that it belongs to. Default: none.")),
-        ("cores", defaulted(Number, "CPU cores per socket. Default: `2`.")),
-        ("sockets", defaulted(Number, "CPU sockets. Default: `1`.")),
-        (
-            "cpu_type",
-            defaulted(
-                String,
-                "The QEMU CPU model, such as `host`. Talos needs at least x86-64-v2. Default: `x86-64-v2-AES`.",
-            ),
-        ),
-        ("cpu_flags", optional(strings(), "CPU flags, such as `+pdpe1gb`. Default: none.")),
-        ("numa", defaulted(Bool, "Whether the guest sees a NUMA topology. Default: `false`.")),
-        ("memory_mib", defaulted(Number, "Memory in MiB. Default: `4096`.")),
-        (
-            "balloon_mib",
-            defaulted(
-                Number,
-                "The least memory that ballooning leaves the guest, in MiB. Default: `0`, no ballooning.",
-            ),
-        ),
-        (
-            "hugepages",
-            optional(
-                String,
-                "Back memory with huge pages: `2MiB`, `1GiB` or `any`. Needs `numa`, and a login as \
-                 `root@pam`. Default: none.",
-            ),
-        ),
-        ("machine", defaulted(String, "The QEMU machine type. Default: `q35`.")),
-        ("firmware", defaulted(String, "`bios` or `uefi`. Default: `bios`, or `uefi` with `secure_boot`.")),
         ("secure_boot", defaulted(Bool, "Whether it boots with Secure Boot. Default: `false`.")),
-        ("tpm", defaulted(Bool, "Whether it has a TPM 2.0. Default: `false`.")),
         ("disk", defaulted(AttributeSingle(boot_disk), "The boot disk. Default: 32 GiB on `virtio`.")),
         (
             "data_disks",
@@ -100,7 +47,6 @@ pub fn attributes() -> Attributes {
                  firewall is on. Default: off.",
             ),
         ),
-        ("start_on_boot", defaulted(Bool, "Whether the host starts it when it boots. Default: `true`.")),
         ("started", defaulted(Bool, "Whether it is powered on. Default: `true`.")),
         (
             "extra_config",
@@ -109,7 +55,9 @@ pub fn attributes() -> Attributes {
                 "Any Proxmox key of the VM that has no attribute, such as `vga` or `keyboard`, as text. Default: none.",
             ),
         ),
-    ])
+    ]);
+    all.extend(SettingsModel::attributes());
+    all
 }
 
 fn disk(size: Attribute, default_storage: &str, default_slot: &str) -> Attributes {

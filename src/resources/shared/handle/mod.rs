@@ -6,7 +6,7 @@ mod settings;
 use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 
-pub use self::schema::{ON_PATCH, handle_attribute, handle_fields, settings_attributes};
+pub use self::schema::{handle_attribute, handle_fields, settings_attributes};
 pub use self::settings::{SettingsModel, check_pair, check_talos, server};
 use crate::lifecycle::spec::ClusterSpec;
 use crate::resources::support::{Context, Flag, Input, Text, Unset};

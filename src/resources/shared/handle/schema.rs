@@ -4,11 +4,6 @@ use tf_provider::schema::AttributeType::{AttributeSingle, Bool, Number, String};
 use tf_provider::schema::{Attribute, AttributeConstraint};
 
 use crate::plugin::attributes::{self, Attributes, defaulted, object, optional, required, sensitive, strings};
-use crate::plugin::on_change::OnChange;
-
-/// What an edit of a list of patches does.
-pub const ON_PATCH: OnChange =
-    OnChange::Varies("takes a reboot only for what Talos reads at boot, such as `machine.files`");
 
 /// The `cluster` attribute of the resources that take a handle.
 pub fn handle_attribute() -> Attribute {

@@ -1,0 +1,142 @@
+//! The edits to a node of a cluster. How it was first installed does not matter to one that exists.
+
+use std::net::IpAddr;
+
+use super::vm::{SECURE_BOOT, of_vm};
+use super::{Edit, Edits, Effect, Rule, rules};
+use crate::lifecycle::Subject;
+use crate::lifecycle::spec::{ClusterSpec, NetworkSource, NodeSpec};
+use crate::talos::config::Difference;
+use crate::talos::version::{KubernetesVersion, TalosVersion};
+
+rules! {
+    /// The rules for what only a node has.
+    NODE_RULES;
+    HOSTNAME: ["hostname"] => Replace;
+    ROLE: ["role"] => Replace;
+    LABELS: ["labels"] => Live;
+    TAINTS: ["taints"] => Live;
+    SYSTEM: ["talos_version", "extensions", "kernel_args", "schematic_id"]
+        => Restart, but Nothing "on a node without `cluster`, which keeps its Talos";
+    INSTALLER: ["installer_image"] => Restart, but Nothing "if it names the node's schematic";
+    NAMESERVERS: ["nameservers"] => Live, but Restart "on a node without `cluster`";
+    PATCHES: ["patches"] => Live, but Restart "for what Talos reads at boot, such as `machine.files`";
+    ADDRESS: ["network", "network.address", "network.address6", "network.dhcp", "network.primary"]
+        => Restart, but Replace "for another primary address of a node with `cluster`";
+}
+
+/// Every difference between two nodes. The old one was last seen at `address`, which is no other for being written down.
+pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>) -> Vec<Edit> {
+    // Name servers, patches and what was adopted show in the config.
+    let NodeSpec { cluster, vm, interfaces, primary, hostname, role, image, labels, taints, .. } = old;
+    let mut edits = Edits::default();
+    of_cluster(&mut edits, cluster, &new.cluster);
+    edits.value(HOSTNAME, hostname, &new.hostname);
+    edits.value(ROLE, *role, new.role);
+    edits.value(SECURE_BOOT, image.build.secure_boot, new.image.build.secure_boot);
+    if old.static_address() != new.static_address() && (address.is_none() || new.static_address() != address) {
+        edits.add(Subject::Nic(new.primary, "address"), ADDRESS.effect(true), "change the node's address");
+    } else if new.network_source() != NetworkSource::Config {
+        edits.changed(ADDRESS, (interfaces, *primary), (&new.interfaces, new.primary));
+    }
+    of_system(&mut edits, old, new);
+    edits.changed(LABELS, labels, &new.labels);
+    edits.changed(TAINTS, taints, &new.taints);
+    of_vm(vm, &new.vm).into_iter().for_each(|edit| edits.add(edit.subject, edit.effect, edit.text));
+    of_config(&mut edits, old, new);
+    edits.0
+}
+
+/// The edit of a node whose cluster gets other secrets.
+pub fn other_identity() -> Edit {
+    let text = "join a cluster with another identity".to_owned();
+    Edit { subject: Subject::Setting("cluster"), effect: Effect::Replace, text }
+}
+
+fn of_cluster(edits: &mut Edits, old: &ClusterSpec, new: &ClusterSpec) {
+    if old.id() != new.id() {
+        return edits.0.push(other_identity());
+    }
+    for (name, _) in fixed_settings(old, new) {
+        edits.add(Subject::Setting("cluster"), Effect::Refused, format!("the cluster's {name} cannot change"));
+    }
+}
+
+/// The settings that differ although no cluster can change them, each with the reason.
+pub fn fixed_settings(old: &ClusterSpec, new: &ClusterSpec) -> Vec<(&'static str, &'static str)> {
+    let (was, is) = (&old.settings, &new.settings);
+    let issuer = "it is the issuer of every service account token. To move the `vip`, first name the old endpoint in \
+        `endpoint`";
+    let fixed = [
+        ("name", was.name != is.name, "its nodes and their markers go by that name"),
+        ("endpoint", was.endpoint != is.endpoint, issuer),
+        ("pod_subnets", was.pod_subnets != is.pod_subnets, "running pods and Nodes have addresses from them"),
+        ("service_subnets", was.service_subnets != is.service_subnets, "running services have addresses from them"),
+        ("dns_domain", was.dns_domain != is.dns_domain, "running pods and their certificates use it"),
+    ];
+    fixed.into_iter().filter_map(|(name, differs, reason)| differs.then_some((name, reason))).collect()
+}
+
+fn of_system(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) {
+    let (from, to) = (&old.image.build.version, &new.image.build.version);
+    let mut add = |effect, text| edits.add(Subject::Setting("talos_version"), effect, text);
+    let reinstall = format!("reinstall Talos {to} with other contents");
+    if from != to {
+        add(SYSTEM.effect, format!("{} Talos {from} -> {to}", if to > from { "upgrade" } else { "downgrade" }));
+        if let Some(obstacle) = upgrade_obstacle(from, to, [&old.cluster.settings.kubernetes_version]) {
+            add(Effect::Refused, format!("it would have to {obstacle}"));
+        }
+    } else if old.image.build.schematic != new.image.build.schematic {
+        add(SYSTEM.effect, reinstall);
+    } else {
+        add(INSTALLER.effect(!has_other_installer(old, new)), reinstall);
+    }
+}
+
+/// Names the paths that differ, and never their values.
+fn of_config(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) {
+    let Ok((was, _)) = old.render() else {
+        return edits.add(Subject::Whole, PATCHES.effect, "rewrite the machine config");
+    };
+    let Ok(is) = new.render_over(was.config()) else { return };
+    let mut differences = was.config().differences(is.config());
+    if old.image.build != new.image.build {
+        differences.retain(|each| !each.is_installer());
+    }
+    if !differences.is_empty() {
+        let effect = PATCHES.effect(differences.iter().any(Difference::needs_reboot));
+        edits.add(Subject::Setting("patches"), effect, format!("change {}", paths(&differences)));
+    }
+}
+
+/// An installer that names its schematic says what it holds, wherever it is pulled from. Any other does not.
+pub fn has_other_installer(was: &NodeSpec, is: &NodeSpec) -> bool {
+    was.image.installer != is.image.installer && !is.image.installer.contains(&is.image.build.schematic.to_string())
+}
+
+/// Why a node cannot go from one Talos to another while it runs these versions of Kubernetes. Talos moves first, and
+/// newer installers no longer check either condition.
+pub fn upgrade_obstacle<'a>(
+    from: &TalosVersion,
+    to: &TalosVersion,
+    kubernetes: impl IntoIterator<Item = &'a KubernetesVersion>,
+) -> Option<String> {
+    let ((old_major, old_minor), (major, minor)) = (from.contract().numbers(), to.contract().numbers());
+    if old_major != major || old_minor.abs_diff(minor) > 1 {
+        return Some(format!(
+            "skip a minor between Talos {from} and {to}, which can skip one of etcd too. Move one minor at a time"
+        ));
+    }
+    let fault = kubernetes.into_iter().find_map(|running| to.supports(running).err())?;
+    Some(format!(
+        "run Talos {to} with the Kubernetes that it has now: {fault}. Upgrade Kubernetes first, in an apply of its own"
+    ))
+}
+
+/// A list short enough for a plan.
+pub fn paths(differences: &[Difference]) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<&str> = differences.iter().take(SHOWN).map(|each| each.path.as_str()).collect();
+    let more = differences.len().checked_sub(SHOWN).filter(|more| *more > 0);
+    format!("{}{}", shown.join(", "), more.map(|more| format!(" and {more} more")).unwrap_or_default())
+}

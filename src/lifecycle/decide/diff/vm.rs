@@ -1,0 +1,156 @@
+//! The edits that Proxmox carries out, on a node and on any other VM alike.
+//!
+//! Every struct is taken apart without `..` here, so a new field does not compile until it has a rule.
+
+use super::{Edit, Edits, Effect, Rule, rules};
+use crate::lifecycle::Subject;
+use crate::lifecycle::spec::VmSpec;
+use crate::proxmox::hardware::{Bus, Disk, Hardware, Settings};
+
+/// Gives each field of [`Settings`] its effect, and says whether a plan shows its `value` or only that it `changed`.
+macro_rules! settings {
+    ($($field:ident: $effect:ident, $words:ident;)+) => {
+        /// The rules for the fields of [`Settings`].
+        pub const SETTING_RULES: &[Rule] =
+            &[$(Rule { paths: &[concat!(stringify!($field), ".*")], effect: Effect::$effect, exception: None }),+];
+
+        fn of_settings(edits: &mut Edits, Settings { $($field),+ }: &Settings, new: &Settings) {
+            $(edits.$words(Rule { paths: &[stringify!($field)], effect: Effect::$effect, exception: None }, $field, &new.$field);)+
+        }
+
+        fn undisturbed_settings(old: &Settings, new: &Settings) -> Settings {
+            Settings { $($field: if Effect::$effect <= Effect::Live { new } else { old }.$field.clone()),+ }
+        }
+    };
+}
+
+settings! {
+    tags: Live, changed;
+    cores: Restart, value;
+    sockets: Restart, value;
+    cpu_type: Restart, value;
+    cpu_flags: Restart, changed;
+    numa: Restart, value;
+    memory_mib: Restart, value;
+    balloon_mib: Restart, value;
+    hugepages: Restart, changed;
+    machine: Restart, value;
+    firmware: Replace, value;
+    tpm: Restart, value;
+    agent: Restart, value;
+    start_on_boot: Live, value;
+}
+
+rules! {
+    /// The rules for the rest of a VM.
+    VM_RULES;
+    NAME: ["name"] => Live;
+    HOST: ["host"] => Live, but Restart "with a `pci` device";
+    VM_ID: ["vm_id"] => Replace;
+    DESCRIPTION: ["description"] => Live;
+    POOL: ["pool"] => Live;
+    SECURE_BOOT: ["secure_boot"] => Replace;
+    DISK_OPTIONS: ["disk.*", "data_disks.*"] => Restart;
+    DISK_STORAGE: ["disk.storage", "disk.format", "data_disks.storage", "data_disks.format"] => Live;
+    BOOT_DISK_SIZE: ["disk.size_gib"] => Live, but Replace "to shrink";
+    BOOT_DISK_SLOT: ["disk.bus", "disk.slot"] => Replace;
+    DATA_DISKS: ["data_disks"] => Live, but Restart "to remove a disk, or to add one on `sata`";
+    DATA_DISK_SIZE: ["data_disks.size_gib"] => Live, but Refused "to shrink";
+    DATA_DISK_SLOT: ["data_disks.bus", "data_disks.slot"] => Refused;
+    NETWORK: ["network.*"] => Restart;
+    PCI: ["pci.*"] => Restart;
+    FIREWALL: ["firewall.*"] => Live;
+    STARTED: ["started"] => Live, but Restart "to stop";
+    EXTRA_CONFIG: ["extra_config"] => Restart;
+    NOCLOUD: ["nocloud"] => Restart;
+}
+
+/// Every difference between two VMs.
+pub fn of_vm(old: &VmSpec, new: &VmSpec) -> Vec<Edit> {
+    let VmSpec { host, id, notes, pool, firewall, started, hardware } = old;
+    // NICs are `filtered` exactly when there is a firewall.
+    let Hardware { name, settings, disk, data_disks, nics, filtered: _, pci, extra } = hardware;
+    let (mut edits, is) = (Edits::default(), &new.hardware);
+    id.zip(new.id).into_iter().for_each(|(old, new)| edits.value(VM_ID, old, new));
+    if *host != new.host {
+        edits.add(Subject::Setting("host"), HOST.effect(!pci.is_empty()), format!("migrate {host} -> {}", new.host));
+    }
+    edits.value(NAME, name, &is.name);
+    edits.changed(DESCRIPTION, notes, &new.notes);
+    edits.changed(POOL, pool, &new.pool);
+    edits.changed(FIREWALL, firewall, &new.firewall);
+    of_settings(&mut edits, settings, &is.settings);
+    edits.changed(NETWORK, nics, &is.nics);
+    edits.changed(PCI, pci, &is.pci);
+    // A key that moves between `extra_config` and an attribute of its own is that attribute's edit.
+    let is_text = |(key, _): &(&String, &String)| !settings.has_key(key) && !is.settings.has_key(key);
+    let [old_extra, new_extra] = [extra, &is.extra].map(|extra| Vec::from_iter(extra.iter().filter(is_text)));
+    edits.changed(EXTRA_CONFIG, old_extra, new_extra);
+    of_disk(&mut edits, None, disk, &is.disk);
+    for (serial, disk) in &is.data_disks {
+        match data_disks.get(serial) {
+            Some(old) => of_disk(&mut edits, Some(serial), old, disk),
+            None => edits.add(Subject::Entry("data_disks", serial.clone()), adding(disk), format!("add disk {serial}")),
+        }
+    }
+    for serial in old.dropped_disks(new) {
+        edits.add(Subject::Setting("data_disks"), DATA_DISKS.effect(true), format!("destroy disk {serial}"));
+    }
+    if *started != new.started {
+        edits.add(Subject::Setting("started"), STARTED.effect(*started), if *started { "stop" } else { "start" });
+    }
+    edits.0
+}
+
+fn adding(disk: &Disk) -> Effect {
+    DATA_DISKS.effect(disk.bus == Bus::Sata)
+}
+
+fn of_disk(edits: &mut Edits, serial: Option<&String>, old: &Disk, new: &Disk) {
+    let Disk { storage, size_gib, bus, slot, format, cache, discard, ssd, iothread, extra, keeps_serial: _ } = old;
+    let (name, size, place) = match serial {
+        Some(serial) => (format!("disk {serial}"), DATA_DISK_SIZE, DATA_DISK_SLOT),
+        None => ("the boot disk".to_owned(), BOOT_DISK_SIZE, BOOT_DISK_SLOT),
+    };
+    let mut add = |field, effect, text| edits.add(Subject::Disk(serial.cloned(), field), effect, text);
+    if new.size_gib > *size_gib {
+        add("size_gib", size.effect, format!("grow {name} {size_gib} -> {} GiB", new.size_gib));
+    } else if new.size_gib < *size_gib {
+        add("size_gib", size.effect(true), format!("{name} cannot shrink from {size_gib} to {} GiB", new.size_gib));
+    }
+    if (*bus, *slot) != (new.bus, new.slot) {
+        let field = if *bus == new.bus { "slot" } else { "bus" };
+        add(field, place.effect, format!("{name} cannot move from {} to {}", old.key(), new.key()));
+    }
+    if *storage != new.storage || (new.format.is_some() && *format != new.format) {
+        let field = if *storage == new.storage { "format" } else { "storage" };
+        add(field, DISK_STORAGE.effect, format!("move {name} to {}", new.storage));
+    }
+    if (cache, discard, ssd, iothread, extra) != (&new.cache, &new.discard, &new.ssd, &new.iothread, &new.extra) {
+        add("cache", DISK_OPTIONS.effect, format!("change the options of {name}"));
+    }
+}
+
+/// A VM as near to `new` as it gets where it is, and without being started or stopped.
+pub fn undisturbed(old: &VmSpec, new: &VmSpec) -> VmSpec {
+    let (was, is) = (&old.hardware, &new.hardware);
+    let resized = |old: &Disk, new: &Disk| Disk {
+        storage: new.storage.clone(),
+        size_gib: new.size_gib,
+        format: new.format,
+        ..old.clone()
+    };
+    let mut hardware = Hardware {
+        name: is.name.clone(),
+        settings: undisturbed_settings(&was.settings, &is.settings),
+        filtered: is.filtered,
+        disk: resized(&was.disk, &is.disk),
+        ..was.clone()
+    };
+    for (serial, disk) in &is.data_disks {
+        let plugged = (adding(disk) == Effect::Live).then(|| disk.clone());
+        let live = was.data_disks.get(serial).map(|old| resized(old, disk)).or(plugged);
+        hardware.data_disks.extend(live.map(|disk| (serial.clone(), disk)));
+    }
+    VmSpec { host: old.host.clone(), started: old.started, hardware, ..new.clone() }
+}

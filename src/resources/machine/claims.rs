@@ -1,0 +1,61 @@
+//! What a VM of a plan cannot share with another.
+
+use std::net::IpAddr;
+
+use tf_provider::Diagnostics;
+
+use super::MachineModel;
+use super::described::Described;
+use crate::lifecycle::Subject;
+use crate::plugin::Report;
+use crate::resources::support::{Claim, Claimant, Context, Fate, field, outcome};
+
+/// Fails if another VM of this plan has the same name, id, MAC or Talos address. A node's name is its hostname within
+/// its cluster, and that of any other VM is its own on its host.
+pub fn claim(
+    diags: &mut Diagnostics,
+    context: &Context,
+    model: &impl MachineModel,
+    described: Option<&Described>,
+    fate: Fate,
+) -> Option<()> {
+    let (hardware, (cluster, hostname)) = (model.hardware(), model.membership());
+    let (noun, name, claim, at) = if cluster.is_null() {
+        let (host, name) = (hardware.host.clone().as_option()?, hardware.name.as_ref_option()?);
+        ("VM", name, Claim::Name { host, name: name.clone() }, "name")
+    } else {
+        let (cluster, name) = (field(cluster, |handle| &handle.settings.name).as_option()?, hostname.as_ref_option()?);
+        ("node", name, Claim::Hostname { cluster, hostname: name.clone() }, "hostname")
+    };
+    let id = hardware.vm_id.as_option().and_then(|id| id.try_into().ok());
+    let claims = std::iter::once((claim, Subject::Setting(at)))
+        .chain(described.into_iter().flat_map(addresses).map(|(address, at)| (Claim::Address(address), at)))
+        .chain(id.map(|id| (Claim::VmId(id), Subject::Setting("vm_id"))))
+        .chain(hardware.macs().map(|(index, mac)| (Claim::Mac(mac), Subject::Nic(index, "mac"))));
+    for (claim, subject) in claims {
+        let Some(rival) = context.claims.make(claim.clone(), Claimant { name: name.clone(), fate }) else { continue };
+        let at = outcome::path(subject);
+        if [fate, rival.fate].contains(&Fate::Destroyed) {
+            let detail = format!(
+                "This plan destroys a {noun} and creates another with {claim}. If its key or resource was only renamed, \
+                 add a `moved` block, which keeps the {noun}. Otherwise remove the old one in one apply, and add the \
+                 new one in the next."
+            );
+            return diags.fail(at, format!("A {noun} would be destroyed and made again"), detail);
+        }
+        let detail =
+            format!("Two {noun}s of this plan, {} and {name}, have {claim}. Give each its own `{at}`.", rival.name);
+        return diags.fail(at, format!("Two {noun}s cannot share this"), detail);
+    }
+    Some(())
+}
+
+fn addresses(Described { guest, node }: &Described) -> Vec<(IpAddr, Subject)> {
+    if node.is_none() {
+        let own = guest.static_address().filter(|_| guest.is_talos());
+        return Vec::from_iter(own.map(|address| (address, Subject::Setting("address"))));
+    }
+    let nics = guest.interfaces.iter().enumerate();
+    nics.flat_map(|(at, nic)| nic.statics().map(move |fixed| (fixed.address.addr(), Subject::Nic(at, "address"))))
+        .collect()
+}

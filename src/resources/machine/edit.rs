@@ -1,0 +1,153 @@
+//! The plan for a guest that exists.
+
+use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
+
+use super::claims::claim;
+use super::described::{Described, held};
+use super::plan::dry_run;
+use super::{MachineModel, Outputs, difference, takeover};
+use crate::lifecycle::decide::diff::{self, Edit, Effect};
+use crate::lifecycle::spec::{Drift, NodeSpec};
+use crate::lifecycle::{Finding, Subject};
+use crate::plugin::Plan;
+use crate::resources::support::{Choices, Context, Fate, Input, Unset, change, maybe_text, outcome, texts};
+use crate::talos::config::Role;
+
+/// `foregone` are edits that the caller knows of although their values are unknown.
+pub async fn update<M: MachineModel>(
+    diags: &mut Diagnostics,
+    context: &Context,
+    prior: &M,
+    mut model: M,
+    foregone: Vec<Edit>,
+) -> Option<Plan<M>> {
+    let ((was, _), before) = (held(diags, context, prior)?, prior.outputs());
+    let is = dry_run(diags, context, None, &model, (None, false)).await;
+    claim(diags, context, &model, is.as_ref(), Fate::Kept);
+    let is = is.filter(|_| model.has_secrets(context) && difference::is_settled(&model));
+    let edits = match &is {
+        Some(is) => was.edits(is, before.last_address()),
+        None => [foregone, certain_edits(context, (prior, &was), &model)].concat(),
+    };
+    let is_adoption = takeover::is_adoption(prior);
+    let replace = judge(diags, &was, &edits, is_adoption);
+    let mut lost = prior.hardware().data_disk_names();
+    if replace.is_empty() {
+        let kept = model.hardware().data_disk_names();
+        lost.retain(|name| !model.hardware().data_disks.is_unknown() && !kept.contains(name));
+    }
+    was.guard(diags, context, &lost, !replace.is_empty());
+
+    let mut steps = match was.node {
+        Some(_) => edits.iter().map(|edit| edit.text.clone()).collect(),
+        None => difference::edits(prior, &model),
+    };
+    let mends = Vec::from_iter(before.drift.iter().flatten().flatten().map(|drift| format!("mend: {drift}")));
+    // A plan with nothing to do asks Proxmox nothing.
+    if replace.is_empty() && !(steps.is_empty() && (mends.is_empty() || was.node.is_some())) {
+        let dc = context.datacenter_if_known(diags);
+        dry_run(diags, context, dc, &model, (Some(&was.guest.vm), false)).await;
+    }
+    if let Some((was, is)) = was.node.as_ref().zip(is.as_ref().and_then(|is| is.node.as_ref()))
+        && replace.is_empty()
+    {
+        let restarts = diff::restarts(&edits) || before.seen.iter().any(Drift::takes_restart);
+        check_node(diags, context, was, is, restarts).await;
+    }
+
+    let mut outputs = Outputs { drift: texts([""; 0]), ..before.clone() };
+    let restarts = is.as_ref().is_some_and(|is| was.guest.vm.started && is.guest.vm.started) && diff::restarts(&edits);
+    // A guest on DHCP may come back from a start with another lease. A node's shows at the next refresh.
+    let keeps_lease = was.guest.asks_agent() && !restarts && mends.is_empty();
+    steps.extend(mends);
+    match &is {
+        _ if was.node.is_some() => {}
+        None => outputs.address = Value::Unknown,
+        Some(_) if steps.is_empty() => {}
+        Some(is) if !is.guest.asks_agent() => outputs.address = maybe_text(is.guest.static_address()),
+        Some(_) if keeps_lease => outputs.address.defer(),
+        Some(_) => outputs.address = Value::Unknown,
+    }
+    let restart = match was.node {
+        Some(_) => "drain; reboot",
+        None if is_adoption => "leave what needs a restart to the next apply",
+        None => "restart",
+    };
+    steps.extend((restarts && !steps.is_empty()).then(|| restart.to_owned()));
+    outputs.change = if is.is_some() { change::next(&before.change, &steps) } else { Value::Unknown };
+    model.leave_choices();
+    model.publish(outputs, is.as_ref());
+    Some((model, replace))
+}
+
+/// What replaces a VM or is refused, whatever its unknown inputs turn out to be. The CLI does not let an update turn
+/// into a replacement later.
+fn certain_edits<M: MachineModel>(context: &Context, (prior, was): (&M, &Described), model: &M) -> Vec<Edit> {
+    let so_far = difference::as_far_as_known(prior, model).find_map(|mut model| {
+        model.make_choices(&mut Choices::default());
+        model.describe(&mut Input::state(&mut Diagnostics::default()), context)
+    });
+    let mut edits = so_far.map(|is| was.edits(&is, prior.outputs().last_address())).unwrap_or_default();
+    // Several inputs go into a cluster's identity, its endpoint and the route of an upgrade.
+    edits.retain(|edit| {
+        edit.effect >= Effect::Replace && !matches!(edit.subject, Subject::Setting("cluster" | "talos_version"))
+    });
+    edits
+}
+
+/// Reports the edits that are refused, and returns the attributes that replace the VM.
+fn judge(diags: &mut Diagnostics, was: &Described, edits: &[Edit], is_adoption: bool) -> Vec<AttributePath> {
+    let (hostname, noun, mut replace) = (&was.guest.hostname, was.node.as_ref().map_or("VM", |_| "node"), Vec::new());
+    for Edit { subject, effect, text } in edits {
+        let finding = match effect {
+            Effect::Nothing | Effect::Live | Effect::Restart => continue,
+            Effect::Refused => {
+                let instead =
+                    if matches!(subject, Subject::Disk(..)) { ", or add a disk under another key" } else { "" };
+                let detail = format!("{hostname} stays as it is, since {text}. Put the old value back{instead}.");
+                Finding::error(subject.clone(), "This edit is refused", detail)
+            }
+            Effect::Replace if is_adoption => {
+                let detail = format!(
+                    "Adoption never replaces a VM, and {hostname} would need that for this: {text}. Describe it as it is."
+                );
+                Finding::error(subject.clone(), "This disagrees with the VM", detail)
+            }
+            Effect::Replace => {
+                // The CLI ignores a path whose own value is unchanged, so the whole attribute is named.
+                replace
+                    .push(AttributePath { steps: outcome::path(subject.clone()).steps.into_iter().take(1).collect() });
+                let detail = format!("{hostname} will be destroyed with its disks and built again, for this: {text}.");
+                Finding::warning(subject.clone(), format!("This edit replaces the {noun}"), detail)
+            }
+        };
+        outcome::report(diags, [finding]);
+    }
+    replace
+}
+
+/// Refuses what a stopped node cannot take, and warns of restarting a control plane that etcd cannot do without.
+async fn check_node(
+    diags: &mut Diagnostics,
+    context: &Context,
+    was: &NodeSpec,
+    is: &NodeSpec,
+    restarts: bool,
+) -> Option<()> {
+    let needs_guest = was.interfaces != is.interfaces || was.labels != is.labels || was.taints != is.taints;
+    let detail = "is false, but only a running node can take new network settings, labels or taints. Make those \
+                  edits while it runs";
+    Input::configuration(diags).at("started").require(is.vm.started || !needs_guest, "The node is stopped", detail);
+
+    let id = Some(was.cluster.id()).filter(|_| restarts && was.vm.started && is.role == Role::ControlPlane)?;
+    let index = &context.datacenter_if_known(diags)?.index;
+    let count = index.cached(|listing| listing.of(&id).filter(|each| each.marker.is_control_plane()).count()).await;
+    let detail = format!(
+        "With {} of the 3 control planes that quorum needs to survive it, the Kubernetes API is down while {} is.",
+        count.ok().filter(|count| *count < 3)?,
+        is.hostname
+    );
+    outcome::report(diags, [Finding::warning(Subject::Whole, "This restart is an outage", detail)]);
+    Some(())
+}
