@@ -121,10 +121,10 @@ impl From<Finding> for Error {
     }
 }
 
-/// An error, and where in a job it happened.
+/// An error, and where in an operation it happened.
 #[derive(Debug)]
 pub struct Failure {
-    /// What the job was doing, such as "starting VM 100 on pve1".
+    /// What it was doing, such as "starting VM 100 on pve1".
     pub step: String,
     /// What to look at when that step does not end.
     pub advice: Option<String>,

@@ -84,6 +84,20 @@ impl Bridge {
 /// The names of the privileges that we hold on one path.
 pub type Privileges = BTreeSet<String>;
 
+/// What the life of any VM takes, each with what it is for.
+pub const VM_PRIVILEGES: [(&str, &str); 10] = [
+    ("VM.Allocate", "create and delete VMs"),
+    ("VM.Audit", "read VMs"),
+    ("VM.PowerMgmt", "start and stop VMs"),
+    ("VM.Config.CDROM", "insert seeds"),
+    ("VM.Config.CPU", "set CPUs"),
+    ("VM.Config.Disk", "set disks and the boot order"),
+    ("VM.Config.HWType", "set the machine type"),
+    ("VM.Config.Memory", "set memory"),
+    ("VM.Config.Network", "set NICs"),
+    ("VM.Config.Options", "set names, notes and markers"),
+];
+
 /// The privilege that reading a guest agent takes, on this major version of Proxmox.
 pub fn agent_privilege(major: u32) -> &'static str {
     if major < 9 { "VM.Monitor" } else { "VM.GuestAgent.Audit" }

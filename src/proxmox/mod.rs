@@ -25,7 +25,7 @@ mod vm;
 
 pub use auth::{ApiToken, Credentials};
 pub use client::{Client, Connection};
-pub use cluster::{Bridge, Guest, Host, Privileges, agent_privilege};
+pub use cluster::{Bridge, Guest, Host, Privileges, VM_PRIVILEGES, agent_privilege};
 pub use endpoint::Endpoint;
 pub use error::ApiError;
 pub use ids::{BridgeName, HostName, InvalidName, MappingName, PoolName, StorageName, VmId, VolumeId};

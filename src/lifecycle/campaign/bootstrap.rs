@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::bring_up::{Roster, control_planes, vm_of};
 use super::upgrade;
 use crate::lifecycle::cluster::{Snapshot, etcd};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::Waited;
 use crate::lifecycle::decide::etcd::Etcd;
 use crate::lifecycle::decide::etcd::bootstrap::{self, Next, Record};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Group, Operation, Setback, not_yet};
 use crate::lifecycle::spec::{Bootstrap, ClusterSpec, Member, Token};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::TalosError;
@@ -28,7 +31,6 @@ pub async fn ensure_etcd(
     roster: &Roster<'_>,
 ) -> Result<bool, Error> {
     let (id, members) = (cluster.id(), roster.members);
-    let work = dc.clusters.get(id.clone());
 
     op.step("looking for the cluster's VMs");
     let listing = dc.index.reload().await?;
@@ -41,50 +43,52 @@ pub async fn ensure_etcd(
     }
     let has_existed = roster.previous.is_some() || listing.is_bootstrapped(&id);
     let listed: Vec<&str> = control_planes(members).map(|member| member.hostname.as_str()).collect();
-    let wait = op.wait("etcd to be bootstrapped");
-    let (mut called_at, mut snapshot) = (None, None);
-    loop {
+    let (id, listed, called_at, snapshot) = (&id, &listed, &Mutex::new(None), &OnceCell::new());
+    let round = |waited: Waited| async move {
         // Taken anew each round, since a delete that this waits for needs it too.
-        let _lock = op.queue(work.lock.lock()).await;
+        let _turn = dc.turns.take(op, Group::Cluster(id.clone())).await;
         let listing = dc.index.cached(Clone::clone).await?;
         let etcd = etcd::observe(dc, cluster, &listing).await?;
-        let on_record = if has_existed && roster.restore_from.is_none() {
-            Record::Done
-        } else {
-            read_choice(&listing, cluster, members)
-        };
-        let next = bootstrap::next(&etcd, &listed, &on_record);
-        if let (Next::Choose(_) | Next::Call(_), Some(path), None) = (&next, roster.restore_from, &snapshot) {
-            snapshot = Some(Snapshot::read(path).await?);
+        let is_final = has_existed && roster.restore_from.is_none();
+        let on_record = if is_final { Record::Done } else { read_choice(&listing, cluster, members) };
+        let (next, called) = (bootstrap::next(&etcd, listed, &on_record), *called_at.lock());
+        if let (Next::Choose(_) | Next::Call(_), Some(path)) = (&next, roster.restore_from) {
+            snapshot.get_or_try_init(|| Snapshot::read(path)).await?;
         }
-        match next {
-            Next::Done if etcd.members.is_some() => return Ok(called_at.is_some()),
-            Next::Done if has_existed && called_at.is_none() && wait.elapsed() > op.patience(ELECTION_PATIENCE) => {
-                return Err(without_quorum(cluster, &etcd));
-            }
-            Next::Done => wait.not_yet(etcd.summary()).await,
-            Next::Wait(seen) => wait.not_yet(seen).await,
-            Next::Departing(hostname) if wait.elapsed() < op.patience(ELECTION_PATIENCE) => {
-                wait.not_yet(format!("{hostname}, which was chosen for it, is not deleted yet")).await;
+        let is_patient = waited.is_within(ELECTION_PATIENCE);
+        Err(match next {
+            Next::Done if etcd.members.is_some() => return Ok(called.is_some()),
+            Next::Done if has_existed && called.is_none() && !is_patient => without_quorum(cluster, &etcd).into(),
+            Next::Done => not_yet(etcd.summary()),
+            Next::Wait(seen) => not_yet(seen),
+            Next::Departing(hostname) if is_patient => {
+                not_yet(format!("{hostname}, which was chosen for it, is not deleted yet"))
             }
             Next::Departing(hostname) => {
                 let detail = format!(
                     "{hostname} was chosen for bootstrap. List it in `nodes` again, or apply again once it is deleted."
                 );
-                return Err(Finding::error(Subject::Setting("nodes"), "Bootstrap has to wait", detail).into());
+                Setback::Final(Finding::error(Subject::Setting("nodes"), "Bootstrap has to wait", detail).into())
             }
-            Next::Lost => return Err(lost(cluster)),
-            Next::Choose(hostname) => choose(dc, cluster, &listing, &hostname, has_existed).await?,
-            Next::Call(hostname) if called_at.is_some_and(|at| wait.elapsed() - at < BOOTSTRAP_PATIENCE) => {
-                wait.not_yet(format!("{hostname} has not started etcd")).await;
+            Next::Lost => lost(cluster).into(),
+            Next::Choose(hostname) => {
+                choose(dc, cluster, &listing, &hostname, has_existed).await?;
+                not_yet(format!("{hostname} was chosen for it"))
             }
-            Next::Call(hostname) => match call(cluster, &etcd, &hostname, snapshot.as_ref()).await {
-                Ok(()) => called_at = Some(wait.elapsed()),
-                Err(Error::Talos(error)) if is_passing(&error) => wait.not_yet(format!("{hostname}: {error}")).await,
-                Err(error) => return Err(error),
+            Next::Call(hostname) if called.is_some_and(|at| waited.time - at < BOOTSTRAP_PATIENCE) => {
+                not_yet(format!("{hostname} has not started etcd"))
+            }
+            Next::Call(hostname) => match call(cluster, &etcd, &hostname, snapshot.get()).await {
+                Ok(()) => {
+                    *called_at.lock() = Some(waited.time);
+                    not_yet(format!("{hostname} has not started etcd"))
+                }
+                Err(Error::Talos(error)) if is_passing(&error) => not_yet(format!("{hostname}: {error}")),
+                Err(error) => error.into(),
             },
-        }
-    }
+        })
+    };
+    op.wait("etcd to be bootstrapped").until(round).await
 }
 
 fn read_choice(listing: &VmListing, cluster: &ClusterSpec, members: &[Member]) -> Record {

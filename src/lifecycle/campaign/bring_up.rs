@@ -4,11 +4,14 @@ use std::path::Path;
 
 use futures::future::try_join_all;
 
-use super::{bootstrap, upgrade};
+use super::bootstrap;
+use super::conduct::conduct;
+use super::upgrade::Upgrade;
 use crate::keyword::keywords;
+use crate::kubernetes::Node;
 use crate::lifecycle::cluster::{membership, nodes};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Operation, not_yet};
 use crate::lifecycle::spec::{Bootstrap, ClusterSpec, Member, Stage};
 use crate::lifecycle::{Error, Finding, node};
 use crate::talos::config::Role;
@@ -73,7 +76,8 @@ pub async fn converge(
     }
     // An apply that adopts a cluster disturbs nothing. Another version of Kubernetes shows as drift afterwards.
     let is_adoption = previous.is_none() && !is_fresh && listing.of(&id).any(|each| each.marker.adopted.is_some());
-    let findings = if is_adoption { Vec::new() } else { upgrade::upgrade(dc, op, cluster, roster.is_upgrade).await? };
+    let findings =
+        if is_adoption { Vec::new() } else { conduct(dc, op, cluster, &Upgrade { is_due: roster.is_upgrade }).await? };
     if wait_for == WaitFor::Ready {
         await_ready(op, cluster, members).await?;
     }
@@ -123,28 +127,22 @@ async fn await_api(op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
     let advice =
         "Check that the cluster's `endpoint` leads to port 6443 of its control planes, and can be reached from here.";
     let wait = op.wait(format!("the Kubernetes API at {}", cluster.settings.endpoint)).advising(advice);
-    while let Err(error) = api.check_ready().await {
-        wait.not_yet(error).await;
-    }
-    Ok(())
+    wait.until(|_| async { api.check_ready().await.map_err(not_yet) }).await
 }
 
 async fn await_ready(op: &Operation, cluster: &ClusterSpec, members: &[Member]) -> Result<(), Error> {
     let api = cluster.kubernetes()?;
     let advice =
         "Nodes become Ready only with a CNI. If one is installed after this resource, use `wait_for = \"api\"`.";
-    let wait = op.wait("every node to be Ready").advising(advice);
-    loop {
-        let laggard = api.nodes().await.map(|nodes| {
-            members.iter().find_map(|Member { hostname, .. }| match nodes::find(&nodes, hostname) {
-                Some(node) => node.unreadiness().map(|reason| format!("{hostname} is not Ready: {reason}")),
-                None => Some(format!("{hostname} has not registered")),
-            })
-        });
-        match laggard {
-            Ok(None) => return Ok(()),
-            Ok(Some(seen)) => wait.not_yet(seen).await,
-            Err(error) => wait.not_yet(error).await,
-        }
-    }
+    let look = |_| async {
+        let nodes = api.nodes().await.map_err(not_yet)?;
+        members.iter().try_for_each(|Member { hostname, .. }| {
+            match nodes::find(&nodes, hostname).map(Node::unreadiness) {
+                Some(None) => Ok(()),
+                Some(Some(reason)) => Err(not_yet(format!("{hostname} is not Ready: {reason}"))),
+                None => Err(not_yet(format!("{hostname} has not registered"))),
+            }
+        })
+    };
+    op.wait("every node to be Ready").advising(advice).until(look).await
 }

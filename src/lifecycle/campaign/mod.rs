@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod bring_up;
+mod conduct;
 mod upgrade;
 
 pub use self::bring_up::{Roster, WaitFor, converge};

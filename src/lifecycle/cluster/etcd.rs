@@ -1,6 +1,7 @@
 //! Asking every control plane about etcd.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use futures::future::join_all;
 
@@ -10,7 +11,15 @@ use crate::lifecycle::decide::etcd::{Condition, Etcd, Machine};
 use crate::lifecycle::spec::ClusterSpec;
 use crate::talos::api::{Dialer, EtcdMember, TalosError};
 
-/// Reads etcd through every control plane in the census.
+/// How long an apply gives a node's peers to reach it.
+pub const PEERS_PATIENCE: Duration = Duration::from_secs(25);
+
+/// Reads etcd through every control plane that this process knows of.
+pub async fn look(dc: &Datacenter, cluster: &ClusterSpec) -> Result<Etcd, Error> {
+    observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await
+}
+
+/// The same through those of a listing.
 pub async fn observe(dc: &Datacenter, cluster: &ClusterSpec, listing: &VmListing) -> Result<Etcd, Error> {
     let (id, talos) = (cluster.id(), cluster.talos()?);
     let control_planes: Vec<&OwnedVm> = listing.of(&id).filter(|each| each.marker.is_control_plane()).collect();
@@ -80,7 +89,7 @@ pub async fn peers_reach(
     cluster: &ClusterSpec,
     listing: &VmListing,
     address: IpAddr,
-    patience: std::time::Duration,
+    patience: Duration,
 ) -> Option<bool> {
     let (id, talos) = (cluster.id(), cluster.talos().ok()?);
     let peers = listing.of(&id).filter(|each| each.marker.is_control_plane()).filter_map(|each| each.marker.address);

@@ -2,6 +2,7 @@
 
 mod drain;
 pub mod etcd;
+mod lease;
 pub mod membership;
 pub mod nodes;
 mod permit;
@@ -10,9 +11,8 @@ pub mod versions;
 
 use std::time::Duration;
 
-pub use self::drain::{drain, uncordon, vacate};
-pub use self::permit::{Turn, claim, lease, peers, under_lease};
-pub use self::snapshot::{Snapshot, before_disruption};
+pub use self::permit::{Permit, Procedure, View};
+pub use self::snapshot::Snapshot;
 use crate::kubernetes;
 use crate::lifecycle::Error;
 use crate::lifecycle::spec::ClusterSpec;

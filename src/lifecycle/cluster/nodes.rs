@@ -6,7 +6,8 @@ use super::etcd;
 use crate::kubernetes::{Client, KubernetesError, Node, NodeTaint};
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::operation::{Operation, Wait};
+use crate::lifecycle::decide::Waited;
+use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, Member, NodeSpec};
 
 /// How long the API of a cluster with quorum may be away, as while the VIP moves.
@@ -28,49 +29,31 @@ pub async fn label(op: &Operation, cluster: &ClusterSpec, member: &Member) -> Re
         return Ok(());
     }
     let api = cluster.kubernetes()?;
-    let wait = op.wait(format!("{} to register with Kubernetes, to label it", member.hostname));
-    loop {
-        let node = registered(&api, &wait, &member.hostname).await;
-        match api.label_node(node.name(), &member.admin_labels).await {
-            Ok(()) => return Ok(()),
-            Err(error) => wait.not_yet(error).await,
-        }
-    }
+    let attempt = |_| async {
+        api.label_node(registered(&api, &member.hostname).await?.name(), &member.admin_labels).await.map_err(not_yet)
+    };
+    op.wait(format!("{} to register with Kubernetes, to label it", member.hostname)).until(attempt).await
 }
 
 /// Brings a worker's restricted labels and its taints from `known` to `wanted`. Its kubelet may change neither.
-pub async fn set_labels(
-    op: &Operation,
-    cluster: &ClusterSpec,
-    known: &NodeSpec,
-    wanted: &NodeSpec,
-) -> Result<(), Error> {
+pub async fn set_labels(op: &Operation, known: &NodeSpec, wanted: &NodeSpec) -> Result<(), Error> {
     let dropped = known.admin_labels().into_keys().map(|key| (key, None));
     let labels = dropped.chain(wanted.admin_labels().into_iter().map(|(key, value)| (key, Some(value)))).collect();
-    let api = cluster.kubernetes()?;
+    let api = wanted.cluster.kubernetes()?;
     let wait = op.wait(format!("Kubernetes to take the labels and taints of {}", wanted.hostname));
     let is_ours = |key: &String| known.taints.contains_key(key) || wanted.taints.contains_key(key);
-    loop {
-        let node = registered(&api, &wait, &wanted.hostname).await;
+    wait.until(|_| async {
+        let node = registered(&api, &wanted.hostname).await?;
         let others = node.taints().iter().filter(|taint| !is_ours(&taint.key)).cloned();
         let ours = wanted.taints.iter().map(|(key, taint)| NodeTaint::new(key, taint.value(), taint.effect()));
         let taints: Vec<_> = others.chain(ours).collect();
-        match api.set_labels_and_taints(&node, &labels, &taints).await {
-            Ok(()) => return Ok(()),
-            Err(error) => wait.not_yet(error).await,
-        }
-    }
+        api.set_labels_and_taints(&node, &labels, &taints).await.map_err(not_yet)
+    })
+    .await
 }
 
-/// Waits until the node has a Node.
-async fn registered(api: &Client, wait: &Wait<'_>, hostname: &str) -> Node {
-    loop {
-        match api.nodes().await.map(|nodes| find(&nodes, hostname).cloned()) {
-            Ok(Some(node)) => return node,
-            Ok(None) => wait.not_yet("there is no such Node").await,
-            Err(error) => wait.not_yet(error).await,
-        }
-    }
+async fn registered(api: &Client, hostname: &str) -> Result<Node, Setback> {
+    find(&api.nodes().await.map_err(not_yet)?, hostname).cloned().ok_or_else(|| not_yet("there is no such Node"))
 }
 
 /// Deletes the Node of a machine that is gone. Talos never does.
@@ -89,20 +72,21 @@ pub async fn delete_drained(
     cluster: &ClusterSpec,
     hostname: &str,
 ) -> Result<(), Error> {
-    let api = cluster.kubernetes()?;
-    let wait = op.wait(format!("Kubernetes to forget an earlier {hostname}"));
-    let forget = async || match find(&api.nodes().await?, hostname).filter(|node| node.is_cordoned()) {
-        Some(node) => api.delete_node(node.name()).await,
-        None => Ok(()),
-    };
-    while let Err(error) = forget().await {
-        // The API may be waiting for this very node.
-        let etcd = etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?;
-        if etcd.members.is_none() || wait.elapsed() > op.patience(API_PATIENCE) {
-            tracing::warn!("{hostname}: going on without a look for an earlier Node: {error}");
-            break;
+    let api = &cluster.kubernetes()?;
+    let forget = move || async move {
+        match find(&api.nodes().await?, hostname).filter(|node| node.is_cordoned()) {
+            Some(node) => api.delete_node(node.name()).await,
+            None => Ok(()),
         }
-        wait.not_yet(error).await;
-    }
-    Ok(())
+    };
+    let attempt = |waited: Waited| async move {
+        let Err(error) = forget().await else { return Ok(()) };
+        // The API may be waiting for this very node.
+        if etcd::look(dc, cluster).await?.members.is_some() && waited.is_within(API_PATIENCE) {
+            return Err(not_yet(error));
+        }
+        tracing::warn!("{hostname}: going on without a look for an earlier Node: {error}");
+        Ok(())
+    };
+    op.wait(format!("Kubernetes to forget an earlier {hostname}")).until(attempt).await
 }

@@ -1,161 +1,163 @@
-//! Whose turn it is: a queue within this process, and leases in the markers between processes.
+//! Leave to disturb a node of a cluster: a turn in this process, a lease that other processes see, and the live check.
+//!
+//! Updates, deletes and campaigns all get it here. Each is a [`Procedure`], which [`Permit::follow`] takes through
+//! look, decide and act until its planner is done. Only that function makes a permit, and whatever drains or
+//! disturbs a node needs one.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use tokio::sync::{MutexGuard, Semaphore, SemaphorePermit};
+use async_trait::async_trait;
+use parking_lot::Mutex;
 
+use super::{lease, membership};
 use crate::lifecycle::Error;
-use crate::lifecycle::datacenter::{ClusterWork, Datacenter, OwnedVm, VmListing};
-use crate::lifecycle::decide::gate::{self, Peer, Verdict};
-use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{ClusterSpec, Lease, Marker, Step, Token};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::etcd::Etcd;
+use crate::lifecycle::decide::gate::{Request, Standing};
+use crate::lifecycle::decide::{Hold, Leave, Next, Waited};
+use crate::lifecycle::operation::{Group, Operation, Setback, Turn, not_yet};
+use crate::lifecycle::spec::{ClusterSpec, Marker, Step};
 use crate::proxmox::VmId;
 
-/// How long a lease outlives a process that was killed.
-const LEASE: Duration = Duration::from_secs(20);
-
-/// One node's turn. Dropped before [`Turn::finish`], by an error or a timeout, it stops the rollout.
-pub struct Turn<'a> {
-    work: &'a ClusterWork,
-    culprit: Option<String>,
-    _control_plane: Option<MutexGuard<'a, ()>>,
-    _worker: Option<SemaphorePermit<'a>>,
+/// What every look shows.
+pub struct View {
+    /// The node that leave is asked for.
+    pub owned: OwnedVm,
+    pub listing: VmListing,
+    pub etcd: Etcd,
+    /// What its marker is to record once it is claimed.
+    pub step: Option<Step>,
 }
 
-impl<'a> Turn<'a> {
-    /// Waits in the queue of the node's role. Outside a rollout, as in a teardown, failures stop nobody.
-    pub async fn take(
-        op: &Operation,
-        work: &'a ClusterWork,
-        cluster: &ClusterSpec,
-        marker: &Marker,
-        is_rollout: bool,
-    ) -> Result<Self, Error> {
-        op.step("waiting for its turn");
-        let workers = work.workers.get_or_init(|| Semaphore::new(cluster.rollout.max_unavailable_workers));
-        let (_control_plane, _worker) = match marker.is_control_plane() {
-            true => (Some(op.queue(work.lock.lock()).await), None),
-            false => (None, op.queue(workers.acquire()).await.ok()),
+/// Work that may disturb a node.
+#[async_trait]
+pub trait Procedure: Send + Sync {
+    /// What else a look shows.
+    type Seen: Send + Sync;
+    type Action: Send;
+
+    /// While it `is_waiting` to claim the node, it has to read the markers afresh to see what other processes do.
+    async fn observe(&self, permit: &Permit<'_>, is_waiting: bool) -> Result<(View, Self::Seen), Error>;
+
+    /// Asks its planner, in `decide`.
+    fn next(&self, request: Request<'_>, view: &View, seen: &Self::Seen) -> Next<Self::Action>;
+
+    /// An action that ends in `NotYet` is part of a wait, whose time goes on.
+    async fn act(
+        &mut self,
+        permit: &Permit<'_>,
+        action: Self::Action,
+        view: &View,
+        seen: &Self::Seen,
+    ) -> Result<(), Setback>;
+
+    /// What it is waiting for when it waits.
+    fn awaits(&self) -> String;
+
+    fn refusal(&self, hold: Hold, view: &View) -> Error;
+}
+
+/// One procedure's leave, as far as it has got.
+pub struct Permit<'a> {
+    pub dc: &'a Datacenter,
+    pub op: &'a Operation,
+    pub cluster: &'a ClusterSpec,
+    standing: Mutex<Standing>,
+    turn: Mutex<Option<Turn>>,
+}
+
+impl<'a> Permit<'a> {
+    /// Carries out a procedure on the node with this VM.
+    pub async fn follow(
+        (dc, op, cluster): (&'a Datacenter, &'a Operation, &'a ClusterSpec),
+        id: VmId,
+        procedure: impl Procedure,
+    ) -> Result<(), Error> {
+        let permit = Self { dc, op, cluster, standing: Mutex::default(), turn: Mutex::default() };
+        let procedure = tokio::sync::Mutex::new(procedure);
+        let round = |waited, is_waiting| {
+            let (permit, procedure) = (&permit, &procedure);
+            async move { permit.round(&mut *procedure.lock().await, waited, is_waiting).await }
         };
-        if let Some(culprit) = work.failed.get().filter(|_| is_rollout) {
-            let detail = format!(
-                "{} was not touched, because the change to {culprit} failed first. Mend that, and apply again.",
-                marker.hostname
-            );
-            return Err(Error::refused("The rollout has stopped", detail));
-        }
-        Ok(Self { work, culprit: is_rollout.then(|| marker.hostname.clone()), _control_plane, _worker })
-    }
-
-    /// Lets the next node go.
-    pub fn finish(mut self) {
-        self.culprit = None;
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        if let Some(culprit) = self.culprit.take() {
-            let _ = self.work.failed.set(culprit);
-        }
-    }
-}
-
-fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
-}
-
-/// A fresh lease for this process.
-pub fn lease(dc: &Datacenter) -> Option<Lease> {
-    Some(Lease { holder: dc.holder.clone(), expires: now() + LEASE.as_secs() })
-}
-
-impl Marker {
-    /// A lease from far in the future is a wrong clock's, and would never end.
-    fn is_attended(&self) -> bool {
-        self.lease.as_ref().is_some_and(|lease| (now()..now() + 30 * LEASE.as_secs()).contains(&lease.expires))
-    }
-
-    /// Whether a process other than this one is at work on the node.
-    pub fn is_taken(&self, dc: &Datacenter) -> bool {
-        self.is_attended() && !self.is_leased_by(dc)
-    }
-
-    fn is_leased_by(&self, dc: &Datacenter) -> bool {
-        self.lease.as_ref().is_some_and(|lease| lease.holder == dc.holder)
-    }
-}
-
-/// The others of a node's role that count as down, and how many may be.
-pub fn peers(listing: &VmListing, cluster: &ClusterSpec, own: &Marker) -> (Vec<Peer>, usize) {
-    let (id, is_control_plane) = (cluster.id(), own.is_control_plane());
-    let markers = listing.of(&id).map(|each| &each.marker);
-    // A worker that was down through no step of ours blocks nobody, even while it is being mended.
-    let peers = markers
-        .filter(|other| other.vm_id != own.vm_id && other.is_control_plane() == is_control_plane)
-        .filter(|other| other.is_mid_step() || (is_control_plane && other.is_attended()))
-        .map(|other| Peer { hostname: other.hostname.clone(), is_attended: other.is_attended() });
-    (peers.collect(), if is_control_plane { 1 } else { cluster.rollout.max_unavailable_workers })
-}
-
-/// Records a step under our lease; `None` if another process got in first.
-///
-/// Each process writes first and then reads every other marker. Proxmox orders all writes, so of two that race at
-/// least one sees the other. Whoever does steps back.
-pub async fn claim(
-    dc: &Datacenter,
-    cluster: &ClusterSpec,
-    owned: &OwnedVm,
-    step: &Step,
-) -> Result<Option<OwnedVm>, Error> {
-    let earlier = owned.marker.step.clone();
-    let take = |marker: &mut Marker| {
-        if !marker.is_taken(dc) {
-            (marker.lease, marker.step) = (lease(dc), marker.step.take().or(Some(step.clone())));
-        }
-    };
-    let claimed = dc.index.update_marker(owned, take).await?;
-    if !claimed.marker.is_leased_by(dc) {
-        return Ok(None);
-    }
-    let (peers, limit) = peers(&dc.index.reload().await?, cluster, &claimed.marker);
-    if gate::room(&peers, limit, earlier.is_some()) == Verdict::Go {
-        return Ok(Some(claimed));
-    }
-    dc.index.update_marker(&claimed, |marker| (marker.lease, marker.step) = (None, earlier.clone())).await?;
-    let jitter = Token::generate().0.bytes().map(u64::from).sum::<u64>() % 50;
-    tokio::time::sleep(Duration::from_millis(20 * jitter)).await;
-    Ok(None)
-}
-
-/// Runs work on a node, keeps alive any lease that it takes, and gives that up when the work ends.
-pub async fn under_lease<T>(
-    dc: &Datacenter,
-    id: VmId,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    // A failure here does no harm: the lease runs out, and the step still counts.
-    let renew = async |lease: Option<Lease>| {
-        let held =
-            dc.index.cached(|listing| listing.owned.get(&id).filter(|each| each.marker.is_leased_by(dc)).cloned());
-        if let Ok(Some(owned)) = held.await {
-            let renewal = |marker: &mut Marker| {
-                if marker.is_leased_by(dc) {
-                    marker.lease = lease.clone();
+        let rounds = async {
+            loop {
+                let is_done = match round(op.waited(Duration::ZERO), false).await {
+                    Ok(is_done) => is_done,
+                    Err(Setback::Final(error)) => return Err(error),
+                    Err(_) => {
+                        let what = procedure.lock().await.awaits();
+                        op.wait(what).until(|waited| round(waited, true)).await?
+                    }
+                };
+                if is_done {
+                    return Ok(());
                 }
-            };
-            let _ = dc.index.update_marker(&owned, renewal).await;
-        }
-    };
-    let heartbeat = async {
-        loop {
-            tokio::time::sleep(LEASE / 4).await;
-            renew(lease(dc)).await;
-        }
-    };
-    let result = tokio::select! { result = work => result, never = heartbeat => never };
-    if result.is_err() {
-        renew(None).await;
+            }
+        };
+        lease::keep(dc, id, rounds).await?;
+        permit.turn.into_inner().into_iter().for_each(Turn::finish);
+        Ok(())
     }
-    result
+
+    /// Looks, decides and acts once. Returns whether the work is done.
+    async fn round(&self, procedure: &mut impl Procedure, waited: Waited, is_waiting: bool) -> Result<bool, Setback> {
+        let standing = self.standing();
+        let (view, seen) = procedure.observe(self, is_waiting && !standing.claimed).await?;
+        let marker = &view.owned.marker;
+        let (peers, limit) = lease::peers(&view.listing, self.cluster, marker);
+        let (has_step, is_taken) = (marker.step.is_some(), marker.is_taken(self.dc));
+        let request =
+            Request { hostname: &marker.hostname, standing, has_step, is_taken, peers: &peers, limit, waited };
+        match procedure.next(request, &view, &seen) {
+            Next::Done => return Ok(true),
+            Next::Do(action) => procedure.act(self, action, &view, &seen).await?,
+            Next::Ask(leave) => self.grant(leave, &view).await?,
+            Next::Wait(hold @ Hold::Busy(_)) => return Err(Setback::Queued(hold.to_string())),
+            Next::Wait(hold) => return Err(not_yet(hold)),
+            Next::Refuse(hold) => return Err(procedure.refusal(hold, &view).into()),
+        }
+        Ok(false)
+    }
+
+    async fn grant(&self, leave: Leave, View { owned, etcd, step, .. }: &View) -> Result<(), Error> {
+        let Self { dc, op, cluster, .. } = *self;
+        match leave {
+            Leave::Turn { in_rollout } => {
+                op.step("waiting for its turn");
+                let group = Group::Cluster(cluster.id());
+                let mut turn = match owned.marker.is_control_plane() {
+                    true => dc.turns.take(op, group).await,
+                    false => dc.turns.take_as_worker(op, group, cluster.rollout.max_unavailable_workers).await,
+                };
+                if in_rollout {
+                    turn.begin(&owned.marker.hostname)?;
+                }
+                *self.turn.lock() = Some(turn);
+                self.standing.lock().queued = true;
+            }
+            Leave::Claim => {
+                let claimed = lease::claim(dc, cluster, owned, step.as_ref()).await?;
+                self.standing.lock().claimed = claimed;
+            }
+            Leave::Lease => {
+                dc.index.update_marker(owned, |marker| marker.lease = lease::fresh(dc)).await?;
+                self.standing.lock().claimed = true;
+            }
+            Leave::Evict(id) => membership::evict(cluster, etcd, id).await?,
+        }
+        Ok(())
+    }
+
+    pub fn standing(&self) -> Standing {
+        *self.standing.lock()
+    }
+
+    /// Gives up the lease, and makes a `change` to the marker in the same write.
+    pub async fn release(&self, owned: &OwnedVm, change: impl Fn(&mut Marker) + Send + Sync) -> Result<(), Error> {
+        let clear = |marker: &mut Marker| {
+            marker.lease = None;
+            change(marker);
+        };
+        self.dc.index.update_marker(owned, clear).await.map(|_| self.standing.lock().claimed = false)
+    }
 }

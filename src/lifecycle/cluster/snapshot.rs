@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::digest::{SHA256, digest};
 
 use super::etcd;
-use crate::lifecycle::datacenter::Datacenter;
+use super::permit::Permit;
 use crate::lifecycle::decide::etcd::Condition;
-use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::ClusterSpec;
 use crate::lifecycle::{Error, Finding, Subject};
 
 /// etcd's database is whole pages, so a length with 32 bytes over ends in a hash.
@@ -64,31 +62,34 @@ impl Snapshot {
     }
 }
 
-/// Takes this apply's snapshot, if the cluster wants one and has an etcd to take it from.
-pub async fn before_disruption(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
-    let Some(directory) = &cluster.rollout.snapshot_dir else { return Ok(()) };
-    let take = async || {
-        op.step("taking an etcd snapshot");
-        let etcd = etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?;
-        let healthy = etcd.machines.values().find(|machine| machine.condition == Condition::Healthy);
-        let Some(address) = healthy.and_then(|machine| machine.address) else { return Ok(()) };
-        let bytes = cluster.talos()?.dial(address).await?.etcd_snapshot().await?;
-        let snapshot = Snapshot::verify(bytes)
-            .ok()
-            .filter(|snapshot| snapshot.has_hash)
-            .ok_or_else(|| "it arrived damaged".to_owned());
-        let saved =
-            snapshot.and_then(|snapshot| snapshot.write(directory, cluster.name()).map_err(|error| error.to_string()));
-        let path = saved.map_err(|cause| {
-            let detail = format!(
-                "No snapshot could be saved in {}: {cause}. Nothing was taken down. Check \
+impl Permit<'_> {
+    /// Takes this apply's snapshot, if the cluster wants one and has an etcd to take it from.
+    pub async fn snapshot(&self) -> Result<(), Error> {
+        let Self { dc, op, cluster, .. } = *self;
+        let Some(directory) = &cluster.rollout.snapshot_dir else { return Ok(()) };
+        let take = async || {
+            op.step("taking an etcd snapshot");
+            let etcd = etcd::look(dc, cluster).await?;
+            let healthy = etcd.machines.values().find(|machine| machine.condition == Condition::Healthy);
+            let Some(address) = healthy.and_then(|machine| machine.address) else { return Ok(()) };
+            let bytes = cluster.talos()?.dial(address).await?.etcd_snapshot().await?;
+            let snapshot = Snapshot::verify(bytes)
+                .ok()
+                .filter(|snapshot| snapshot.has_hash)
+                .ok_or_else(|| "it arrived damaged".to_owned());
+            let saved = snapshot
+                .and_then(|snapshot| snapshot.write(directory, cluster.name()).map_err(|error| error.to_string()));
+            let path = saved.map_err(|cause| {
+                let detail = format!(
+                    "No snapshot could be saved in {}: {cause}. Nothing was taken down. Check \
                  `rollout.snapshot_dir`, and apply again.",
-                directory.display()
-            );
-            Error::refused("No etcd snapshot", detail)
-        })?;
-        tracing::info!("{}: saved {}", cluster.name(), path.display());
-        Ok::<_, Error>(())
-    };
-    dc.clusters.get(cluster.id()).snapshot.get_or_try_init(take).await.map(drop)
+                    directory.display()
+                );
+                Error::refused("No etcd snapshot", detail)
+            })?;
+            tracing::info!("{}: saved {}", cluster.name(), path.display());
+            Ok::<_, Error>(())
+        };
+        dc.clusters.get(cluster.id()).snapshot.get_or_try_init(take).await.map(drop)
+    }
 }

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use super::nodes;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Operation, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, Member, Stage};
 use crate::talos::api::{self, Applying};
 use crate::talos::config::{Component, Config, Release};
@@ -81,35 +81,31 @@ pub async fn joining_version(
     op: &Operation,
     cluster: &ClusterSpec,
 ) -> Result<Option<KubernetesVersion>, Error> {
-    let id = cluster.id();
-    if !dc.index.cached(|listing| listing.is_bootstrapped(&id)).await? {
+    let id = &cluster.id();
+    if !dc.index.cached(|listing| listing.is_bootstrapped(id)).await? {
         return Ok(None);
     }
     let wait = op.wait("a control plane to say which Kubernetes it runs");
-    loop {
+    wait.until(|waited| async move {
         let listing = dc.index.cached(Clone::clone).await?;
-        let ready: Vec<&OwnedVm> = listing
-            .of(&id)
-            .filter(|each| each.marker.is_control_plane() && each.marker.stage == Stage::Ready)
-            .collect();
+        let ready: Vec<&OwnedVm> =
+            listing.of(id).filter(|each| each.marker.is_control_plane() && each.marker.stage == Stage::Ready).collect();
         let answers =
             join_all(ready.iter().filter_map(|each| each.marker.address).map(|address| read(cluster, address))).await;
         let oldest =
             answers.iter().flatten().filter_map(|node| node.config.kubernetes_version(Component::ApiServer)).min();
         let Some(Err(error)) = answers.into_iter().next().filter(|_| oldest.is_none()) else { return Ok(oldest) };
-        if !join_all(ready.iter().map(|each| each.vm.is_running()))
-            .await
-            .into_iter()
-            .any(|running| running.unwrap_or(false))
-        {
+        let powers = join_all(ready.iter().map(|each| each.vm.is_running())).await;
+        if !powers.into_iter().any(|running| running.unwrap_or(false)) {
             return Ok(None);
         }
-        if wait.elapsed() > op.patience(Duration::from_secs(180)) {
+        if !waited.is_within(Duration::from_secs(180)) {
             let detail = format!(
                 "No VM was made: the cluster's control planes are running, but {error}. Check the route from here."
             );
-            return Err(Error::refused("The cluster cannot be reached", detail));
+            return Err(Error::refused("The cluster cannot be reached", detail).into());
         }
-        wait.not_yet(error).await;
-    }
+        Err(not_yet(error))
+    })
+    .await
 }

@@ -12,7 +12,7 @@ pub use self::index::{Found, Lookup, OwnedVm, VmListing};
 pub use self::inventory::HostFacts;
 use self::inventory::Inventory;
 pub use self::needs::Needs;
-use crate::lifecycle::operation::Keyed;
+use crate::lifecycle::operation::{Keyed, Turns};
 use crate::lifecycle::spec::{AllowDestroy, ClusterId, Token};
 use crate::proxmox::{self, HostName, VmId, VolumeId};
 use crate::talos::factory::Factory;
@@ -34,22 +34,15 @@ pub struct Datacenter {
     /// Files that are known to be on a host; on every host, for a shared storage.
     pub files: Keyed<(Option<HostName>, VolumeId), tokio::sync::OnceCell<()>>,
     pub clusters: Keyed<ClusterId, ClusterWork>,
-    /// Talos nodes that we cannot ask about their cluster restart one at a time, and none after one has not come back.
-    pub restarts: tokio::sync::Mutex<Option<String>>,
+    pub turns: Turns,
 }
 
-/// What this process is doing to one cluster.
+/// What this process remembers of one cluster.
 #[derive(Default)]
 pub struct ClusterWork {
-    /// Held by whatever changes etcd's members or takes a control plane down. It only orders; the live check that its
-    /// holder makes is what protects.
-    pub lock: tokio::sync::Mutex<()>,
     /// How many voters etcd had when this process first looked.
     pub initial_voters: OnceLock<usize>,
-    /// A permit for each worker that may be down.
-    pub workers: OnceLock<tokio::sync::Semaphore>,
-    /// The first node whose turn failed. Nobody gets a turn after it.
-    pub failed: OnceLock<String>,
+
     /// Set once this apply has its snapshot.
     pub snapshot: tokio::sync::OnceCell<()>,
 }
@@ -72,7 +65,7 @@ impl Datacenter {
             vm_ids: tokio::sync::Mutex::default(),
             files: Keyed::default(),
             clusters: Keyed::default(),
-            restarts: Default::default(),
+            turns: Turns::default(),
         }
     }
 }

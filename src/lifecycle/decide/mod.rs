@@ -1,8 +1,12 @@
 //! Decisions. Nothing here has a client, a clock or a source of randomness.
 
+pub mod departure;
 pub mod diff;
 pub mod etcd;
 pub mod gate;
 #[cfg(test)]
 mod model;
+mod next;
 pub mod planner;
+
+pub use self::next::{Hold, Leave, Next, Waited};

@@ -1,8 +1,14 @@
-//! The one next thing to do to a node. No I/O, clock or randomness: look, decide, act, and look again.
+//! The one next thing to do to a node that stays: look, decide, act, and look again.
+
+use std::time::Duration;
 
 use super::etcd::Etcd;
-use super::gate::{self, Hold, Peer, Verdict};
+use super::gate::{self, Request};
+use super::{Hold, Leave, Next};
 use crate::lifecycle::spec::Phase;
+
+/// How long a node that does not answer gets to come back by itself, as from a reboot that an earlier run set off.
+const COMEBACK: Duration = Duration::from_secs(120);
 
 /// Whether a node is there.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,10 +59,6 @@ pub struct Gaps {
 /// What this run has done to the node so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Progress {
-    /// It has this process's turn for its role.
-    pub queued: bool,
-    /// Its marker holds our lease.
-    pub claimed: bool,
     pub pulled: bool,
     pub drained: bool,
     pub upgraded: bool,
@@ -66,32 +68,20 @@ pub struct Progress {
 
 /// Everything that the decision rests on.
 pub struct Situation<'a> {
-    pub hostname: &'a str,
+    pub request: Request<'a>,
     pub should_run: bool,
     pub presence: Presence,
     pub gaps: Gaps,
     pub progress: Progress,
     /// The step in its marker, and whether it has booted since.
     pub step: Option<(Phase, bool)>,
-    /// Another process holds its lease.
-    pub is_taken: bool,
+
     /// `None` for a worker.
     pub etcd: Option<&'a Etcd>,
-    pub peers: &'a [Peer],
-    /// How many of its role may be down.
-    pub limit: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
-    /// Wait for this process's turn.
-    Queue,
-    /// Take the lease and record a step, unless another process got in first.
-    Claim,
-    /// Take the lease alone, for a node that is down already.
-    TakeLease,
-    /// Remove this etcd member, whose VM is gone.
-    Evict(u64),
     /// Fetch the installer, so that a bad one fails before anything goes down.
     Pull,
     /// Make the VM's changes.
@@ -112,62 +102,70 @@ pub enum Action {
     Release,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Next {
-    Do(Action),
-    Wait(Hold),
-    Refuse(Hold),
-    Converged,
+pub fn next(now: &Situation<'_>) -> Next<Action> {
+    let Request { hostname, standing, is_taken, waited, .. } = now.request;
+    match decide(now) {
+        _ if is_taken => Next::Wait(Hold::Busy(hostname.to_owned())),
+        // Its lease tells the others that it is being mended, so that they wait for it and do not give up.
+        Next::Wait(Hold::Recovering(_) | Hold::Unreachable(_)) if is_mid_step(now) && !standing.claimed => {
+            Next::Ask(Leave::Lease)
+        }
+        failure @ Next::Refuse(Hold::RolledBack) => failure,
+        next => next.patiently(waited),
+    }
 }
 
-pub fn next(now: &Situation<'_>) -> Next {
-    let Situation { gaps, progress, .. } = now;
-    if now.is_taken {
-        return Next::Wait(Hold::Busy(now.hostname.to_owned()));
-    }
+fn is_mid_step(now: &Situation<'_>) -> bool {
+    now.step.is_some_and(|(phase, _)| phase != Phase::Parked)
+}
+
+fn decide(now: &Situation<'_>) -> Next<Action> {
+    let Situation { gaps, progress, request, .. } = now;
+    let may_come_back = request.waited.is_within(COMEBACK);
+    let recovering = |seen: &str| Next::Wait(Hold::Recovering(seen.to_owned()));
     match &now.presence {
         Presence::Off if gaps.reinstall && now.should_run => Next::Do(Action::Rebuild),
         Presence::Off if gaps.vm || gaps.power_cycle => Next::Do(Action::ConfigureVm),
         Presence::Off if !now.should_run => finish(now),
-        Presence::Off | Presence::Down if !progress.claimed => Next::Do(Action::TakeLease),
+        Presence::Off | Presence::Down if !request.standing.claimed => Next::Ask(Leave::Lease),
         Presence::Off => Next::Do(Action::Start),
         Presence::Closed if gaps.reinstall || gaps.power_cycle || !now.should_run => Next::Do(Action::PowerOff),
         Presence::Closed if gaps.vm => Next::Do(Action::ConfigureVm),
         Presence::Closed => finish(now),
-        Presence::InTransit(seen) => Next::Wait(Hold::Recovering(seen.clone())),
-        Presence::Unreachable(seen) if progress.touched => Next::Wait(Hold::Recovering(seen.clone())),
-        Presence::Down if progress.touched => Next::Wait(Hold::Recovering("its peers do not reach it".to_owned())),
+        Presence::InTransit(seen) => recovering(seen),
+        Presence::Unreachable(seen) if progress.touched => recovering(seen),
+        Presence::Unreachable(seen) if is_mid_step(now) && may_come_back => Next::Wait(Hold::Unreachable(seen.clone())),
         Presence::Unreachable(seen) => Next::Refuse(Hold::Unreachable(seen.clone())),
+        Presence::Down if progress.touched => recovering("its peers do not reach it"),
         // Its API may be all that is dead, and its vote still count.
-        Presence::Down => spare(now, false).unwrap_or(Next::Do(Action::PowerOff)),
+        Presence::Down => spare(now, false).unwrap_or(if may_come_back {
+            recovering("it does not answer")
+        } else {
+            Next::Do(Action::PowerOff)
+        }),
         Presence::Up(_) if gaps.system && progress.upgraded => Next::Refuse(Hold::RolledBack),
-        Presence::Up(Some(ailment)) if progress.touched => Next::Wait(Hold::Recovering(ailment.clone())),
+        Presence::Up(Some(ailment)) if progress.touched => recovering(ailment),
         Presence::Up(ailment) => while_up(now, ailment.as_deref()),
     }
 }
 
-fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next {
-    let Situation { gaps, progress, .. } = now;
+fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next<Action> {
+    let Situation { gaps, progress, request, .. } = now;
     let owes_restart = now.step == Some((Phase::Restarting, false));
     let goes_down =
         gaps.power_cycle || gaps.system || gaps.config == ConfigGap::AtBoot || owes_restart || !now.should_run;
-    let is_mid_step = now.step.is_some();
-    if (goes_down || gaps.config != ConfigGap::None) && !(progress.claimed && is_mid_step) {
+    let must_pull = gaps.system && !progress.pulled;
+    if (goes_down || gaps.config != ConfigGap::None) && !(request.standing.claimed && request.has_step) {
         // Whoever has the turn waits for the lease that this node took while it was down.
-        if progress.claimed {
+        if request.standing.claimed {
             return Next::Do(Action::Release);
         }
-        // A node that is mid-step skips the queue, where those that wait for it may be holding the turn.
-        if !progress.queued && !is_mid_step {
-            return Next::Do(Action::Queue);
-        }
-        let refusal = obstacle(gate::room(now.peers, now.limit, is_mid_step));
-        let refusal = refusal.or_else(|| spare(now, !now.should_run).filter(|_| goes_down));
-        return refusal.unwrap_or(Next::Do(if gaps.system && !progress.pulled { Action::Pull } else { Action::Claim }));
+        let obstacle = gate::leave(request, true).or_else(|| spare(now, !now.should_run).filter(|_| goes_down));
+        return obstacle.unwrap_or(if must_pull { Next::Do(Action::Pull) } else { Next::Ask(Leave::Claim) });
     }
     if goes_down {
         return spare(now, !now.should_run).unwrap_or(Next::Do(match () {
-            () if gaps.system && !progress.pulled => Action::Pull,
+            () if must_pull => Action::Pull,
             () if !progress.drained => Action::Drain,
             () if gaps.system && !gaps.channel => Action::Upgrade,
             () if gaps.power_cycle || !now.should_run => Action::Stop,
@@ -177,27 +175,22 @@ fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next {
     match ailment {
         _ if gaps.vm => Next::Do(Action::ConfigureVm),
         _ if gaps.config != ConfigGap::None => Next::Do(Action::Reconfigure),
-        Some(ailment) if is_mid_step => Next::Wait(Hold::Recovering(ailment.to_owned())),
+        Some(ailment) if request.has_step => Next::Wait(Hold::Recovering(ailment.to_owned())),
         _ if gaps.labels => Next::Do(Action::SetLabels),
         _ => finish(now),
     }
 }
 
-fn finish(now: &Situation<'_>) -> Next {
-    let is_parked = !now.should_run && matches!(now.step, Some((Phase::Parked, _)));
-    if now.progress.claimed || (now.step.is_some() && !is_parked) { Next::Do(Action::Release) } else { Next::Converged }
+fn finish(now: &Situation<'_>) -> Next<Action> {
+    let is_parked = !now.should_run && !is_mid_step(now);
+    if now.request.standing.claimed || (now.step.is_some() && !is_parked) {
+        Next::Do(Action::Release)
+    } else {
+        Next::Done
+    }
 }
 
 /// What stands in the way of taking the node down, as etcd is right now.
-fn spare(now: &Situation<'_>, for_good: bool) -> Option<Next> {
-    obstacle(gate::quorum(now.etcd?, now.hostname, for_good))
-}
-
-fn obstacle(verdict: Verdict) -> Option<Next> {
-    match verdict {
-        Verdict::Go => None,
-        Verdict::Evict(id) => Some(Next::Do(Action::Evict(id))),
-        Verdict::Wait(hold) => Some(Next::Wait(hold)),
-        Verdict::Refuse(hold) => Some(Next::Refuse(hold)),
-    }
+fn spare(now: &Situation<'_>, for_good: bool) -> Option<Next<Action>> {
+    gate::quorum(now.etcd?, now.request.hostname, for_good)
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::lifecycle::datacenter::{Datacenter, Needs};
-use crate::lifecycle::operation::{Keyed, Operation};
+use crate::lifecycle::operation::{Group, Keyed, Operation};
 use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::network::{BridgeSettings, HostNetwork};
 use crate::proxmox::{BridgeName, HostName};
@@ -61,15 +61,9 @@ impl Order {
     }
 }
 
-#[derive(Default)]
-struct Queue {
-    waiting: Mutex<Vec<Arc<Order>>>,
-    turn: tokio::sync::Mutex<()>,
-}
-
 /// The changes that wait for each host.
 #[derive(Default)]
-pub struct Bridges(Keyed<HostName, Queue>);
+pub struct Bridges(Keyed<HostName, Mutex<Vec<Arc<Order>>>>);
 
 impl Bridges {
     /// Everything that can be known to fail in changing a host's network.
@@ -114,9 +108,9 @@ impl Bridges {
     ) -> Result<(), Error> {
         op.step(format!("changing the network of {host}"));
         let queue = self.0.get(host.clone());
-        let waiting = || queue.waiting.lock();
+        let waiting = || queue.lock();
         waiting().push(order.clone());
-        let _turn = op.queue(queue.turn.lock()).await;
+        let _turn = dc.turns.take(op, Group::Network(host.clone())).await;
         if order.outcome.get().is_none() {
             let mut count = 0;
             while std::mem::replace(&mut count, waiting().len()) != count {
@@ -126,7 +120,7 @@ impl Bridges {
             let result = carry_out(dc, host, &batch).await;
             batch.iter().for_each(|order| order.conclude(result.as_ref().copied()));
         }
-        // There is no outcome if the job that had taken this order ran out of time.
+        // There is no outcome if the operation that had taken this order ran out of time.
         order.outcome.get().cloned().ok_or(Error::Interrupted)?.map_err(Error::Refused)
     }
 }

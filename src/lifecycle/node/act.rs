@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::boot::remove_seed;
 use super::create::creation;
+use super::look::Observation;
 use super::observe::{Comparison, Live};
-use super::update::{Memory, Observation, Update};
-use crate::lifecycle::cluster::{self, membership, nodes};
-use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use super::update::{Memory, Update};
+use crate::lifecycle::cluster::{Permit, View, nodes};
+use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
+use crate::lifecycle::decide::Waited;
 use crate::lifecycle::decide::planner::{Action, ConfigGap};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Operation, not_yet};
 use crate::lifecycle::spec::{INSTALLER_DRIVE, Marker, Phase, SEED_DRIVE, Step};
 use crate::lifecycle::{Error, vm};
 use crate::nocloud::Seed;
@@ -21,33 +23,22 @@ use crate::talos::factory::Install;
 const SHUTDOWN: Duration = Duration::from_secs(120);
 
 impl Update<'_> {
-    pub async fn act(
+    pub(super) async fn act(
         &self,
-        dc: &Datacenter,
-        op: &Operation,
+        permit: &Permit<'_>,
         action: Action,
-        sight: &Observation,
+        view: &View,
+        seen: &Observation,
         memory: &mut Memory,
     ) -> Result<(), Error> {
-        let (cluster, Observation { owned, .. }, progress) = (&self.wanted.cluster, sight, &mut memory.progress);
-        let live = || {
-            sight
-                .live
-                .as_ref()
-                .ok_or_else(|| Error::refused("The node does not answer", "It has stopped answering. Apply again."))
-        };
+        let (Permit { dc, op, cluster, .. }, owned, progress) = (permit, &view.owned, &mut memory.progress);
+        let silence = || Error::refused("The node does not answer", "It has stopped answering. Apply again.");
+        let live = || seen.live.as_ref().ok_or_else(silence);
         let migrates = action == Action::ConfigureVm && owned.vm.host != self.wanted.vm.host;
         if migrates || matches!(action, Action::Upgrade | Action::Reboot | Action::Stop | Action::Start) {
             self.eject_found_media(op, owned).await?;
         }
         match action {
-            Action::Queue => progress.queued = true,
-            Action::Claim => progress.claimed = cluster::claim(dc, cluster, owned, &step(sight)).await?.is_some(),
-            Action::TakeLease => {
-                dc.index.update_marker(owned, |marker| marker.lease = cluster::lease(dc)).await?;
-                progress.claimed = true;
-            }
-            Action::Evict(id) => membership::evict(cluster, &sight.etcd, id).await?,
             Action::Pull => {
                 let (image, (live, _)) = (&self.wanted.image, live()?);
                 image.register(dc, op).await?;
@@ -56,9 +47,9 @@ impl Update<'_> {
                 progress.pulled = true;
             }
             Action::Drain => {
-                if sight.etcd.members.is_some() {
-                    cluster::before_disruption(dc, op, cluster).await?;
-                    cluster::drain(dc, op, cluster, owned, cluster.rollout.drain_timeout).await?;
+                if view.etcd.members.is_some() {
+                    permit.snapshot().await?;
+                    permit.drain(owned, cluster.rollout.drain_timeout).await?;
                 }
                 progress.drained = true;
             }
@@ -69,7 +60,7 @@ impl Update<'_> {
                 (memory.must_boot, progress.touched) = (!is_applied, progress.touched || is_applied);
             }
             Action::Upgrade | Action::Reboot | Action::Stop => {
-                let has_restarted = self.restart(dc, op, action, sight, live()?).await?;
+                let has_restarted = self.restart(permit, action, view, live()?).await?;
                 progress.upgraded |= has_restarted && action == Action::Upgrade;
                 progress.touched |= has_restarted;
             }
@@ -83,21 +74,18 @@ impl Update<'_> {
                 progress.touched = true;
             }
             Action::ConfigureVm => {
-                self.configure_vm(dc, op, sight).await?;
+                self.configure_vm(dc, op, &seen.found, owned).await?;
                 memory.vm_configured = true;
             }
             Action::Rebuild => {
-                self.rebuild(dc, op, sight).await?;
+                self.rebuild(dc, op, &seen.found, view).await?;
                 memory.vm_configured = true;
             }
             Action::SetLabels => {
-                nodes::set_labels(op, cluster, self.known, self.wanted).await?;
+                nodes::set_labels(op, self.known, self.wanted).await?;
                 memory.labelled = true;
             }
-            Action::Release => {
-                self.release(dc, op, sight).await?;
-                progress.claimed = false;
-            }
+            Action::Release => self.release(permit, view, seen).await?,
         }
         Ok(())
     }
@@ -115,19 +103,15 @@ impl Update<'_> {
     /// Stages the config and takes the node down. Returns whether it went: a call can get lost.
     async fn restart(
         &self,
-        dc: &Datacenter,
-        op: &Operation,
+        Permit { dc, op, .. }: &Permit<'_>,
         action: Action,
-        sight: &Observation,
+        view: &View,
         (live, comparison): &(Live, Comparison),
     ) -> Result<bool, Error> {
-        let (owned, image) = (&sight.owned, &self.wanted.image);
+        let (owned, image) = (&view.owned, &self.wanted.image);
         let begin = |marker: &mut Marker| {
-            marker.step = Some(Step {
-                phase: Phase::Restarting,
-                boot_id: live.boot_id.clone(),
-                ..marker.step.take().unwrap_or_else(|| step(sight))
-            });
+            let step = marker.step.take().or(view.step.clone());
+            marker.step = step.map(|step| Step { phase: Phase::Restarting, boot_id: live.boot_id.clone(), ..step });
         };
         dc.index.update_marker(owned, begin).await?;
         if matches!(comparison.gap, ConfigGap::Live | ConfigGap::AtBoot) {
@@ -142,7 +126,7 @@ impl Update<'_> {
             Action::Upgrade => {
                 op.step(format!("upgrading Talos {} -> {}", live.version, image.build.version));
                 let is_whole =
-                    sight.etcd.voters().count() > 2 && sight.etcd.voters().all(|voter| sight.etcd.is_healthy(voter));
+                    view.etcd.voters().count() > 2 && view.etcd.voters().all(|voter| view.etcd.is_healthy(voter));
                 live.api.upgrade(&live.version, &image.installer, !is_whole).await
             }
             _ => live.api.reboot().await,
@@ -152,33 +136,26 @@ impl Update<'_> {
             result => result.map(|()| true)?,
         };
 
-        let wait = op.wait(format!("{} to reboot", self.wanted.hostname)).advising(self.wanted.boot_advice());
-        loop {
-            let Some(address) = owned.marker.address else { return Ok(true) };
+        let (Some(address), talos) = (owned.marker.address, &self.wanted.cluster.talos()?) else { return Ok(true) };
+        let look = |waited: Waited| async move {
             let ask = async {
-                let node = self.wanted.cluster.talos()?.dial(address).await?;
-                Ok::<_, Error>((node.boot_id().await?, node.stage().await?))
+                let node = talos.dial(address).await?;
+                Ok::<_, TalosError>((node.boot_id().await?, node.stage().await?))
             };
             match ask.await {
-                Ok((boot_id, _)) if boot_id != live.boot_id => return Ok(true),
-                Ok((_, Stage::Running)) if !is_certain && wait.elapsed() > op.patience(Duration::from_secs(10)) => {
-                    return Ok(false);
-                }
-                Ok(_) => wait.not_yet("it is still in the old boot").await,
+                Ok((boot_id, _)) if boot_id != live.boot_id => Ok(true),
+                Ok((_, Stage::Running)) if !is_certain && !waited.is_within(Duration::from_secs(10)) => Ok(false),
+                Ok(_) => Err(not_yet("it is still in the old boot")),
                 // DHCP may give it another address, which only the next look finds.
-                Err(_) if self.wanted.static_address().is_none() && is_certain => return Ok(true),
-                Err(error) => wait.not_yet(error).await,
+                Err(_) if self.wanted.static_address().is_none() && is_certain => Ok(true),
+                Err(error) => Err(not_yet(error)),
             }
-        }
+        };
+        op.wait(format!("{} to reboot", self.wanted.hostname)).advising(self.wanted.boot_advice()).until(look).await
     }
 
     /// Makes the VM's changes. Those that need it off are asked for only while it is.
-    async fn configure_vm(
-        &self,
-        dc: &Datacenter,
-        op: &Operation,
-        Observation { found, owned, .. }: &Observation,
-    ) -> Result<(), Error> {
+    async fn configure_vm(&self, dc: &Datacenter, op: &Operation, found: &Found, owned: &OwnedVm) -> Result<(), Error> {
         let specs = (&self.known.vm, &self.wanted.vm);
         let owned = vm::reshape(dc, op, (found, owned), specs, Some(&self.wanted.image)).await?;
         if !self.is_adoption && !self.wanted.drive_edit(&found.config).is_empty() {
@@ -194,13 +171,13 @@ impl Update<'_> {
 
     /// For a worker that has never opened its API, and so can take its new config in no other way. It has never had a
     /// cluster to serve, so its boot disk holds nothing.
-    async fn rebuild(&self, dc: &Datacenter, op: &Operation, sight: &Observation) -> Result<(), Error> {
+    async fn rebuild(&self, dc: &Datacenter, op: &Operation, found: &Found, view: &View) -> Result<(), Error> {
         let node = self.wanted;
-        dc.index.update_marker(&sight.owned, |marker| marker.step = Some(step(sight))).await?;
+        dc.index.update_marker(&view.owned, |marker| marker.step = view.step.clone()).await?;
         let disk = node.vm.hardware.disk.key();
         let mut fresh = creation(dc, op, node).await?.set;
-        self.configure_vm(dc, op, sight).await?;
-        let owned = OwnedVm { vm: dc.proxmox.vm(node.vm.host.clone(), self.vm.id), marker: sight.owned.marker.clone() };
+        self.configure_vm(dc, op, found, &view.owned).await?;
+        let owned = OwnedVm { vm: dc.proxmox.vm(node.vm.host.clone(), self.vm.id), marker: view.owned.marker.clone() };
         op.step(format!("making a new boot disk for {}", owned.vm));
         owned.vm.wipe_slot(&disk).await?;
 
@@ -223,34 +200,20 @@ impl Update<'_> {
         Ok(vm.edit(|_| ConfigEdit::default().with_cdrom(SEED_DRIVE, marker.seed.as_ref())).await?)
     }
 
-    async fn release(&self, dc: &Datacenter, op: &Operation, sight: &Observation) -> Result<(), Error> {
-        let mut owned = sight.owned.clone();
-        if let (Some(_), Some(_), Some(address)) = (&sight.live, &owned.marker.seed, owned.marker.address) {
-            owned = remove_seed(dc, op, &self.wanted.cluster, owned, address, &self.wanted.boot_advice()).await?;
+    async fn release(&self, permit: &Permit<'_>, view: &View, seen: &Observation) -> Result<(), Error> {
+        let mut owned = view.owned.clone();
+        if let (Some(_), Some(_), Some(address)) = (&seen.live, &owned.marker.seed, owned.marker.address) {
+            owned =
+                remove_seed(permit.dc, permit.op, permit.cluster, owned, address, &self.wanted.boot_advice()).await?;
         }
         let mut kept = owned.marker.step.clone().filter(|step| step.cordoned);
-        if kept.is_some() && self.wanted.vm.started && sight.etcd.members.is_some() {
-            cluster::uncordon(op, &self.wanted.cluster, &self.wanted.hostname).await?;
+        if kept.is_some() && self.wanted.vm.started && view.etcd.members.is_some() {
+            permit.uncordon(&self.wanted.hostname).await?;
             kept = None;
         }
         // A node that is meant to be off keeps its cordon, and the step that says whose it is.
         let kept = kept.map(|step| Step { phase: Phase::Parked, ..step }).filter(|_| !self.wanted.vm.started);
         let contract = self.wanted.cluster.membership(self.wanted.role);
-        let clear = |marker: &mut Marker| {
-            (marker.step, marker.lease, marker.cluster) = (kept.clone(), None, Some(contract.clone()))
-        };
-        dc.index.update_marker(&owned, clear).await.map(drop)
-    }
-}
-
-/// The record of how a node was before anything was done to it.
-fn step(Observation { live, etcd, .. }: &Observation) -> Step {
-    let live = live.as_ref().map(|(live, _)| live);
-    Step {
-        phase: Phase::Begun,
-        boot_id: live.map(|live| live.boot_id.clone()).unwrap_or_default(),
-        had_quorum: etcd.members.is_some(),
-        tolerated: live.iter().flat_map(|live| &live.unmet).map(|unmet| unmet.name.clone()).collect(),
-        cordoned: false,
+        permit.release(&owned, |marker| (marker.step, marker.cluster) = (kept.clone(), Some(contract.clone()))).await
     }
 }

@@ -6,7 +6,7 @@ use super::update::Update;
 use crate::lifecycle::cluster::etcd;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::decide::diff;
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Group, Operation};
 use crate::lifecycle::spec::{Bootstrap, Marker, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding, Severity, Subject};
 use crate::talos::api;
@@ -49,8 +49,7 @@ impl Candidate {
 
     async fn enrol(&self, dc: &Datacenter, op: &Operation, node: &NodeSpec, vm: &VmRef) -> Result<(), Error> {
         let (cluster, id, found) = (&node.cluster, node.cluster.id(), &self.found);
-        let work = dc.clusters.get(id.clone());
-        let _lock = op.queue(work.lock.lock()).await;
+        let _turn = dc.turns.take(op, Group::Cluster(id.clone())).await;
         op.step(format!("marking {} as a node of {}", found.vm, cluster.name()));
         let mut listing = dc.index.cached(Clone::clone).await?;
         if let Some(twin) = listing.of(&id).find(|each| each.marker.hostname == node.hostname) {

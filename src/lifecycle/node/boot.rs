@@ -1,11 +1,13 @@
 //! From power-on to a node that runs from its disk and holds no seed.
 
 use std::net::IpAddr;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::lifecycle::cluster::{etcd, membership, nodes};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::decide::Waited;
+use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, INSTALLER_DRIVE, Marker, NodeSpec, SEED_DRIVE, Stage, VmRef};
 use crate::lifecycle::{Error, vm};
 use crate::proxmox::{ConfigEdit, Vm};
@@ -29,7 +31,7 @@ pub async fn bring_up(dc: &Datacenter, op: &Operation, node: &NodeSpec, owned: O
     };
     let owned = dc.index.record(&owned, |marker| marker.address = Some(address)).await?;
     let is_up = dc.index.cached(|listing| listing.is_bootstrapped(&id)).await?
-        && etcd::observe(dc, cluster, &dc.index.cached(Clone::clone).await?).await?.members.is_some();
+        && etcd::look(dc, cluster).await?.members.is_some();
     let mut seed = owned.marker.seed.clone();
     if is_up || node.role == Role::ControlPlane {
         unseed(dc, op, cluster, &owned, address, &node.boot_advice()).await?;
@@ -82,23 +84,22 @@ async fn unseed(
 ) -> Result<(), Error> {
     let (talos, OwnedVm { vm, marker }) = (cluster.talos()?, owned);
     let wait = op.wait(format!("{} ({vm}) to run Talos from its disk", marker.hostname)).advising(advice);
-    let mut foreign_since = None;
-    loop {
-        match unreadiness(&talos, address).await {
-            Ok(Readiness::Ready) => break,
-            Ok(Readiness::NotYet(seen)) => wait.not_yet(seen).await,
+    let (talos, foreign_since) = (&talos, &OnceLock::new());
+    let look = |Waited { time, .. }| async move {
+        match unreadiness(talos, address).await {
+            Ok(Readiness::Ready) => Ok(()),
+            Ok(Readiness::NotYet(seen)) => Err(not_yet(seen)),
             Ok(Readiness::Failed(cause)) => {
                 let detail = format!("Talos on {} ({vm}) reports: {cause}\n\n{advice}", marker.hostname);
-                return Err(Error::refused("Talos could not be installed", detail));
+                Err(Error::refused("Talos could not be installed", detail).into())
             }
-            Err(error @ TalosError::Foreign(_))
-                if wait.elapsed() - *foreign_since.get_or_insert(wait.elapsed()) > FOREIGN_PATIENCE =>
-            {
-                return Err(error.into());
+            Err(error @ TalosError::Foreign(_)) if time - *foreign_since.get_or_init(|| time) > FOREIGN_PATIENCE => {
+                Err(Setback::Final(error.into()))
             }
-            Err(error) => wait.not_yet(error).await,
+            Err(error) => Err(not_yet(error)),
         }
-    }
+    };
+    wait.until(look).await?;
     let Some(seed) = &marker.seed else { return Ok(()) };
     op.step(format!("removing the seed {seed} from {vm}"));
     // A VM does not start while a file in its drive is missing, so the drive is emptied first.

@@ -7,14 +7,17 @@ mod candidate;
 
 mod create;
 mod delete;
+mod look;
 mod observe;
 mod predecessor;
 mod refresh;
+mod remove;
 mod update;
 
 pub use self::boot::remove_seed;
 pub use self::candidate::{Candidate, examine};
 pub use self::create::create;
-pub use self::delete::{Deletion, delete};
+pub use self::delete::delete;
 pub use self::refresh::refresh;
+pub use self::remove::Deletion;
 pub use self::update::Update;

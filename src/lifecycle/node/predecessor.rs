@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::delete::{Deletion, remove};
+use super::remove::{Deletion, remove};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Group, Operation};
 use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec};
 use crate::lifecycle::{Error, Finding, Subject, vm};
 
@@ -60,8 +60,7 @@ fn namesakes(listing: &VmListing, cluster: &ClusterSpec) -> Vec<OwnedVm> {
 /// A crash can lose freshly made CAs, which leaves VMs that are good for nothing. But an empty backend looks just the
 /// same, so they go only on the user's word, and never if they may hold data.
 async fn clear_namesakes(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
-    let work = dc.clusters.get(cluster.id());
-    let _lock = op.queue(work.lock.lock()).await;
+    let _turn = dc.turns.take(op, Group::Cluster(cluster.id())).await;
     let listing = dc.index.reload().await?;
     let (namesakes, name) = (namesakes(&listing, cluster), cluster.name());
     let way_out = if namesakes.is_empty() {

@@ -1,27 +1,19 @@
-//! Changing a node that exists: look, let the planner decide, act, and look again.
+//! Changing a node that exists, as the planner decides.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
-use super::boot::{leased_address, remove_seed};
-use super::observe::{Comparison, Live};
-use crate::lifecycle::cluster::{self, Turn, etcd};
-use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm, VmListing};
-use crate::lifecycle::decide::diff::{self, Edit, Effect};
-use crate::lifecycle::decide::etcd::{Condition, Etcd};
-use crate::lifecycle::decide::gate::Hold;
-use crate::lifecycle::decide::planner::{self, Action, ConfigGap, Gaps, Next, Presence, Progress, Situation};
-use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Bootstrap, Drift, NetworkSource, NodeSpec, Stage, VmRef};
-use crate::lifecycle::{Error, Subject, vm};
-use crate::pace::Pace;
-use crate::talos::api::{self, TalosError};
+use async_trait::async_trait;
+
+use super::look::Observation;
+use crate::lifecycle::Error;
+use crate::lifecycle::cluster::{Permit, Procedure, View};
+use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::decide::gate::Request;
+use crate::lifecycle::decide::planner::{self, Action, Progress, Situation};
+use crate::lifecycle::decide::{Hold, Next};
+use crate::lifecycle::operation::{Operation, Setback};
+use crate::lifecycle::spec::{Drift, NodeSpec, VmRef};
 use crate::talos::config::Role;
-
-/// How long a refusal waits for the update of the node that it is about, which may be starting in this very apply.
-const GRACE: Duration = Duration::from_secs(3);
-/// How long a node that does not answer gets to come back by itself, as from a reboot that an earlier run set off.
-const COMEBACK: Duration = Duration::from_secs(120);
 
 /// An edit to a node, or the mending of its drift.
 pub struct Update<'a> {
@@ -49,256 +41,58 @@ pub struct Memory {
     pub must_boot: bool,
 }
 
-/// One look at the node and its cluster.
-pub struct Observation {
-    pub found: Found,
-    pub owned: OwnedVm,
-    pub listing: VmListing,
-    pub etcd: Etcd,
-    pub live: Option<(Live, Comparison)>,
-    pub presence: Presence,
-    pub gaps: Gaps,
-}
-
 impl Update<'_> {
     /// Carries it out, in the node's turn if it needs one.
     pub async fn run(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
-        let dropped = self.known.vm.dropped_disks(&self.wanted.vm);
-        dc.allow_destroy.guard_disks(Some(self.wanted.cluster.name()), &self.wanted.hostname, &dropped)?;
-        let work = dc.clusters.get(self.wanted.cluster.id());
-        let (mut memory, mut turn) = (Memory::default(), None);
-        let steps = async {
-            let (mut waiting, mut patience) = (None, Pace::start());
-            loop {
-                let sight = self.look(dc, op, &memory, waiting.is_some()).await?;
-                let (peers, limit) = cluster::peers(&sight.listing, &self.wanted.cluster, &sight.owned.marker);
-                let is_rebooted = |boot_id: &str| sight.live.as_ref().is_none_or(|(live, _)| live.boot_id != boot_id);
-                let next = planner::next(&Situation {
-                    hostname: &self.wanted.hostname,
-                    should_run: self.wanted.vm.started,
-                    presence: sight.presence.clone(),
-                    gaps: sight.gaps,
-                    progress: memory.progress,
-                    step: sight.owned.marker.step.as_ref().map(|step| (step.phase, is_rebooted(&step.boot_id))),
-                    is_taken: sight.owned.marker.is_taken(dc),
-                    etcd: Some(&sight.etcd).filter(|_| self.wanted.role == Role::ControlPlane),
-                    peers: &peers,
-                    limit,
-                });
-                let is_rebooting = sight.owned.marker.is_mid_step() && patience.elapsed() < op.patience(COMEBACK);
-                let hold = match next {
-                    Next::Converged => return Ok(()),
-                    Next::Do(Action::PowerOff)
-                        if sight.presence == Presence::Down && patience.elapsed() < op.patience(COMEBACK) =>
-                    {
-                        Hold::Recovering("it does not answer".to_owned())
-                    }
-                    Next::Do(action) => {
-                        if action == Action::Queue {
-                            turn = Some(Turn::take(op, &work, &self.wanted.cluster, &sight.owned.marker, true).await?);
-                        }
-                        self.act(dc, op, action, &sight, &mut memory).await?;
-                        (waiting, patience) = (None, Pace::start());
-                        continue;
-                    }
-                    Next::Wait(hold) => hold,
-                    Next::Refuse(hold @ Hold::Unreachable(_)) if is_rebooting => hold,
-                    Next::Refuse(hold) if hold != Hold::RolledBack && patience.elapsed() < GRACE => hold,
-                    Next::Refuse(hold) => return Err(self.refusal(&hold)),
-                };
-                let wait = waiting
-                    .get_or_insert_with(|| op.wait(format!("{} and its cluster to be well", self.wanted.hostname)));
-                if hold.is_queue() {
-                    op.queue(wait.not_yet(hold)).await;
-                    patience = Pace::start();
-                } else {
-                    wait.not_yet(hold).await;
-                }
-            }
-        };
-        cluster::under_lease(dc, self.vm.id, steps).await?;
-        turn.into_iter().for_each(Turn::finish);
-        Ok(())
+        let (NodeSpec { cluster, hostname, vm, .. }, id) = (self.wanted, self.vm.id);
+        dc.allow_destroy.guard_disks(Some(cluster.name()), hostname, &self.known.vm.dropped_disks(vm))?;
+        Permit::follow((dc, op, cluster), id, Changing(self, Memory::default())).await
+    }
+}
+
+struct Changing<'a>(Update<'a>, Memory);
+
+#[async_trait]
+impl Procedure for Changing<'_> {
+    type Seen = Observation;
+    type Action = Action;
+
+    async fn observe(&self, permit: &Permit<'_>, is_waiting: bool) -> Result<(View, Observation), Error> {
+        self.0.look(permit.dc, permit.op, &self.1, is_waiting).await
     }
 
-    fn refusal(&self, hold: &Hold) -> Error {
-        let hostname = &self.wanted.hostname;
+    fn next(&self, request: Request<'_>, view: &View, seen: &Observation) -> Next<Action> {
+        let is_rebooted = |boot_id: &str| seen.live.as_ref().is_none_or(|(live, _)| live.boot_id != boot_id);
+        planner::next(&Situation {
+            request,
+            should_run: self.0.wanted.vm.started,
+            presence: seen.presence.clone(),
+            gaps: seen.gaps,
+            progress: self.1.progress,
+            step: view.owned.marker.step.as_ref().map(|step| (step.phase, is_rebooted(&step.boot_id))),
+            etcd: Some(&view.etcd).filter(|_| self.0.wanted.role == Role::ControlPlane),
+        })
+    }
+
+    async fn act(
+        &mut self,
+        permit: &Permit<'_>,
+        action: Action,
+        view: &View,
+        seen: &Observation,
+    ) -> Result<(), Setback> {
+        Ok(self.0.act(permit, action, view, seen, &mut self.1).await?)
+    }
+
+    fn awaits(&self) -> String {
+        format!("{} and its cluster to be well", self.0.wanted.hostname)
+    }
+
+    fn refusal(&self, hold: Hold, _: &View) -> Error {
+        let hostname = &self.0.wanted.hostname;
         match hold {
             Hold::RolledBack => Error::refused("The upgrade failed", format!("{hostname} was upgraded, but {hold}.")),
             _ => Error::refused("The node was left as it is", format!("{hostname} cannot be changed now: {hold}.")),
         }
-    }
-
-    /// While it waits to claim the node, it takes a new census, to see what other processes do.
-    async fn look(
-        &self,
-        dc: &Datacenter,
-        op: &Operation,
-        memory: &Memory,
-        is_waiting: bool,
-    ) -> Result<Observation, Error> {
-        let (cluster, node, id) = (&self.wanted.cluster, self.wanted, self.wanted.cluster.id());
-        let found = dc.index.require(self.vm).await?;
-        let listing = if is_waiting && !memory.progress.claimed {
-            dc.index.reload().await?
-        } else {
-            dc.index.cached(Clone::clone).await?
-        };
-        let marker = found.notes.marker.clone().unwrap_or_else(|| {
-            let mut erased = node.lost_marker(self.vm);
-            (erased.address, erased.bootstrap) =
-                (self.address, listing.is_bootstrapped(&id).then_some(Bootstrap::Done));
-            erased
-        });
-        let mut owned = OwnedVm { vm: found.vm.clone(), marker };
-        let is_running = owned.vm.is_running().await?;
-        let mut answer = None;
-        if is_running {
-            (owned, answer) = self.reach(dc, op, owned, found.notes.marker.is_none()).await?;
-        }
-        let mut listing = listing;
-        listing.owned.insert(self.vm.id, owned.clone());
-        let etcd = etcd::observe(dc, cluster, &listing).await?;
-
-        let (presence, live) = match answer {
-            None if !is_running => (Presence::Off, None),
-            None => (Presence::Unreachable("it has no address".to_owned()), None),
-            Some(Ok(live)) => {
-                let comparison = live.compare(node)?;
-                live.guard(node, &comparison)?;
-                (self.health(&live, &owned, &etcd), Some((live, comparison)))
-            }
-            Some(Err(error)) => (self.absence(&error, &owned, &listing, &etcd, memory).await?, None),
-        };
-        let gaps = self.gaps(&found, &owned, &listing, live.as_ref(), memory);
-        Ok(Observation { found, owned, listing, etcd, live, presence, gaps })
-    }
-
-    /// Asks the node, wherever DHCP has put it. Once it has answered, its marker is brought up to date.
-    async fn reach(
-        &self,
-        dc: &Datacenter,
-        op: &Operation,
-        mut owned: OwnedVm,
-        is_erased: bool,
-    ) -> Result<(OwnedVm, Option<Result<Live, TalosError>>), Error> {
-        let (cluster, mut address) = (&self.wanted.cluster, self.address.or(owned.marker.address));
-        let read = async |address: Option<IpAddr>| Some(Live::read(cluster, address?).await);
-        let mut answer = read(address).await;
-        if !matches!(answer, Some(Ok(_))) && self.wanted.static_address().is_none() {
-            let leased = leased_address(self.wanted, &owned.vm).await;
-            if leased.is_some() && leased != address {
-                (address, answer) = (leased, read(leased).await);
-            }
-        }
-        if let (Some(Ok(_)), Some(address)) = (&answer, address) {
-            if is_erased || owned.marker.address != Some(address) {
-                owned = dc.index.update_marker(&owned, |marker| marker.address = Some(address)).await?;
-            }
-            if owned.marker.stage == Stage::Waiting {
-                owned = remove_seed(dc, op, cluster, owned, address, &self.wanted.boot_advice()).await?;
-            }
-        }
-        Ok((owned, answer))
-    }
-
-    fn health(&self, live: &Live, owned: &OwnedVm, etcd: &Etcd) -> Presence {
-        let stage = format!("it is in stage {}", live.stage.as_str_name().to_lowercase());
-        if !matches!(live.stage, api::Stage::Booting | api::Stage::Running) {
-            return Presence::InTransit(stage);
-        }
-        let step = owned.marker.step.as_ref();
-        // Without quorum a node cannot finish its boot, and what brings quorum back may not have started.
-        if etcd.members.is_none() && !step.is_some_and(|step| step.had_quorum) {
-            return Presence::Up(None);
-        }
-        let hostname = &self.wanted.hostname;
-        let is_voter = etcd.member(hostname).is_some_and(|member| !member.is_learner && etcd.is_healthy(member));
-        let is_tolerated = |name: &String| step.map_or(name == "nodeReady", |step| step.tolerated.contains(name));
-        Presence::Up(match live.unmet.iter().find(|unmet| !is_tolerated(&unmet.name)) {
-            _ if self.wanted.role == Role::ControlPlane && !is_voter => {
-                Some("it is no healthy member of etcd".to_owned())
-            }
-            Some(unmet) => Some(unmet.reason.clone()),
-            None => (live.stage != api::Stage::Running).then_some(stage),
-        })
-    }
-
-    async fn absence(
-        &self,
-        error: &TalosError,
-        owned: &OwnedVm,
-        listing: &VmListing,
-        etcd: &Etcd,
-        memory: &Memory,
-    ) -> Result<Presence, Error> {
-        let (marker, is_touched) = (&owned.marker, memory.progress.touched);
-        if matches!(error, TalosError::Foreign(_)) && !is_touched {
-            let detail = format!(
-                "{} was left as it is: {error}. If it was rotated, give the cluster the new secrets as `machine_secrets`; \
-                 if the node was reset, `-replace` it.",
-                marker.hostname
-            );
-            return Err(Error::refused("The node has another CA", detail));
-        }
-        let is_known = |condition: &Condition| !matches!(condition, Condition::Unknown(_));
-        let lacks_quorum = etcd.members.is_none() && etcd.machines.values().all(|machine| is_known(&machine.condition));
-        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.wanted.cluster.id());
-        let expects_quorum = marker.step.as_ref().is_some_and(|step| step.had_quorum);
-        if self.wanted.role == Role::Worker && (awaits_bootstrap || (lacks_quorum && is_touched && !expects_quorum)) {
-            return Ok(Presence::Closed);
-        }
-        let reached = match marker.address.filter(|_| !is_touched) {
-            Some(address) => etcd::peers_reach(&self.wanted.cluster, listing, address, Duration::from_secs(25)).await,
-            None => None,
-        };
-        Ok(if reached == Some(false) { Presence::Down } else { Presence::Unreachable(error.to_string()) })
-    }
-
-    fn gaps(
-        &self,
-        found: &Found,
-        owned: &OwnedVm,
-        listing: &VmListing,
-        live: Option<&(Live, Comparison)>,
-        memory: &Memory,
-    ) -> Gaps {
-        let (known, wanted, marker) = (self.known, self.wanted, &owned.marker);
-        let seen = vm::observe(&known.vm, &wanted.vm, found);
-        let edits = if memory.vm_configured { Vec::new() } else { diff::of_vm(&seen, &wanted.vm) };
-        let is_cold = |edit: &Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
-        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.wanted.cluster.id());
-        let is_outdated = || {
-            let seed = |node: &NodeSpec| node.render().ok().map(|(config, _)| node.seed(&config));
-            marker.step.is_some() || known.image.build != wanted.image.build || seed(known) != seed(wanted)
-        };
-        let gap = live.map_or(ConfigGap::None, |(_, comparison)| comparison.gap);
-        let other_installer = diff::has_other_installer(known, wanted) && !memory.progress.upgraded;
-        let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(&found.config).is_empty();
-        // What was changed in Proxmox since the plan waits for the next one, which names the reboot.
-        let is_pending = found.is_pending && self.drift.contains(&Drift::Pending);
-        let gaps = Gaps {
-            vm: edits.iter().any(|edit| edit.effect == Effect::Live),
-            power_cycle: edits.iter().any(is_cold) || ((has_other_network || is_pending) && !memory.vm_configured),
-            system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
-            channel: wanted.vm.hardware.settings.agent && !seen.hardware.settings.agent && !memory.vm_configured,
-            config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },
-            labels: wanted.role == Role::Worker
-                && !memory.labelled
-                && (known.admin_labels() != wanted.admin_labels() || known.taints != wanted.taints),
-            reinstall: awaits_bootstrap && !memory.vm_configured && is_outdated(),
-        };
-        if !self.is_adoption {
-            return gaps;
-        }
-        let config = if gaps.config == ConfigGap::Live { ConfigGap::Live } else { ConfigGap::None };
-        Gaps { vm: gaps.vm, labels: gaps.labels, config, ..Gaps::default() }
-    }
-
-    /// A seed that an interrupted run left may hold a network that is no longer the wanted one.
-    pub fn needs_seed(&self, owned: &OwnedVm) -> bool {
-        owned.marker.stage == Stage::Ready
-            && self.wanted.network_source() == NetworkSource::Seed
-            && (self.known.interfaces != self.wanted.interfaces || owned.marker.seed.is_some())
     }
 }

@@ -1,9 +1,11 @@
 //! One resource's work in an apply: its log, its deadline and its end on Ctrl-C.
 //!
-//! A job is cut off by dropping its future wherever it stands, exactly as a crash would cut it off. Procedures
+//! It is cut off by dropping its future wherever it stands, exactly as a crash would cut it off. Procedures
 //! therefore need no cancellation logic, and the path that recovers from Ctrl-C is the one that recovers from a crash.
 
 mod keyed;
+mod turns;
+mod wait;
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -13,8 +15,10 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub use self::keyed::Keyed;
+pub use self::turns::{Group, Turn, Turns};
+pub use self::wait::{Setback, not_yet};
+use crate::lifecycle::decide::Waited;
 use crate::lifecycle::{Error, Failure};
-use crate::pace::Pace;
 
 /// The work on one node, VM or cluster.
 pub struct Operation {
@@ -69,20 +73,13 @@ impl Operation {
         (progress.step, progress.advice, progress.last_seen) = (step, advice, last_seen);
     }
 
-    /// Begins a step that is done once something else is.
-    pub fn wait(&self, what: impl Display) -> Wait<'_> {
-        let step = format!("waiting for {what}");
-        self.step(&step);
-        Wait { op: self, step, advice: None, logged: Mutex::default(), pace: Pace::start() }
-    }
-
-    /// How long to put up with something that should pass by itself, leaving most of the limit for what follows.
-    pub fn patience(&self, usual: Duration) -> Duration {
-        usual.min(self.limit / 4)
+    /// Where a wait stands that has lasted for `time`.
+    pub fn waited(&self, time: Duration) -> Waited {
+        Waited { time, limit: self.limit }
     }
 
     /// Waits for a turn, with the clock stopped.
-    pub async fn queue<T>(&self, turn: impl Future<Output = T>) -> T {
+    async fn queue<T>(&self, turn: impl Future<Output = T>) -> T {
         let left = self.progress().deadline.take().map(|deadline| deadline - Instant::now());
         let turn = turn.await;
         self.progress().deadline = left.and_then(after);
@@ -109,37 +106,6 @@ fn after(duration: Duration) -> Option<Instant> {
     Instant::now().checked_add(duration)
 }
 
-/// A wait that remembers what it last saw, so that a timeout can say why.
-pub struct Wait<'a> {
-    op: &'a Operation,
-    step: String,
-    advice: Option<String>,
-    logged: Mutex<String>,
-    pace: Pace,
-}
-
-impl Wait<'_> {
-    /// Adds what to look at should the wait not end.
-    pub fn advising(self, advice: impl Display) -> Self {
-        Self { advice: Some(advice.to_string()), ..self }
-    }
-
-    /// How long it has lasted.
-    pub fn elapsed(&self) -> Duration {
-        self.pace.elapsed()
-    }
-
-    /// Records why it is not over, and pauses. Of several waits at once, a timeout thus names one that is still open.
-    pub async fn not_yet(&self, seen: impl ToString) {
-        let seen = seen.to_string();
-        if std::mem::replace(&mut *self.logged.lock(), seen.clone()) != seen {
-            tracing::debug!("{}: not yet: {seen}", self.op.name);
-        }
-        self.op.report(self.step.clone(), self.advice.clone(), Some(seen));
-        self.pace.pause().await;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -149,12 +115,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_timeout_names_the_step_and_what_was_last_seen() {
         let op = Operation::new("cp-2", 10 * MINUTE);
-        let work = async {
-            let wait = op.wait("etcd");
-            loop {
-                wait.not_yet("still a learner").await;
-            }
-        };
+        let work = op.wait("etcd").until(|_| async { Err(not_yet("still a learner")) });
         let failure = op.run::<()>(&CancellationToken::new(), work).await.unwrap_err();
         assert_eq!(failure.step, "waiting for etcd");
         assert_eq!(failure.error.to_string(), "not done after 10m; last seen: still a learner");

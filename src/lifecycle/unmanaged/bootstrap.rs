@@ -4,9 +4,9 @@ use futures::future::join_all;
 use tonic::Code;
 use url::Url;
 
-use super::{Machine, Setback, retry};
+use super::Machine;
 use crate::kubernetes::Client;
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Operation, Setback};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::{Endpoint, Node, TalosError};
 use crate::talos::kubeconfig::Kubeconfig;
@@ -14,16 +14,16 @@ use crate::talos::kubeconfig::Kubeconfig;
 impl Machine {
     /// Bootstraps this node. If there is any sign of an etcd it does not, and returns a warning that names the sign.
     pub async fn bootstrap(&self, op: &Operation) -> Result<Option<Finding>, Error> {
-        let mut turn = op.queue(self.turn.lock()).await;
-        if let Some(other) = turn.bootstrapped.as_ref().filter(|other| **other != self.target.node) {
+        let (_turn, bootstrapped) = (self.turn(op).await, self.all.bootstrapped.get(self.ca.clone()));
+        if let Some(other) = bootstrapped.get().filter(|other| **other != self.target.node) {
             return Ok(Some(self.skipped(&format!("This apply has bootstrapped {}", other.name()))));
         }
-        let look = || async { self.sign_of_etcd(&self.configured().await?).await };
-        if let Some(sign) = retry(op, "the control plane to answer", look).await? {
+        let look = |_| async { self.sign_of_etcd(&self.configured().await?).await };
+        if let Some(sign) = op.wait("the control plane to answer").until(look).await? {
             return Ok(Some(self.skipped(&sign)));
         }
-        turn.bootstrapped = Some(self.target.node.clone());
-        let attempt = || async {
+        bootstrapped.get_or_init(|| self.target.node.clone());
+        let attempt = |_| async {
             let node = self.configured().await?;
             // A node that is not ready for the call may also not have heard of its peers yet.
             if let Some(sign) = self.sign_elsewhere(&node).await? {
@@ -34,7 +34,7 @@ impl Machine {
                 _ => Ok(None),
             }
         };
-        retry(op, "the control plane to accept the bootstrap", attempt).await
+        op.wait("the control plane to accept the bootstrap").until(attempt).await
     }
 
     async fn sign_of_etcd(&self, node: &Node) -> Result<Option<String>, Setback> {

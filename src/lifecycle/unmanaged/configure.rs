@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tonic::Code;
 
+use super::Machine;
 use super::quorum::check_serves;
-use super::{Machine, Setback, retry};
 use crate::keyword::keywords;
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::decide::Waited;
+use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::{Error, Finding, Subject};
-use crate::pace::Pace;
 use crate::talos::api::{Applying, Node, Reached, TalosError};
 use crate::talos::version::Contract;
 
@@ -59,14 +59,14 @@ pub enum Delivery {
 
 impl Machine {
     /// Asks whether a config takes a reboot, and changes nothing.
-    pub async fn needs_reboot(&self, text: &str) -> Result<bool, TalosError> {
-        let pace = Pace::start();
-        loop {
+    pub async fn needs_reboot(&self, op: &Operation, text: &str) -> Result<bool, Error> {
+        let ask = |waited: Waited| async move {
             match async { self.dialer.connect(&self.target).await?.needs_reboot_for(text).await }.await {
-                Err(error) if error.is_transient() && pace.elapsed() < DRY_RUN_PATIENCE => pace.pause().await,
-                answer => return answer,
+                Err(error) if waited.time >= DRY_RUN_PATIENCE => Err(Setback::Final(error.into())),
+                answer => Ok(answer?),
             }
-        }
+        };
+        op.wait("a dry run").until(ask).await
     }
 
     /// Applies a config. A control plane that has to reboot waits for its turn, and is waited for.
@@ -79,7 +79,7 @@ impl Machine {
         delivery: &OnceLock<Delivery>,
     ) -> Result<(), Error> {
         let has_tried = AtomicBool::new(false);
-        let attempt = || async {
+        let attempt = |_| async {
             match self.dialer.connect_or_maintenance(&self.target).await? {
                 Reached::Configured(node) => deliver(&node, change, &has_tried).await,
                 Reached::Maintenance(_) if change.is_known => Err(Setback::Final(self.has_lost_its_config())),
@@ -89,7 +89,7 @@ impl Machine {
                 }
             }
         };
-        match retry(op, "the node to take its config", attempt).await? {
+        match op.wait("the node to take its config").until(attempt).await? {
             Some(how) => {
                 delivery.get_or_init(|| how);
                 Ok(())
@@ -100,20 +100,16 @@ impl Machine {
 
     async fn reboot_in_turn(&self, op: &Operation, text: &str, delivery: &OnceLock<Delivery>) -> Result<(), Error> {
         op.step("waiting for its turn to reboot");
-        let mut turn = op.queue(self.turn.lock()).await;
-        if let Some(other) = &turn.rebooting {
-            let (name, other) = (self.name(), other.name());
-            let detail = format!("The reboot of {other} has not ended well, so {name} is left as it is.");
-            return Err(Error::refused("The rollout has stopped", detail));
-        }
-        let gate = || async {
+        let mut turn = self.turn(op).await;
+        turn.check(&self.name())?;
+        let gate = |_| async {
             let node = self.dialer.connect(&self.target).await?;
             Ok((node.boot_id().await?, self.check_can_be_spared(&node).await?))
         };
-        let (boot, served) = retry(op, "every member of etcd to be well before a reboot", gate).await?;
+        let (boot, served) = op.wait("every member of etcd to be well before a reboot").until(gate).await?;
 
-        turn.rebooting = Some(self.target.node.clone());
-        let send = || async {
+        turn.begin(&self.name())?;
+        let send = |_| async {
             let node = self.dialer.connect(&self.target).await?;
             // After a lost reply the reboot may be over already.
             if node.boot_id().await? == boot || node.config().await? != text {
@@ -121,18 +117,18 @@ impl Machine {
             }
             Ok(())
         };
-        retry(op, "the node to take its config", send).await?;
+        op.wait("the node to take its config").until(send).await?;
         delivery.get_or_init(|| Delivery::Active);
 
-        let is_back = || async {
+        let is_back = |_| async {
             let node = self.dialer.connect(&self.target).await?;
             if node.boot_id().await? == boot {
-                return Err(Setback::NotYet("it has not rebooted yet".to_owned()));
+                return Err(not_yet("it has not rebooted yet"));
             }
             if served { check_serves(&node, &["etcd", "kubelet"]).await } else { Ok(()) }
         };
-        retry(op, "the control plane to come back healthy", is_back).await?;
-        turn.rebooting = None;
+        op.wait("the control plane to come back healthy").until(is_back).await?;
+        turn.finish();
         Ok(())
     }
 

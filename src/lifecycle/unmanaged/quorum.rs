@@ -1,6 +1,7 @@
 //! Whether etcd can spare a control plane, and whether it has that one back.
 
-use super::{Machine, Setback};
+use super::Machine;
+use crate::lifecycle::operation::{Setback, not_yet};
 use crate::talos::api::{EtcdMember, Node, TalosError};
 
 impl Machine {
@@ -26,7 +27,7 @@ impl Machine {
         for &address in &member.addresses {
             let check = async { check_serves(&self.peer(address.into()).await?, &["etcd"]).await };
             verdict = check.await.map_err(|setback| match setback {
-                Setback::NotYet(why) => why,
+                Setback::NotYet(why) | Setback::Queued(why) => why,
                 Setback::Final(error) => error.to_string(),
             });
             if verdict.is_ok() {
@@ -45,7 +46,7 @@ pub async fn serves_etcd(node: &Node) -> Result<bool, TalosError> {
     })
 }
 
-/// Succeeds if these services are healthy, and its etcd follows a leader.
+/// Succeeds if these services are healthy, and its etcd follows a leader. An etcd that is starting fails with any status.
 pub async fn check_serves(node: &Node, wanted: &[&str]) -> Result<(), Setback> {
     let services = node.services().await.map_err(not_yet)?;
     if let Some(id) = wanted.iter().find(|id| !services.iter().any(|service| service.id == **id && service.healthy)) {
@@ -55,9 +56,4 @@ pub async fn check_serves(node: &Node, wanted: &[&str]) -> Result<(), Setback> {
         true => Ok(()),
         false => Err(Setback::NotYet("its etcd has no leader".to_owned())),
     }
-}
-
-/// An etcd that is starting fails with any status.
-fn not_yet(error: TalosError) -> Setback {
-    Setback::NotYet(error.to_string())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 
 use crate::lifecycle::Error;
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::Blueprint;
 use crate::mac::Mac;
 use crate::proxmox::{ApiError, Vm};
@@ -28,9 +28,8 @@ pub async fn bring_up(op: &Operation, vm: &Vm, guest: &Blueprint, awaits_talos: 
         let advice =
             "The VM's console says what Talos is doing. If it runs, check the route from here to its port 50000.";
         let wait = op.wait(format!("Talos on {vm} to open its API")).advising(advice);
-        while !answers(Some(address)).await {
-            wait.not_yet(format!("nothing answers at {address} port {TALOS_PORT}")).await;
-        }
+        let silence = || not_yet(format!("nothing answers at {address} port {TALOS_PORT}"));
+        wait.until(|_| async { answers(Some(address)).await.then_some(()).ok_or_else(silence) }).await?;
     }
     Ok(address)
 }
@@ -53,12 +52,12 @@ pub async fn await_lease(op: &Operation, vm: &Vm, mac: Option<Mac>, vip: Option<
                   give the NIC an `address`. With `agent = false`, a VM that is no node does without one. The VM's \
                   console says what the guest is doing.";
     let wait = op.wait(format!("the guest agent of {vm} to report an address from DHCP")).advising(advice);
-    loop {
+    wait.until(|_| async {
         match leased_address(vm, mac, vip).await {
-            Ok(Some(address)) => return Ok(address),
-            Ok(None) => wait.not_yet("the primary NIC has no IPv4 address").await,
-            Err(error) if error.is_forbidden() => return Err(error.into()),
-            Err(error) => wait.not_yet(error).await,
+            Ok(leased) => leased.ok_or_else(|| not_yet("the primary NIC has no IPv4 address")),
+            Err(error) if error.is_forbidden() => Err(Setback::Final(error.into())),
+            Err(error) => Err(not_yet(error)),
         }
-    }
+    })
+    .await
 }

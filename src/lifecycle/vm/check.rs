@@ -1,26 +1,13 @@
 //! Everything that can be known to fail before a VM is made.
 
+use futures::future::OptionFuture;
+
 use crate::lifecycle::datacenter::{Datacenter, HostFacts, Needs};
 use crate::lifecycle::host::needs_root;
 use crate::lifecycle::spec::{Blueprint, ImageSource, ImageSpec, Origin, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::hardware::{Access, Format, Hardware, PciSource, key_access};
-use crate::proxmox::{Content, StorageName, VolumeId, agent_privilege};
-use futures::future::OptionFuture;
-
-/// What making, reading, changing and deleting any VM takes.
-const VM_PRIVILEGES: [&str; 10] = [
-    "VM.Allocate",
-    "VM.Audit",
-    "VM.PowerMgmt",
-    "VM.Config.CDROM",
-    "VM.Config.CPU",
-    "VM.Config.Disk",
-    "VM.Config.HWType",
-    "VM.Config.Memory",
-    "VM.Config.Network",
-    "VM.Config.Options",
-];
+use crate::proxmox::{Content, StorageName, VM_PRIVILEGES, VolumeId, agent_privilege};
 
 impl VmSpec {
     /// Checks this VM, and what its guest `needs` besides, against Proxmox. It may be made out of one that `has` some
@@ -28,7 +15,7 @@ impl VmSpec {
     async fn check(&self, dc: &Datacenter, mut needs: Needs, has: Option<&Self>) -> Result<Vec<Finding>, Error> {
         let facts = dc.host(&self.host).await?;
         let vm_path = self.id.map_or("/vms".to_owned(), |id| format!("/vms/{id}"));
-        needs.grant(&vm_path, &VM_PRIVILEGES);
+        needs.grant(&vm_path, &VM_PRIVILEGES.map(|(privilege, _)| privilege));
         if has.is_some_and(|has| has.host != self.host) {
             needs.grant(&vm_path, &["VM.Migrate"]);
         }

@@ -13,7 +13,7 @@ use super::reshape::reshape;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
 use crate::lifecycle::decide::diff;
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Group, Operation, Turn};
 use crate::lifecycle::spec::{Blueprint, Marker, Media, Stage, VmRef};
 
 /// How long a guest gets to shut down.
@@ -44,15 +44,10 @@ pub async fn update(
 
     let (mut turn, mut answered) = (None, false);
     if stops && wanted.is_talos() {
+        // We cannot ask such a node about its cluster, so they restart one at a time.
         op.step("waiting for its turn to restart");
-        let turn = turn.insert(op.queue(dc.restarts.lock()).await);
-        if let Some(failed) = &**turn {
-            let detail =
-                format!("{failed} did not come back from its restart, so {vm} was left as it is. Mend that first.");
-            return Err(Error::refused("The rollout has stopped", detail));
-        }
+        turn.insert(dc.turns.take(op, Group::Unclustered).await).begin(&known.hostname)?;
         answered = answers(address).await;
-        **turn = Some(known.hostname.clone());
     }
     if stops {
         op.step(format!("stopping {vm}"));
@@ -72,9 +67,7 @@ pub async fn update(
         Some(_) if is_running && !stops && wanted.asks_agent() && known.asks_agent() => address,
         _ => bring_up(op, &vm, wanted, answered).await?,
     };
-    if let Some(mut turn) = turn {
-        *turn = None;
-    }
+    turn.into_iter().for_each(Turn::finish);
     Ok(address)
 }
 

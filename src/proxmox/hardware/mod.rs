@@ -17,7 +17,7 @@ pub use disk::{Bus, Cache, Disk, Format};
 pub use keys::{Access, KeyUse, key_access, key_use};
 pub use nic::Nic;
 pub use pci::{PciDevice, PciSource};
-pub use settings::{Firmware, Hugepages, Settings};
+pub use settings::*;
 
 /// Keys or options that have no field here, as text.
 pub type Extra = BTreeMap<String, String>;

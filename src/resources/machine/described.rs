@@ -68,15 +68,15 @@ impl Described {
         }
     }
 
-    /// Refuses a plan that destroys these data disks, or with `is_whole` the VM too, unless that is allowed.
-    pub fn guard(&self, diags: &mut Diagnostics, context: &Context, disks: &[String], is_whole: bool) {
+    /// Refuses a plan that destroys these data disks, unless that is allowed. It `removes_more` with the VM or its TPM.
+    pub fn guard(&self, diags: &mut Diagnostics, context: &Context, disks: &[String], removes_more: bool) {
         let (hardware, cluster) = (&self.guest.vm.hardware, self.node.as_ref().map(|node| node.cluster.name()));
         let name = if cluster.is_some() { &self.guest.hostname } else { &hardware.name };
         outcome::report(
             diags,
             context.allow_destroy().and_then(|listed| listed.guard_disks(cluster, name, disks).err()),
         );
-        if (is_whole || !disks.is_empty()) && hardware.is_protected() {
+        if (removes_more || !disks.is_empty()) && hardware.is_protected() {
             let detail = format!(
                 "Proxmox removes neither {name} nor a disk of it while it has `protection`. Switch that off in an apply \
                  of its own."

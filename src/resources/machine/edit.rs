@@ -37,7 +37,8 @@ pub async fn update<M: MachineModel>(
         let kept = model.hardware().data_disk_names();
         lost.retain(|name| !model.hardware().data_disks.is_unknown() && !kept.contains(name));
     }
-    was.guard(diags, context, &lost, !replace.is_empty());
+    let drops_tpm = was.guest.vm.hardware.settings.tpm && model.hardware().settings.tpm == false.into();
+    was.guard(diags, context, &lost, drops_tpm || !replace.is_empty());
 
     let mut steps = match was.node {
         Some(_) => edits.iter().map(|edit| edit.text.clone()).collect(),

@@ -7,9 +7,9 @@ use tf_provider::value::Value;
 
 use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
-use crate::lifecycle::Error;
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::unmanaged::{Machine, Turns};
+use crate::lifecycle::unmanaged::{Machine, Machines};
+use crate::lifecycle::{Error, Failure};
 use crate::resources::support::{Context, Input, Text, outcome};
 
 /// The arguments that say how to reach a node.
@@ -57,7 +57,7 @@ pub fn exactly_one<T>(input: &mut Input<'_>, name: &'static str, plain: &Value<T
 #[derive(Clone)]
 pub struct Caller {
     context: Arc<Context>,
-    turns: Arc<Turns>,
+    all: Arc<Machines>,
 }
 
 /// One operation on one node.
@@ -69,7 +69,7 @@ pub struct Call<'a> {
 
 impl Caller {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, turns: Arc::default() }
+        Self { context, all: Arc::default() }
     }
 
     /// Prepares the operation that is called `operation` in `timeouts`. `None` too while an argument is unknown.
@@ -83,7 +83,7 @@ impl Caller {
         let target = connection::target(&mut input, access.endpoint, access.node);
         let limit = connection::timeout(&mut input, access.timeouts, operation)?;
         let ca = client.as_ref_option()?.credentials().ok()?.ca_pem;
-        let machine = self.turns.machine(&ca, dialer?, target?);
+        let machine = Machine { all: self.all.clone(), ca, dialer: dialer?, target: target? };
         Some(Call { op: Operation::new(machine.name(), limit), machine, context: &self.context })
     }
 }
@@ -98,5 +98,16 @@ impl Call<'_> {
     ) -> Option<T> {
         let result = self.op.run(&self.context.stop, work).await;
         outcome::conclude(diags, &format!("{action} {}", self.machine.name()), result)
+    }
+}
+
+/// Why a data source's wait ended badly. `of` follows "Gave up after 2s".
+pub fn gave_up(failure: Failure, of: &str) -> String {
+    match failure.error {
+        Error::TimedOut { limit, last_seen } => {
+            let seen = last_seen.as_deref().unwrap_or("no answer").trim_end_matches('.');
+            format!("Gave up after {}{of}. Last seen: {seen}.", humantime::format_duration(limit))
+        }
+        error => format!("Stopped: {error}."),
     }
 }

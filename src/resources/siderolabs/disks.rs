@@ -9,13 +9,14 @@ use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::{Value, ValueEmpty};
 use tf_provider::{AttributePath, DataSource, Diagnostics};
 
+use super::caller::gave_up;
 use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
-use crate::pace::Pace;
+use crate::lifecycle::operation::Operation;
 use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, objects, optional, required, schema, strings};
 use crate::resources::support::{Context, Input, Text, Unset, text};
-use crate::talos::api::{Dialer, Disk, Target};
+use crate::talos::api::{Disk, Target};
 use crate::talos::config::DiskSelector;
 
 /// The state of `talos_machine_disks`.
@@ -96,10 +97,14 @@ impl DataSource for DisksSource {
                 "reads `system_disk`, which here is false for every disk, the one that Talos runs from included";
             input.at("selector").warn("The system disk is not recognised", detail);
         }
-        let listed = self.0.stop.run_until_cancelled(list(&dialer, &target, timeout)).await;
-        let disks = match listed.unwrap_or_else(|| Err("Interrupted".into())) {
+        // The node may still be booting.
+        let op = Operation::new(target.node.name(), timeout);
+        let list = |_| async { Ok(dialer.connect_or_maintenance(&target).await?.disks().await?) };
+        let disks = match op.run(&self.0.stop, op.wait("the list of disks").until(list)).await {
             Ok(disks) => disks,
-            Err(why) => return diags.fail(AttributePath::new("node"), "Cannot list the disks", format!("{why}.")),
+            Err(failure) => {
+                return diags.fail(AttributePath::new("node"), "Cannot list the disks", gave_up(failure, ""));
+            }
         };
         let disks = match selector.select(disks) {
             Ok(disks) => disks,
@@ -109,24 +114,4 @@ impl DataSource for DisksSource {
         let disks = if disks.is_empty() { Value::Null } else { Value::Value(disks) };
         Some(Model { id: text("machine_disks"), disks, ..config })
     }
-}
-
-/// Waits for a node that is still booting.
-async fn list(dialer: &Dialer, target: &Target, timeout: Duration) -> Result<Vec<Disk>, String> {
-    let mut last_seen = "no answer".to_owned();
-    let attempts = async {
-        let pace = Pace::start();
-        loop {
-            let listed = async { dialer.connect_or_maintenance(target).await?.disks().await };
-            match listed.await {
-                Err(error) if error.is_transient() => last_seen = error.to_string(),
-                listed => return listed.map_err(|error| format!("Stopped: {error}")),
-            }
-            pace.pause().await;
-        }
-    };
-    let outcome = tokio::time::timeout(timeout, attempts).await;
-    outcome.unwrap_or_else(|_| {
-        Err(format!("Gave up after {}. Last seen: {last_seen}", humantime::format_duration(timeout)))
-    })
 }

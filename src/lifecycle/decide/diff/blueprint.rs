@@ -1,17 +1,10 @@
 //! The edits to a guest that belongs to no cluster.
 
-use super::Edit;
-use super::Edits;
-use super::Effect;
-use super::Rule;
 use super::node::HOSTNAME;
-use super::rules;
-use super::vm::NETWORK;
-use super::vm::SECURE_BOOT;
-use super::vm::of_vm;
+use super::vm::{NETWORK, NOCLOUD, SECURE_BOOT, of_vm};
+use super::{Edit, Edits, Effect, Rule, rules};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::Origin;
-use crate::lifecycle::spec::{Blueprint, SeedRef};
+use crate::lifecycle::spec::{Blueprint, Origin, SeedRef};
 
 rules! {
     /// The rules for what only a plain VM has.

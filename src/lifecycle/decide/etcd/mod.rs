@@ -95,6 +95,15 @@ impl Etcd {
         members.filter(move |member| self.machine_of(member).is_none_or(|(_, machine)| is_gone(machine)))
     }
 
+    /// What keeps a control plane that is joining from being a healthy voter; `None` once it is one.
+    pub fn lag(&self, hostname: &str) -> Option<String> {
+        match self.member(hostname) {
+            Some(member) if member.is_learner => Some(format!("{hostname} is still a learner")),
+            Some(member) if self.is_healthy(member) => None,
+            _ => Some(self.summary()),
+        }
+    }
+
     /// Each machine with its condition, for a message.
     pub fn summary(&self) -> String {
         self.machines
@@ -112,11 +121,11 @@ fn is_named(member: &EtcdMember, hostname: &str) -> bool {
 #[cfg(test)]
 impl Etcd {
     /// Machines `cp-1`, `cp-2` and so on, a letter each: `H`ealthy, `A`iling, `S`topped and `U`nknown voters, `G`hosts,
-    /// `L`earners, and `E`mpty or `u`nknown machines that are no members.
+    /// `L`earners, and `E`mpty or `u`nknown machines that are no members. A `-` is nothing.
     pub fn sketch(letters: &str) -> Self {
         let mut etcd = Self { complete: true, ..Self::default() };
         let mut members = Vec::new();
-        for (letter, id) in letters.chars().zip(1..) {
+        for (letter, id) in letters.chars().zip(1..).filter(|(letter, _)| *letter != '-') {
             let condition = match letter {
                 'H' => Condition::Healthy,
                 'A' | 'L' => Condition::Ailing,

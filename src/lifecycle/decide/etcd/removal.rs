@@ -16,6 +16,13 @@ pub struct Removal<'a> {
     pub initial_voters: usize,
 }
 
+impl Removal<'_> {
+    /// Whether the user means to end the cluster.
+    pub fn is_teardown(self) -> bool {
+        self.allowed && !self.is_replacement
+    }
+}
+
 /// What to do next. After anything but `Proceed`, look again.
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -32,7 +39,7 @@ pub enum Next {
 }
 
 /// Why a control plane has to stay.
-#[derive(Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Hold {
     #[error("etcd has no quorum that we can see, so this may hold the last good copy of its data")]
     NoQuorum,
@@ -52,7 +59,7 @@ pub enum Hold {
 }
 
 pub fn next(etcd: &Etcd, removal: Removal<'_>) -> Next {
-    let is_teardown = removal.allowed && !removal.is_replacement;
+    let is_teardown = removal.is_teardown();
     if etcd.members.is_none() {
         return without_quorum(etcd, removal, is_teardown);
     }

@@ -58,7 +58,7 @@ impl ApplyResource {
     /// Resolves `staged_if_needing_reboot` by a dry run. Without an answer it is left to the apply.
     async fn foresee(&self, diags: &mut Diagnostics, config: &Model, bytes: &str) -> Text {
         let Some(call) = self.0.prepare(diags, &config.access(), "update") else { return Value::Unknown };
-        match call.machine.needs_reboot(bytes).await {
+        match call.machine.needs_reboot(&call.op, bytes).await {
             Ok(false) => text(ApplyMode::Auto),
             Ok(true) => {
                 warn_of_staging(diags, &call.machine.name());

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
+
 use crate::kubernetes::{self, health as cluster};
-use crate::pace::Pace;
+use crate::lifecycle::operation::{Operation, Setback, not_yet};
+use crate::resources::siderolabs::caller::gave_up;
 use crate::talos::api::{Dialer, TalosError};
 use crate::talos::health::{Ailment, Member, Roster, Verdict, on_each};
 
@@ -20,31 +23,28 @@ pub struct Examination {
 struct Progress {
     /// The check that is under way. It completes "waiting for".
     check: &'static str,
+    /// The one that the last round ended at.
+    failed: Option<&'static str>,
     /// Kept, since a node signs a new certificate for every kubeconfig.
     kubernetes: Option<kubernetes::Client>,
 }
 
 impl Examination {
     /// The error says which check failed last, and what it saw.
-    pub async fn run(&self) -> Result<(), String> {
-        let (mut progress, mut last_seen) = (Progress::default(), None);
-        let rounds = async {
-            let pace = Pace::start();
-            loop {
-                match self.round(&mut progress).await {
-                    Ok(()) => return Ok(()),
-                    Err(Ailment::Call(error @ TalosError::Certificate(..))) => return Err(format!("Stopped: {error}")),
-                    Err(ailment) => last_seen = Some((progress.check, ailment.to_string())),
-                }
-                pace.pause().await;
-            }
+    pub async fn run(&self, stop: &CancellationToken) -> Result<(), String> {
+        let (op, progress) = (Operation::new("health", self.timeout), tokio::sync::Mutex::new(Progress::default()));
+        let round = |_| async {
+            let progress = &mut *progress.lock().await;
+            let verdict = self.round(progress).await;
+            progress.failed = Some(progress.check);
+            verdict.map_err(|ailment| match ailment {
+                Ailment::Call(error @ TalosError::Certificate(..)) => Setback::Final(error.into()),
+                ailment => not_yet(ailment),
+            })
         };
-        let outcome = tokio::time::timeout(self.timeout, rounds).await;
-        outcome.unwrap_or_else(|_| {
-            let (check, seen) = last_seen.unwrap_or((progress.check, "no answer".into()));
-            let limit = humantime::format_duration(self.timeout);
-            Err(format!("Gave up after {limit} of waiting for {check}. Last seen: {}", seen.trim_end_matches('.')))
-        })
+        let result = op.run(stop, op.wait("the cluster to be healthy").until(round)).await;
+        let Progress { check, failed, .. } = progress.into_inner();
+        result.map_err(|failure| gave_up(failure, &format!(" of waiting for {}", failed.unwrap_or(check))))
     }
 
     async fn round(&self, progress: &mut Progress) -> Verdict {
@@ -70,7 +70,7 @@ impl Examination {
 
     async fn kubernetes_round(&self, progress: &mut Progress, control_planes: &[Member]) -> Verdict {
         use Ailment::Found;
-        let (Progress { check, kubernetes }, roster) = (progress, &self.roster);
+        let (Progress { check, kubernetes, .. }, roster) = (progress, &self.roster);
         *check = "the Nodes to register";
         let first = control_planes.first().ok_or_else(|| Found("there is no control plane".into()))?;
         let api = match kubernetes {

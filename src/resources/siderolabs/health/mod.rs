@@ -114,10 +114,9 @@ impl DataSource for Health {
             dialer: connection::dialer(&mut input.at("client_configuration"), &config.client_configuration)?,
             includes_kubernetes: !config.skip_kubernetes_checks.contains(&true),
         };
-        match self.1.stop.run_until_cancelled(examination.run()).await {
-            Some(Ok(())) => Some(Model { id: config.id.map(|_| text("cluster_health")), ..config }),
-            Some(Err(why)) => diags.fail(AttributePath::root(), "The cluster is not healthy", format!("{why}.")),
-            None => diags.fail(AttributePath::root(), "Interrupted", "The cluster had not yet passed its checks."),
+        match examination.run(&self.1.stop).await {
+            Ok(()) => Some(Model { id: config.id.map(|_| text("cluster_health")), ..config }),
+            Err(why) => diags.fail(AttributePath::root(), "The cluster is not healthy", why),
         }
     }
 }

@@ -1,0 +1,91 @@
+//! The one next thing to do to a node that goes: out of Kubernetes' service, etcd and Proxmox, in that order.
+
+use std::time::Duration;
+
+use super::etcd::Etcd;
+use super::etcd::removal::{self, Removal};
+use super::gate::{self, Request};
+use super::{Hold, Leave, Next};
+
+/// How long etcd may refuse a change, or lack a leader after one. It wants its members connected for five seconds.
+const SETTLING: Duration = Duration::from_secs(45);
+
+/// A node that is to be deleted.
+#[derive(Clone, Copy)]
+pub struct Departure<'a> {
+    pub removal: Removal<'a>,
+    /// It is a control plane, and has been started.
+    pub has_etcd: bool,
+    /// It runs in a cluster that may have given it pods.
+    pub is_serving: bool,
+}
+
+/// Whether a node that is serving can be drained.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reach {
+    Answers,
+    /// It does not answer, and that is no obstacle.
+    Down,
+    /// It does not answer us, and nobody says that it is down.
+    Unreachable(String),
+}
+
+/// What this run has done to the node so far.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub drained: bool,
+    /// How the latest request to change etcd's members ended.
+    pub asked: Option<Result<(), String>>,
+    pub destroyed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Drain,
+    /// Have it leave etcd.
+    Leave,
+    /// Have a healthy member of etcd remove this one.
+    Evict(u64),
+    Destroy,
+}
+
+impl Departure<'_> {
+    /// The turn lasts until the VM is gone: a control plane that has left etcd would rejoin at its next boot.
+    pub fn takes_turn(self) -> bool {
+        self.has_etcd || (self.is_serving && !self.removal.is_teardown())
+    }
+
+    pub fn next(self, request: &Request<'_>, reach: &Reach, etcd: &Etcd, progress: &Progress) -> Next<Action> {
+        let (is_teardown, is_settling) = (self.removal.is_teardown(), request.waited.time < SETTLING);
+        // Others may have failed for this very node's sake, so their failure does not stop one that is down.
+        let in_rollout = !is_teardown && self.is_serving && !request.has_step;
+        match () {
+            () if progress.destroyed => return Next::Done,
+            () if self.takes_turn() && !request.standing.queued => return Next::Ask(Leave::Turn { in_rollout }),
+            () if progress.asked.is_some() && etcd.members.is_none() && is_settling => {
+                return Next::Wait(Hold::Recovering("etcd is electing a leader".to_owned()));
+            }
+            () => {}
+        }
+        let verdict = if self.has_etcd { removal::next(etcd, self.removal) } else { removal::Next::Proceed };
+        let must_drain = self.is_serving && !progress.drained;
+        match (verdict, reach, &progress.asked) {
+            // A node that has to stay is not drained first.
+            (removal::Next::Refuse(hold), ..) => Next::Refuse(Hold::Removal(hold)),
+            (_, Reach::Unreachable(seen), _) if must_drain => Next::Refuse(Hold::Unreachable(seen.clone())),
+            (_, Reach::Answers, _) if must_drain && etcd.members.is_some() => {
+                if self.removal.allowed || request.standing.claimed {
+                    return Next::Do(Action::Drain);
+                }
+                gate::leave(request, in_rollout).unwrap_or(Next::Ask(Leave::Claim)).patiently(request.waited)
+            }
+            (removal::Next::Proceed, ..) => Next::Do(Action::Destroy),
+            (removal::Next::Wait(hold), ..) if is_settling => Next::Wait(Hold::Removal(hold)),
+            (removal::Next::Wait(hold), ..) => Next::Refuse(Hold::Removal(hold)),
+            (.., Some(Err(_))) if !is_settling && is_teardown => Next::Do(Action::Destroy),
+            (.., Some(Err(error))) if !is_settling => Next::Refuse(Hold::Etcd(error.clone())),
+            (removal::Next::Leave, ..) => Next::Do(Action::Leave),
+            (removal::Next::Evict(id), ..) => Next::Do(Action::Evict(id)),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! One look at a node that is being changed, and at its cluster.
+
+use std::net::IpAddr;
+
+use super::boot::{leased_address, remove_seed};
+use super::observe::{Comparison, Live};
+use super::update::{Memory, Update};
+use crate::lifecycle::cluster::{View, etcd};
+use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm, VmListing};
+use crate::lifecycle::decide::diff::{self, Edit, Effect};
+use crate::lifecycle::decide::etcd::{Condition, Etcd};
+use crate::lifecycle::decide::planner::{ConfigGap, Gaps, Presence};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{Bootstrap, Drift, NetworkSource, NodeSpec, Phase, Stage, Step};
+use crate::lifecycle::{Error, Subject, vm};
+use crate::talos::api::{self, TalosError};
+use crate::talos::config::Role;
+
+/// What a look shows of the node itself.
+pub struct Observation {
+    pub found: Found,
+    pub live: Option<(Live, Comparison)>,
+    pub presence: Presence,
+    pub gaps: Gaps,
+}
+
+impl Update<'_> {
+    pub(super) async fn look(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        memory: &Memory,
+        is_waiting: bool,
+    ) -> Result<(View, Observation), Error> {
+        let (cluster, node, id) = (&self.wanted.cluster, self.wanted, self.wanted.cluster.id());
+        let found = dc.index.require(self.vm).await?;
+        let mut listing = if is_waiting { dc.index.reload().await? } else { dc.index.cached(Clone::clone).await? };
+        let marker = found.notes.marker.clone().unwrap_or_else(|| {
+            let mut erased = node.lost_marker(self.vm);
+            (erased.address, erased.bootstrap) =
+                (self.address, listing.is_bootstrapped(&id).then_some(Bootstrap::Done));
+            erased
+        });
+        let mut owned = OwnedVm { vm: found.vm.clone(), marker };
+        let is_running = owned.vm.is_running().await?;
+        let mut answer = None;
+        if is_running {
+            (owned, answer) = self.reach(dc, op, owned, found.notes.marker.is_none()).await?;
+        }
+
+        listing.owned.insert(self.vm.id, owned.clone());
+        let etcd = etcd::observe(dc, cluster, &listing).await?;
+
+        let (presence, live) = match answer {
+            None if !is_running => (Presence::Off, None),
+            None => (Presence::Unreachable("it has no address".to_owned()), None),
+            Some(Ok(live)) => {
+                let comparison = live.compare(node)?;
+                live.guard(node, &comparison)?;
+                (self.health(&live, &owned, &etcd), Some((live, comparison)))
+            }
+            Some(Err(error)) => (self.absence(&error, &owned, &listing, &etcd, memory).await?, None),
+        };
+        let gaps = self.gaps(&found, &owned, &listing, live.as_ref(), memory);
+        let step = Some(step(live.as_ref().map(|(live, _)| live), &etcd));
+        Ok((View { owned, listing, etcd, step }, Observation { found, live, presence, gaps }))
+    }
+
+    /// Asks the node, wherever DHCP has put it. Once it has answered, its marker is brought up to date.
+    async fn reach(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        mut owned: OwnedVm,
+        is_erased: bool,
+    ) -> Result<(OwnedVm, Option<Result<Live, TalosError>>), Error> {
+        let (cluster, mut address) = (&self.wanted.cluster, self.address.or(owned.marker.address));
+        let read = async |address: Option<IpAddr>| Some(Live::read(cluster, address?).await);
+        let mut answer = read(address).await;
+        if !matches!(answer, Some(Ok(_))) && self.wanted.static_address().is_none() {
+            let leased = leased_address(self.wanted, &owned.vm).await;
+            if leased.is_some() && leased != address {
+                (address, answer) = (leased, read(leased).await);
+            }
+        }
+        if let (Some(Ok(_)), Some(address)) = (&answer, address) {
+            if is_erased || owned.marker.address != Some(address) {
+                owned = dc.index.update_marker(&owned, |marker| marker.address = Some(address)).await?;
+            }
+            if owned.marker.stage == Stage::Waiting {
+                owned = remove_seed(dc, op, cluster, owned, address, &self.wanted.boot_advice()).await?;
+            }
+        }
+        Ok((owned, answer))
+    }
+
+    fn health(&self, live: &Live, owned: &OwnedVm, etcd: &Etcd) -> Presence {
+        let stage = format!("it is in stage {}", live.stage.as_str_name().to_lowercase());
+        if !matches!(live.stage, api::Stage::Booting | api::Stage::Running) {
+            return Presence::InTransit(stage);
+        }
+        let step = owned.marker.step.as_ref();
+        // Without quorum a node cannot finish its boot, and what brings quorum back may not have started.
+        if etcd.members.is_none() && !step.is_some_and(|step| step.had_quorum) {
+            return Presence::Up(None);
+        }
+        let hostname = &self.wanted.hostname;
+        let is_voter = etcd.lag(hostname).is_none();
+        let is_tolerated = |name: &String| step.map_or(name == "nodeReady", |step| step.tolerated.contains(name));
+        Presence::Up(match live.unmet.iter().find(|unmet| !is_tolerated(&unmet.name)) {
+            _ if self.wanted.role == Role::ControlPlane && !is_voter => {
+                Some("it is no healthy member of etcd".to_owned())
+            }
+            Some(unmet) => Some(unmet.reason.clone()),
+            None => (live.stage != api::Stage::Running).then_some(stage),
+        })
+    }
+
+    async fn absence(
+        &self,
+        error: &TalosError,
+        owned: &OwnedVm,
+        listing: &VmListing,
+        etcd: &Etcd,
+        memory: &Memory,
+    ) -> Result<Presence, Error> {
+        let (marker, is_touched) = (&owned.marker, memory.progress.touched);
+        if matches!(error, TalosError::Foreign(_)) && !is_touched {
+            let detail = format!(
+                "{} was left as it is: {error}. If it was rotated, give the cluster the new secrets as `machine_secrets`; \
+                 if the node was reset, `-replace` it.",
+                marker.hostname
+            );
+            return Err(Error::refused("The node has another CA", detail));
+        }
+        let is_known = |condition: &Condition| !matches!(condition, Condition::Unknown(_));
+        let lacks_quorum = etcd.members.is_none() && etcd.machines.values().all(|machine| is_known(&machine.condition));
+        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.wanted.cluster.id());
+        let expects_quorum = marker.step.as_ref().is_some_and(|step| step.had_quorum);
+        if self.wanted.role == Role::Worker && (awaits_bootstrap || (lacks_quorum && is_touched && !expects_quorum)) {
+            return Ok(Presence::Closed);
+        }
+        let reached = match marker.address.filter(|_| !is_touched) {
+            Some(address) => etcd::peers_reach(&self.wanted.cluster, listing, address, etcd::PEERS_PATIENCE).await,
+            None => None,
+        };
+        Ok(if reached == Some(false) { Presence::Down } else { Presence::Unreachable(error.to_string()) })
+    }
+
+    fn gaps(
+        &self,
+        found: &Found,
+        owned: &OwnedVm,
+        listing: &VmListing,
+        live: Option<&(Live, Comparison)>,
+        memory: &Memory,
+    ) -> Gaps {
+        let (known, wanted, marker) = (self.known, self.wanted, &owned.marker);
+        let seen = vm::observe(&known.vm, &wanted.vm, found);
+        let edits = if memory.vm_configured { Vec::new() } else { diff::of_vm(&seen, &wanted.vm) };
+        let is_cold = |edit: &Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
+        let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.wanted.cluster.id());
+        let is_outdated = || {
+            let seed = |node: &NodeSpec| node.render().ok().map(|(config, _)| node.seed(&config));
+            marker.step.is_some() || known.image.build != wanted.image.build || seed(known) != seed(wanted)
+        };
+        let gap = live.map_or(ConfigGap::None, |(_, comparison)| comparison.gap);
+        let other_installer = diff::has_other_installer(known, wanted) && !memory.progress.upgraded;
+        let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(&found.config).is_empty();
+        // What was changed in Proxmox since the plan waits for the next one, which names the reboot.
+        let is_pending = found.is_pending && self.drift.contains(&Drift::Pending);
+        let gaps = Gaps {
+            vm: edits.iter().any(|edit| edit.effect == Effect::Live),
+            power_cycle: edits.iter().any(is_cold) || ((has_other_network || is_pending) && !memory.vm_configured),
+            system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
+            channel: wanted.vm.hardware.settings.agent && !seen.hardware.settings.agent && !memory.vm_configured,
+            config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },
+            labels: wanted.role == Role::Worker
+                && !memory.labelled
+                && (known.admin_labels() != wanted.admin_labels() || known.taints != wanted.taints),
+            reinstall: awaits_bootstrap && !memory.vm_configured && is_outdated(),
+        };
+        if !self.is_adoption {
+            return gaps;
+        }
+        let config = if gaps.config == ConfigGap::Live { ConfigGap::Live } else { ConfigGap::None };
+        Gaps { vm: gaps.vm, labels: gaps.labels, config, ..Gaps::default() }
+    }
+
+    /// A seed that an interrupted run left may hold a network that is no longer the wanted one.
+    pub fn needs_seed(&self, owned: &OwnedVm) -> bool {
+        owned.marker.stage == Stage::Ready
+            && self.wanted.network_source() == NetworkSource::Seed
+            && (self.known.interfaces != self.wanted.interfaces || owned.marker.seed.is_some())
+    }
+}
+
+/// The record of how a node was before anything was done to it.
+fn step(live: Option<&Live>, etcd: &Etcd) -> Step {
+    Step {
+        phase: Phase::Begun,
+        boot_id: live.map(|live| live.boot_id.clone()).unwrap_or_default(),
+        had_quorum: etcd.members.is_some(),
+        tolerated: live.iter().flat_map(|live| &live.unmet).map(|unmet| unmet.name.clone()).collect(),
+        cordoned: false,
+    }
+}

@@ -1,0 +1,177 @@
+//! Taking a marked VM out of its cluster and out of Proxmox, as the planner of departures decides.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use tokio::sync::OnceCell;
+
+use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::departure::{Action, Departure, Progress, Reach};
+use crate::lifecycle::decide::etcd::Etcd;
+use crate::lifecycle::decide::etcd::removal::Removal;
+use crate::lifecycle::decide::gate::Request;
+use crate::lifecycle::decide::{Hold, Next};
+use crate::lifecycle::operation::{Operation, Setback, not_yet};
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, Phase, Stage, Step};
+use crate::lifecycle::{Error, vm};
+
+/// How long a guest gets to shut down, in which Talos evicts its pods.
+const GRACE: Duration = Duration::from_secs(60);
+/// The same when the cluster may be destroyed, and its pods may have nowhere to go.
+const SHORT_GRACE: Duration = Duration::from_secs(10);
+const SHORT_DRAIN: Duration = Duration::from_secs(5);
+
+/// Why a node is deleted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deletion {
+    /// It is no longer wanted.
+    Removal,
+    /// Another VM is going to take its place.
+    Replacement,
+}
+
+pub async fn remove(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    owned: &OwnedVm,
+    why: Deletion,
+) -> Result<(), Error> {
+    let (id, marker) = (cluster.id(), &owned.marker);
+    let was_attempted = dc.index.cached(|listing| listing.of(&id).any(|each| each.marker.bootstrap.is_some())).await?;
+    let departure = Departure {
+        removal: Removal {
+            hostname: &marker.hostname,
+            allowed: dc.allow_destroy.names(cluster.name()),
+            is_replacement: why == Deletion::Replacement,
+            never_finished: !marker.stage.is_finished() && !was_attempted,
+            initial_voters: 0,
+        },
+        has_etcd: marker.is_control_plane() && marker.stage != Stage::Allocated,
+        is_serving: was_attempted && marker.stage == Stage::Ready && owned.vm.is_running().await?,
+    };
+    let leaving = Leaving { cluster, owned, departure, reach: OnceCell::new(), progress: Progress::default() };
+    Permit::follow((dc, op, cluster), owned.vm.id, leaving).await?;
+
+    // The API may be gone for good. If it is only away, the cluster's own resource deletes the Node later.
+    if was_attempted && let Err(error) = nodes::delete(&cluster.kubernetes()?, &marker.hostname).await {
+        tracing::info!("{}: its Node was not deleted: {error}", marker.hostname);
+    }
+    Ok(())
+}
+
+struct Leaving<'a> {
+    cluster: &'a ClusterSpec,
+    owned: &'a OwnedVm,
+    departure: Departure<'a>,
+    /// Asked once, in its turn.
+    reach: OnceCell<Reach>,
+    progress: Progress,
+}
+
+impl Leaving<'_> {
+    async fn reach(&self, listing: &VmListing) -> Result<Reach, Error> {
+        let Some(address) = self.owned.marker.address else { return Ok(Reach::Answers) };
+        let Err(error) = self.cluster.talos()?.dial(address).await else { return Ok(Reach::Answers) };
+        let is_down = self.departure.removal.allowed
+            || etcd::peers_reach(self.cluster, listing, address, etcd::PEERS_PATIENCE).await == Some(false);
+        Ok(if is_down { Reach::Down } else { Reach::Unreachable(error.to_string()) })
+    }
+
+    /// When the cluster may be destroyed, nothing here holds the node up.
+    async fn drain(&self, permit: &Permit<'_>, owned: &OwnedVm) -> Result<(), Error> {
+        let snapshot = permit.snapshot().await;
+        if !self.departure.removal.allowed {
+            snapshot?;
+            return permit.drain(owned, self.cluster.rollout.drain_timeout).await;
+        }
+        for error in [snapshot, permit.drain(owned, SHORT_DRAIN).await].into_iter().filter_map(Result::err) {
+            tracing::warn!("{}: going on, as the cluster may be destroyed: {error}", owned.marker.hostname);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Procedure for Leaving<'_> {
+    /// How many voters etcd had when this apply began.
+    type Seen = usize;
+    type Action = Action;
+
+    async fn observe(&self, permit: &Permit<'_>, is_waiting: bool) -> Result<(View, usize), Error> {
+        let (dc, Departure { has_etcd, is_serving, .. }, progress) = (permit.dc, self.departure, &self.progress);
+        let is_due = !progress.destroyed && (permit.standing().queued || !self.departure.takes_turn());
+        let must_drain = is_due && is_serving && !progress.drained;
+        let is_stale = (must_drain && is_waiting) || (is_due && has_etcd && progress.asked.is_none());
+        let listing = if is_stale { dc.index.reload().await? } else { dc.index.cached(Clone::clone).await? };
+        if must_drain {
+            self.reach.get_or_try_init(|| self.reach(&listing)).await?;
+        }
+        let etcd = match must_drain || (is_due && has_etcd) {
+            true => etcd::observe(dc, self.cluster, &listing).await?,
+            false => Etcd::default(),
+        };
+        let listed = listing.owned.get(&self.owned.vm.id).filter(|each| each.marker.token == self.owned.marker.token);
+        let tolerated = vec!["nodeReady".to_owned()];
+        let step = Step { phase: Phase::Begun, boot_id: String::new(), had_quorum: true, tolerated, cordoned: false };
+        let initial_voters = dc.clusters.get(self.cluster.id()).initial_voters.get().copied().unwrap_or_default();
+        Ok((View { owned: listed.unwrap_or(self.owned).clone(), listing, etcd, step: Some(step) }, initial_voters))
+    }
+
+    fn next(&self, request: Request<'_>, view: &View, &initial_voters: &usize) -> Next<Action> {
+        let departure = Departure { removal: Removal { initial_voters, ..self.departure.removal }, ..self.departure };
+        departure.next(&request, self.reach.get().unwrap_or(&Reach::Down), &view.etcd, &self.progress)
+    }
+
+    async fn act(&mut self, permit: &Permit<'_>, action: Action, view: &View, _: &usize) -> Result<(), Setback> {
+        let Removal { hostname, allowed, .. } = self.departure.removal;
+        let change = match action {
+            Action::Drain => return Ok(self.drain(permit, self.owned).await.map(|()| self.progress.drained = true)?),
+            Action::Destroy => {
+                let grace = match self.owned.marker.stage {
+                    Stage::Ready if allowed => SHORT_GRACE,
+                    Stage::Ready => GRACE,
+                    _ => Duration::ZERO,
+                };
+                return Ok(vm::destroy(permit.dc, permit.op, self.owned, grace)
+                    .await
+                    .map(|()| self.progress.destroyed = true)?);
+            }
+            Action::Leave => membership::leave(self.cluster, &view.etcd, hostname).boxed(),
+            Action::Evict(id) => membership::evict(self.cluster, &view.etcd, id).boxed(),
+        };
+        permit.op.step(format!("waiting for {hostname} to leave etcd"));
+        let asked = self.progress.asked.insert(change.await.map_err(|error| error.to_string()));
+        Err(not_yet(asked.clone().err().unwrap_or("etcd still lists it".to_owned())))
+    }
+
+    fn awaits(&self) -> String {
+        match self.departure.is_serving && !self.progress.drained && self.progress.asked.is_none() {
+            true => "room to take it down".to_owned(),
+            false => format!("{} to leave etcd", self.owned.marker.hostname),
+        }
+    }
+
+    fn refusal(&self, hold: Hold, view: &View) -> Error {
+        let Removal { hostname, allowed, .. } = self.departure.removal;
+        let left = format!("{hostname} was left as it is: {hold}.");
+        match hold {
+            Hold::Removal(_) => {
+                let advice = AllowDestroy::advice(self.cluster.name());
+                let teardown = format!("\n\nTearing the cluster down needs no quorum, and loses its data. {advice}");
+                let detail = format!(
+                    "{left} The control planes: {}.{}",
+                    view.etcd.summary(),
+                    if allowed { "" } else { &teardown }
+                );
+                Error::refused("Deleting this control plane would endanger etcd", detail)
+            }
+            Hold::Unreachable(_) => {
+                Error::refused("The node cannot be reached", format!("{left} If it is beyond repair, stop its VM."))
+            }
+            _ => Error::refused("The node was left as it is", format!("{hostname} was not deleted: {hold}.")),
+        }
+    }
+}
