@@ -26,6 +26,7 @@ fn the_documented_role_is_the_labs_and_each_privilege_is_missed() {
         let (lab, role) = (project.lab(), documented_role(pve));
         assert_eq!(lab.privileges(), role);
         doctor(&project).succeeds().says("A cluster can be built here").never_says("warn").never_says("pveum");
+        doctor(&project).says("Sys.Modify: not held");
         for privilege in &role {
             lab.revoke(privilege);
             let run = doctor(&project);

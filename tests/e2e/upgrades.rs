@@ -106,12 +106,16 @@ fn a_rollback_is_a_failure_and_a_bad_image_costs_one_worker() {
 
     ["w-1", "w-2", "w-3"].into_iter().for_each(|name| lab.kill_on_upgrade(name));
     project.configure(cluster.on("w-", "talos_version", r#""1.12.8""#)).apply().fails_with("The rollout has stopped");
-    // Which of them fails first, and on what, depends on their order and on the dead one's lease.
-    project.apply().fails_with("Could not update node");
-    crate::harness::end_leases(lab);
+    // The order of the rollout has chosen the victim. Its mending times out, and the others wait for that in vain.
     let is_spared = |name: &&str| lab.vm(name).unwrap().console.iter().all(|line| !line.contains("Kernel panic"));
-    let spared = format!("-target=talos_proxmox_node.{}", ["w-1", "w-2"].into_iter().find(is_spared).unwrap());
-    project.run(&["apply", "-auto-approve", &spared]).fails_with("has not ended well");
+    let (spared, dead): (Vec<_>, Vec<_>) = ["w-1", "w-2", "w-3"].into_iter().partition(is_spared);
+    let ([spared, _], [dead]) = (&spared[..], &dead[..]) else { panic!("{dead:?} are dead") };
+    let stalled = format!("an earlier change to {dead} has not ended well");
+    let mending = project.apply();
+    mending.fails_with(&format!("Could not update node {dead}")).says("not done after 10s").says(&stalled);
+    assert_eq!(mending.text().matches("Could not update node").count(), 1);
+    crate::harness::end_leases(lab);
+    project.run(&["apply", "-auto-approve", &format!("-target=talos_proxmox_node.{spared}")]).fails_with(&stalled);
     assert_eq!(versions(&project).iter().filter(|version| *version == "v1.12.6").count(), 3);
     assert_eq!(lab.max_workers_down(), 1);
 }
@@ -121,10 +125,7 @@ fn an_apply_killed_in_a_legacy_upgrade_does_not_cost_a_second_control_plane() {
     let cluster = Cluster::of(3, 0);
     let project = built(&cluster);
     project.configure(cluster.versions("1.12.7", "1.34.3")).interrupt(Rule::talos("MachineService/Upgrade"), "KILL");
-    // The first may refuse for the sake of the node that it is mending.
-    if project.apply().code != Some(0) {
-        project.apply().succeeds();
-    }
+    project.apply().succeeds();
     project.assert_no_changes();
     assert_eq!(
         (versions(&project), project.lab().report().max_control_planes_down),

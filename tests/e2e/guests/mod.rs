@@ -1,5 +1,6 @@
 //! Everything around a cluster: seeds, images, bridges, other VMs, nodes without a cluster, and the examples.
 
+mod alike;
 mod bridges;
 mod examples;
 mod images;
