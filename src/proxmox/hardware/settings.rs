@@ -61,6 +61,21 @@ pub struct Settings {
     pub agent: bool,
     /// Whether the host starts it when it boots.
     pub start_on_boot: bool,
+    /// Whether Proxmox keeps the VM and its disks from being removed. `None` leaves that to others.
+    pub protection: Option<bool>,
+    /// Its place among the guests that the host starts. `None` leaves that to others.
+    pub startup: Option<Startup>,
+}
+
+/// When the host starts and stops a VM.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Startup {
+    /// Lower numbers start first, and stop last.
+    pub order: Option<u32>,
+    /// Seconds until the next guest starts.
+    pub up_delay: Option<u32>,
+    /// Seconds that it gets to shut down.
+    pub down_delay: Option<u32>,
 }
 
 impl Settings {
@@ -90,6 +105,12 @@ impl Settings {
             tpm: live.get("tpmstate0").is_some(),
             agent: flag("agent"),
             start_on_boot: flag("onboot"),
+            protection: self.protection.map(|_| flag("protection")),
+            startup: self.startup.map(|_| {
+                let [order, up_delay, down_delay] =
+                    ["order", "up", "down"].map(|name| parsed(options("startup", "order").get(name)));
+                Startup { order, up_delay, down_delay }
+            }),
         }
     }
 
@@ -112,6 +133,10 @@ impl Settings {
             Hugepages::Large => "1024",
             Hugepages::Any => "any",
         });
+        let startup = self.startup.map(|Startup { order, up_delay, down_delay }| {
+            let given = [("order", order), ("up", up_delay), ("down", down_delay)].into_iter();
+            Vec::from_iter(given.filter_map(|(name, number)| Some(format!("{name}={}", number?)))).join(",")
+        });
         let entries = [
             ("tags", self.tag_list().and_then(Entry::text)),
             ("cores", Entry::text(self.cores)),
@@ -125,6 +150,8 @@ impl Settings {
             ("bios", Entry::text(if self.firmware == Firmware::Uefi { "ovmf" } else { "seabios" })),
             ("agent", Some(Entry::Options("enabled", main("enabled", &u8::from(self.agent))))),
             ("onboot", flag(self.start_on_boot)),
+            ("protection", self.protection.and_then(flag)),
+            ("startup", startup.filter(|text| !text.is_empty()).and_then(Entry::text)),
         ];
         entries.into_iter().filter_map(|(key, entry)| Some((key, entry?))).collect()
     }

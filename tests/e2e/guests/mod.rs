@@ -5,6 +5,7 @@ mod bridges;
 mod examples;
 mod images;
 mod nodes;
+mod protection;
 mod seeds;
 pub mod servers;
 mod streaming;

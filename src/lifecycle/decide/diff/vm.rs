@@ -39,6 +39,8 @@ settings! {
     tpm: Restart, value;
     agent: Restart, value;
     start_on_boot: Live, value;
+    protection: Live, changed;
+    startup: Live, changed;
 }
 
 rules! {

@@ -11,10 +11,10 @@ use tf_provider::value::Value;
 
 use super::inherit::Place;
 use super::row::{Row, flag, name, number};
-use crate::plugin::attributes::{Attributes, attributes, string_set, strings};
-use crate::proxmox::hardware::{Firmware, Hugepages, Settings};
+use crate::plugin::attributes::{Attributes, attributes, object, optional, string_set, strings};
+use crate::proxmox::hardware::{Firmware, Hugepages, Settings, Startup};
 use crate::resources::support::syntax::word;
-use crate::resources::support::{Input, Text, Texts, Unset, maybe_text, text, texts};
+use crate::resources::support::{Input, Number, Text, Texts, Unset, maybe_text, text, texts};
 
 macro_rules! settings {
     ($($name:ident: $value:ty => $parsed:ty = $row:expr;)+) => {
@@ -93,6 +93,52 @@ settings! {
          address. Default: `false`.",
     ).or(false);
     start_on_boot: bool => bool = flag("Whether the host starts it when it boots. Default: `true`.").or(true);
+    protection: bool => Option<bool> = Row::new(
+        AttributeType::Bool,
+        "Whether Proxmox refuses to remove the VM or a disk of it. A plan that would do either fails. Default: what \
+         Proxmox has, which is off once this was set and removed.",
+        |input, flag| input.optional(flag, |_, flag| flag.as_option()),
+        |flag| (*flag).into(),
+    );
+    startup: StartupModel => Option<Startup> = Row::new(
+        StartupModel::kind(),
+        "When the host starts and stops it among its guests. Needs the privilege `Sys.Modify` on `/`. Default: what \
+         Proxmox has, which is nothing once this was set and removed.",
+        |input, startup| input.optional(startup, |input, startup| StartupModel::parse(input.known(startup)?, input)),
+        |startup| startup.map(StartupModel::from).into(),
+    );
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StartupModel {
+    order: Number,
+    up_delay: Number,
+    down_delay: Number,
+}
+
+impl StartupModel {
+    fn kind() -> AttributeType {
+        let number = |about| optional(AttributeType::Number, about);
+        object([
+            ("order", number("Lower numbers start first and stop last. Default: after all guests that have one.")),
+            ("up_delay", number("Seconds that the host waits before it starts the next guest. Default: none.")),
+            ("down_delay", number("Seconds that it gets to shut down when the host does. Default: Proxmox's.")),
+        ])
+    }
+
+    fn parse(&self, input: &mut Input<'_>) -> Option<Startup> {
+        let mut read =
+            |name, value| input.at(name).optional(value, |input, value| input.number(value, 0..=999_999_999));
+        let (order, up_delay) = (read("order", &self.order), read("up_delay", &self.up_delay));
+        Some(Startup { down_delay: read("down_delay", &self.down_delay)?, order: order?, up_delay: up_delay? })
+    }
+}
+
+impl From<Startup> for StartupModel {
+    fn from(Startup { order, up_delay, down_delay }: Startup) -> Self {
+        let [order, up_delay, down_delay] = [order, up_delay, down_delay].map(|number| number.map(i64::from).into());
+        Self { order, up_delay, down_delay }
+    }
 }
 
 fn read_tags(input: &mut Input<'_>, tags: &Texts) -> Option<BTreeSet<String>> {
