@@ -20,3 +20,4 @@ pub mod proxmox;
 pub mod resources;
 mod shell;
 pub mod talos;
+mod tls;

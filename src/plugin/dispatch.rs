@@ -136,7 +136,7 @@ impl<R: Resource> AnyResource for Erased<R> {
                 }
                 return diags.passed().map(|()| Outcome { state: codec::null(), ..Outcome::default() });
             }
-            (Some(prior), Some(planned)) => self.resource.update(diags, prior, planned, config?).await?,
+            (Some(prior), Some(planned)) => self.resource.update(diags, [prior, planned, config?]).await?,
             (None, Some(_)) => self.resource.create(diags, config?).await?,
         };
         Self::outcome(diags, state.into(), false)

@@ -68,14 +68,10 @@ pub trait Resource: Send + Sync + 'static {
         Some(state.into())
     }
 
-    /// Carries out a plan. What is write-only is in `config` alone.
-    async fn update(
-        &self,
-        diags: &mut Diagnostics,
-        prior: Self::Model,
-        planned: Self::Model,
-        config: Self::Model,
-    ) -> Option<Self::Model>;
+    /// Carries out a plan, given with the prior state and the configuration. What is write-only is in that alone.
+    async fn update(&self, _diags: &mut Diagnostics, [_, planned, _]: [Self::Model; 3]) -> Option<Self::Model> {
+        Some(planned)
+    }
 
     /// Removes an object.
     async fn delete(&self, _diags: &mut Diagnostics, _prior: Self::Model) -> Option<()> {

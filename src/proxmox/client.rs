@@ -98,7 +98,7 @@ impl Client {
         let Connection { endpoints, credentials, trust } = connection;
         let verifier = Verifier::new(trust);
         let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(verifier.client_config()?)
+            .tls_backend_preconfigured(crate::tls::judged_by(verifier.clone())?)
             .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)

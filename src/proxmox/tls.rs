@@ -1,5 +1,7 @@
 //! Deciding whether to trust a Proxmox host's certificate.
 
+use crate::tls::Judge;
+use crate::tls::judged_by;
 use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
@@ -61,7 +63,7 @@ impl Trust {
 #[derive(Debug)]
 pub(super) struct Verifier {
     trust: Trust,
-    provider: Arc<CryptoProvider>,
+
     /// Built at the first handshake that needs it: loading the system's CAs is slow.
     chains: OnceLock<Option<Arc<dyn ServerCertVerifier>>>,
     rejected: Mutex<HashMap<String, Fingerprint>>,
@@ -69,14 +71,7 @@ pub(super) struct Verifier {
 
 impl Verifier {
     pub fn new(trust: Trust) -> Arc<Self> {
-        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-        Arc::new(Self { trust, provider, chains: OnceLock::new(), rejected: Mutex::default() })
-    }
-
-    pub fn client_config(self: &Arc<Self>) -> Result<ClientConfig, rustls::Error> {
-        let builder =
-            ClientConfig::builder_with_provider(self.provider.clone()).with_safe_default_protocol_versions()?;
-        Ok(builder.dangerous().with_custom_certificate_verifier(self.clone()).with_no_client_auth())
+        Arc::new(Self { trust, chains: OnceLock::new(), rejected: Mutex::default() })
     }
 
     pub fn is_insecure(&self) -> bool {
@@ -89,7 +84,7 @@ impl Verifier {
     }
 
     fn chain_verifier(&self) -> Option<Arc<dyn ServerCertVerifier>> {
-        let provider = self.provider.clone();
+        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         match &self.trust.authorities {
             Some(roots) => {
                 Some(WebPkiServerVerifier::builder_with_provider(roots.clone().into(), provider).build().ok()?)
@@ -102,22 +97,21 @@ impl Verifier {
     }
 }
 
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
+impl Judge for Verifier {
+    fn judge(
         &self,
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
-        ocsp: &[u8],
         now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
+    ) -> Result<(), rustls::Error> {
         let mut fingerprint = Fingerprint([0; 32]);
         fingerprint.0.copy_from_slice(digest(&SHA256, certificate).as_ref());
         if self.trust.insecure || self.trust.fingerprints.contains(&fingerprint) {
-            return Ok(ServerCertVerified::assertion());
+            return Ok(());
         }
         let verdict = match self.chains.get_or_init(|| self.chain_verifier()) {
-            Some(chains) => chains.verify_server_cert(certificate, intermediates, name, ocsp, now),
+            Some(chains) => chains.verify_server_cert(certificate, intermediates, name, &[], now).map(drop),
             None => Err(CertificateError::UnknownIssuer.into()),
         };
         let mut rejected = self.rejected.lock();
@@ -126,37 +120,5 @@ impl ServerCertVerifier for Verifier {
             Err(_) => rejected.insert(name.to_str().into_owned(), fingerprint),
         };
         verdict
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }

@@ -50,12 +50,12 @@ impl BridgeModel {
             let fix = "write an IPv4 address with its prefix, such as 192.0.2.2/24";
             input.parse_with(address, |text| text.parse::<Ipv4Net>().map_err(|_| fix))
         });
-        let gateway = input.at("gateway").optional(&self.gateway, |input, gateway| {
-            input.parse_with(gateway, |text| text.parse::<Ipv4Addr>().map_err(|_| "write an IPv4 address"))
-        });
-        let mtu = input.at("mtu").optional(&self.mtu, |input, mtu| input.number(mtu, 1280..=65520));
+        let gateway = input
+            .at("gateway")
+            .maybe_with(&self.gateway, |text| text.parse::<Ipv4Addr>().map_err(|_| "write an IPv4 address"));
+        let mtu = input.at("mtu").maybe_number(&self.mtu, 1280..=65520);
         let is_line = |text: &str| if text.contains(char::is_control) { Err("keep it on one line") } else { Ok(()) };
-        let comment = input.at("comment").optional(&self.comment, |input, comment| input.checked(comment, is_line));
+        let comment = input.at("comment").maybe_checked(&self.comment, is_line);
 
         let (address, gateway) = (address?, gateway?);
         input.at("gateway").require(
@@ -191,13 +191,7 @@ impl Resource for BridgeResource {
         Some(state.into())
     }
 
-    async fn update(
-        &self,
-        diags: &mut Diagnostics,
-        _: BridgeModel,
-        planned: BridgeModel,
-        _: BridgeModel,
-    ) -> Option<BridgeModel> {
+    async fn update(&self, diags: &mut Diagnostics, [_, planned, _]: [BridgeModel; 3]) -> Option<BridgeModel> {
         self.submit(diags, &planned, BridgeChange::Update).await?.then_some(planned)
     }
 

@@ -3,7 +3,7 @@
 use super::etcd;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::decide::etcd::Etcd;
+use crate::lifecycle::decide::Etcd;
 use crate::lifecycle::operation::{Group, Operation, not_yet};
 use crate::lifecycle::spec::ClusterSpec;
 

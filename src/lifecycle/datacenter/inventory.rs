@@ -34,6 +34,11 @@ impl<K: Eq + Hash, V: Clone, E: Clone> Answers<K, V, E> {
 pub struct Inventory {
     proxmox: Client,
     factory: Arc<Factory>,
+    known: Known,
+}
+
+#[derive(Default)]
+struct Known {
     version: Answers<(), u32, ApiError>,
     hosts: Answers<(), Vec<Host>, ApiError>,
     guests: Answers<(), Arc<[Guest]>, ApiError>,
@@ -48,69 +53,57 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn new(proxmox: Client, factory: Arc<Factory>) -> Self {
-        Self {
-            proxmox,
-            factory,
-            version: Answers::default(),
-            hosts: Answers::default(),
-            guests: Answers::default(),
-            facts: Answers::default(),
-            privileges: Answers::default(),
-            pools: Answers::default(),
-            mappings: Answers::default(),
-            releases: Answers::default(),
-            extensions: Answers::default(),
-            registered: Answers::default(),
-        }
+        Self { proxmox, factory, known: Known::default() }
     }
 
     /// Drops what may have failed in passing, or changed in this very apply.
     pub fn forget(&self) {
-        self.version.0.clear();
-        self.hosts.0.clear();
-        self.facts.0.clear();
-        self.privileges.0.clear();
-        self.pools.0.clear();
-        self.mappings.0.clear();
+        self.known.version.0.clear();
+        self.known.hosts.0.clear();
+        self.known.facts.0.clear();
+        self.known.privileges.0.clear();
+        self.known.pools.0.clear();
+        self.known.mappings.0.clear();
     }
 
     pub async fn major_version(&self) -> Result<u32, ApiError> {
-        self.version.get((), async { Ok(self.proxmox.version().await?.0) }).await
+        self.known.version.get((), async { Ok(self.proxmox.version().await?.0) }).await
     }
 
     /// The listing as it was when this process first asked: good for a refresh, too old for an apply.
     pub async fn guests(&self) -> Result<Arc<[Guest]>, ApiError> {
-        self.guests.get((), async { Ok(self.proxmox.guests().await?.into()) }).await
+        self.known.guests.get((), async { Ok(self.proxmox.guests().await?.into()) }).await
     }
 
     pub async fn privileges(&self, path: &str) -> Result<Arc<Privileges>, ApiError> {
-        self.privileges.get(path.to_owned(), async { Ok(Arc::new(self.proxmox.privileges(path).await?)) }).await
+        self.known.privileges.get(path.to_owned(), async { Ok(Arc::new(self.proxmox.privileges(path).await?)) }).await
     }
 
     pub async fn pools(&self) -> Result<Vec<PoolName>, ApiError> {
-        self.pools.get((), self.proxmox.pools()).await
+        self.known.pools.get((), self.proxmox.pools()).await
     }
 
     pub async fn mappings(&self) -> Result<Vec<MappingName>, ApiError> {
-        self.mappings.get((), self.proxmox.pci_mappings()).await
+        self.known.mappings.get((), self.proxmox.pci_mappings()).await
     }
 
     pub async fn releases(&self) -> Result<Arc<[TalosVersion]>, FactoryError> {
-        self.releases.get((), async { Ok(self.factory.briefly(self.factory.versions()).await?.into()) }).await
+        self.known.releases.get((), async { Ok(self.factory.briefly(self.factory.versions()).await?.into()) }).await
     }
 
     pub async fn extensions(&self, version: &TalosVersion) -> Result<Arc<[String]>, FactoryError> {
-        self.extensions
+        self.known
+            .extensions
             .get(version.clone(), async { Ok(self.factory.briefly(self.factory.extensions(version)).await?.into()) })
             .await
     }
 
     pub async fn register(&self, schematic: &Schematic) -> Result<(), FactoryError> {
-        self.registered.get(schematic.id(), self.factory.register(schematic)).await
+        self.known.registered.get(schematic.id(), self.factory.register(schematic)).await
     }
 
     pub async fn host(&self, host: &HostName) -> Result<Arc<HostFacts>, Error> {
-        let hosts = self.hosts.get((), self.proxmox.hosts()).await?;
+        let hosts = self.known.hosts.get((), self.proxmox.hosts()).await?;
         let refuse = |summary, detail| Err(Finding::error(Subject::Setting("host"), summary, detail).into());
         match hosts.iter().find(|each| each.name == *host) {
             None => {
@@ -126,7 +119,7 @@ impl Inventory {
                         tokio::try_join!(self.proxmox.storages(host), self.proxmox.bridges(host))?;
                     Ok(Arc::new(HostFacts { host: host.clone(), storages, bridges }))
                 };
-                Ok(self.facts.get(host.clone(), ask).await?)
+                Ok(self.known.facts.get(host.clone(), ask).await?)
             }
         }
     }

@@ -9,4 +9,6 @@ mod model;
 mod next;
 pub mod planner;
 
+pub use self::etcd::Etcd;
+pub use self::gate::{Request, Standing};
 pub use self::next::{Hold, Leave, Next, Waited};

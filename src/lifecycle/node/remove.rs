@@ -8,10 +8,10 @@ use tokio::sync::OnceCell;
 
 use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::Etcd;
+use crate::lifecycle::decide::Request;
 use crate::lifecycle::decide::departure::{Action, Departure, Progress, Reach};
-use crate::lifecycle::decide::etcd::Etcd;
 use crate::lifecycle::decide::etcd::removal::Removal;
-use crate::lifecycle::decide::gate::Request;
 use crate::lifecycle::decide::{Hold, Next};
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, Phase, Stage, Step};

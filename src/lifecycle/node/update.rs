@@ -8,7 +8,7 @@ use super::look::Observation;
 use crate::lifecycle::Error;
 use crate::lifecycle::cluster::{Permit, Procedure, View};
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::decide::gate::Request;
+use crate::lifecycle::decide::Request;
 use crate::lifecycle::decide::planner::{self, Action, Progress, Situation};
 use crate::lifecycle::decide::{Hold, Next};
 use crate::lifecycle::operation::{Operation, Setback};

@@ -201,16 +201,6 @@ impl Resource for ClusterResource {
         diags.passed().map(|()| created)
     }
 
-    async fn update(
-        &self,
-        _: &mut Diagnostics,
-        _: ClusterModel,
-        planned: ClusterModel,
-        _: ClusterModel,
-    ) -> Option<ClusterModel> {
-        Some(planned)
-    }
-
     /// A replacement makes no destroy plan, so the guard is needed here too.
     async fn delete(&self, diags: &mut Diagnostics, prior: ClusterModel) -> Option<()> {
         self.guard_destroy(diags, &prior)

@@ -129,16 +129,6 @@ impl Resource for ImageResource {
         Some(state.into())
     }
 
-    async fn update(
-        &self,
-        _: &mut Diagnostics,
-        _: ImageModel,
-        planned: ImageModel,
-        _: ImageModel,
-    ) -> Option<ImageModel> {
-        Some(planned)
-    }
-
     async fn delete(&self, diags: &mut Diagnostics, prior: ImageModel) -> Option<()> {
         if prior.owned != true.into() {
             return Some(());

@@ -164,12 +164,10 @@ impl ImageModel {
         let checksum = input.at("checksum").optional(&self.checksum, Input::parse);
         let url = url?;
         let usual = url.path().rsplit_once('.').and_then(|(_, extension)| extension.parse::<Compression>().ok());
-        let compression = input.at("decompress").optional(&self.decompress, |input, method| {
-            input.parse_with(method, |method| match method {
-                "none" | "false" => Ok(None),
-                "true" if usual.is_some() => Ok(usual),
-                method => method.parse().map(Some).map_err(|fix| format!("{fix}, none")),
-            })
+        let compression = input.at("decompress").maybe_with(&self.decompress, |method| match method {
+            "none" | "false" => Ok(None),
+            "true" if usual.is_some() => Ok(usual),
+            method => method.parse().map(Some).map_err(|fix| format!("{fix}, none")),
         });
         Some(Remote { url, checksum: checksum?, compression: compression?.unwrap_or(usual) })
     }

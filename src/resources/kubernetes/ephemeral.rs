@@ -38,10 +38,8 @@ impl EphemeralCredentials {
         let mut input = Input::configuration(diags);
         let cluster = parse_handle(&mut input, &self.0, &model.cluster);
         let members = model::parse_members(&mut input, &model.cluster, &model.nodes);
-        let ttl = input.at("ttl").optional(&model.ttl, |input, ttl| {
-            input.parse_with(ttl, |ttl| {
-                syntax::duration(ttl).and_then(|ttl| (ttl <= MAX_TTL).then_some(ttl).ok_or("write at most a year"))
-            })
+        let ttl = input.at("ttl").maybe_with(&model.ttl, |ttl| {
+            syntax::duration(ttl).and_then(|ttl| (ttl <= MAX_TTL).then_some(ttl).ok_or("write at most a year"))
         });
         Some((cluster?, members?, ttl?.unwrap_or(DEFAULT_TTL)))
     }

@@ -139,9 +139,7 @@ impl Resource for KubernetesResource {
     async fn update(
         &self,
         diags: &mut Diagnostics,
-        prior: KubernetesModel,
-        planned: KubernetesModel,
-        _: KubernetesModel,
+        [prior, planned, _]: [KubernetesModel; 3],
     ) -> Option<KubernetesModel> {
         self.apply(diags, planned, Some(&prior)).await
     }

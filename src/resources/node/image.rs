@@ -62,7 +62,7 @@ pub fn build(input: &mut Input<'_>, model: &NodeModel) -> Option<Build> {
 
 pub fn source(input: &mut Input<'_>, image: &Text) -> Option<ImageSource> {
     // A URL can carry a signature.
-    let source = input.at("image").secret().optional(image, |input, image| input.parse_with(image, parse_source))?;
+    let source = input.at("image").secret().maybe_with(image, parse_source)?;
     Some(source.unwrap_or(ImageSource::Factory))
 }
 

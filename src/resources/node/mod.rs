@@ -135,13 +135,7 @@ impl Resource for NodeResource {
         Some(apply::refresh(diags, &self.0, state.restored()).await?.map(NodeModel::stored))
     }
 
-    async fn update(
-        &self,
-        diags: &mut Diagnostics,
-        prior: NodeModel,
-        planned: NodeModel,
-        config: NodeModel,
-    ) -> Option<NodeModel> {
+    async fn update(&self, diags: &mut Diagnostics, [prior, planned, config]: [NodeModel; 3]) -> Option<NodeModel> {
         let (planned, prior) = (planned.restored(), prior.before(&config));
         let state = if prior.cluster.is_null() && !config.cluster.is_null() {
             Box::pin(adopt::apply(diags, &self.0, &prior, planned, config)).await

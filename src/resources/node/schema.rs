@@ -99,7 +99,6 @@ pub fn resource() -> Schema {
         ("labels", optional(string_map(), "Labels of its Kubernetes Node. Default: none.")),
         ("taints", optional(string_map(), "Taints of its Kubernetes Node, each `[value:]Effect`. Default: none.")),
         ("patches", optional(strings(), "Talos config patches, applied after the cluster's. Default: none.")),
-        ("timeouts", timeouts::attribute()),
         ("address", computed(String, "The address of its primary NIC.")),
         (
             "member",
@@ -107,28 +106,6 @@ pub fn resource() -> Schema {
                 AttributeSingle(as_computed(member::schema())),
                 "What `talos_kubernetes` takes in `nodes`. It may gain fields, so a module should take it as \
                  `any`.",
-            ),
-        ),
-        (
-            "inherited",
-            computed(
-                string_map(),
-                "What an imported, moved or adopted node was found with, and keeps until that attribute is first set.",
-            ),
-        ),
-        (
-            "creation_id",
-            computed(String, "Names this one creation of the VM. A VM whose marker says otherwise is never touched."),
-        ),
-        (
-            "change",
-            computed(String, "What the latest change to it does, counted, such as `#4: cores 2 -> 4; drain; reboot`."),
-        ),
-        (
-            "drift",
-            computed(
-                strings(),
-                "Differences found on the live node that no attribute shows. The next apply mends them.",
             ),
         ),
     ]));

@@ -245,12 +245,9 @@ fn connection(input: &mut Input<'_>, model: &ProxmoxModel) -> Option<Result<Conn
     let token = input.at("api_token").secret().optional(&model.api_token, Input::parse);
     let has_realm =
         |name: &str| if name.contains('@') { Ok(()) } else { Err("add the user's realm, as in terraform@pve") };
-    let username = input.at("username").optional(&model.username, |input, name| input.checked(name, has_realm));
+    let username = input.at("username").maybe_checked(&model.username, has_realm);
     let password = input.at("password").optional(&model.password, Input::text);
-    let authorities = input
-        .at("ca_pem")
-        .secret()
-        .optional(&model.ca_pem, |input, pem| input.parse_with(pem, Trust::parse_authorities));
+    let authorities = input.at("ca_pem").secret().maybe_with(&model.ca_pem, Trust::parse_authorities);
     let fingerprints =
         input.at("fingerprints").list(&model.fingerprints, |input, fingerprint| input.parse(fingerprint));
     let insecure = input.at("insecure").optional(&model.insecure, |input, flag| input.known(flag).copied());

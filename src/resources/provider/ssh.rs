@@ -114,7 +114,7 @@ impl SshModel {
             input.parse_with(key, |key| decode_secret_key(key.trim(), None).map_err(|_| fix))
         });
         let addresses = input.at("addresses").entries(&self.addresses, |_, address| syntax::word("-_.:")(address));
-        let port = input.at("port").optional(&self.port, |input, port| input.number(port, 1..=65535));
+        let port = input.at("port").maybe_number(&self.port, 1..=65535);
         let fingerprints = input.at("fingerprints").list(&self.fingerprints, |input, fingerprint| {
             input.parse_with(fingerprint, |text| {
                 text.parse().map_err(|_| "write it as `ssh-keygen -l` prints it, from SHA256: on")

@@ -46,7 +46,7 @@ pub fn parse(input: &mut Input<'_>, seed: &Value<SeedModel>) -> Option<Option<Se
         let snippets = input.at("file_ids").map(&seed.file_ids, |input, document, file| {
             Some((input.parse(&Value::Value(document.to_owned()))?, input.parse(file)?))
         });
-        let address = input.at("address").optional(&seed.address, |input, ip| input.parse_with(ip, syntax::ip));
+        let address = input.at("address").maybe_with(&seed.address, syntax::ip);
         let flag = |flag: Flag| flag.or(false.into()).as_option();
         let seed = SeedRef {
             host: input.at("host").optional(&seed.host, Input::parse)?,

@@ -78,12 +78,8 @@ impl Resource for BootstrapResource {
         Some(config.into_state())
     }
 
-    async fn update(&self, _: &mut Diagnostics, _: Model, _: Model, config: Model) -> Option<Model> {
+    async fn update(&self, _: &mut Diagnostics, [_, _, config]: [Model; 3]) -> Option<Model> {
         Some(config.into_state())
-    }
-
-    async fn delete(&self, _: &mut Diagnostics, _: Model) -> Option<()> {
-        Some(())
     }
 
     async fn import(&self, _: &mut Diagnostics, _: &str) -> Option<Model> {

@@ -76,6 +76,6 @@ pub fn target(input: &mut Input<'_>, endpoint: &Text, node: &Text) -> Option<Tar
 pub fn timeout(input: &mut Input<'_>, timeouts: &Timeouts, operation: &'static str) -> Option<Duration> {
     let given = timeouts.as_ref().and_then(|fields| fields.get(operation).cloned().unwrap_or_default());
     let mut input = input.at("timeouts");
-    let limit = input.at(operation).optional(&given, |input, text| input.parse_with(text, syntax::duration))?;
+    let limit = input.at(operation).maybe_with(&given, syntax::duration)?;
     Some(limit.unwrap_or(DEFAULT_TIMEOUT))
 }

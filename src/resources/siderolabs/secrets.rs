@@ -115,7 +115,7 @@ impl Resource for MachineSecretsResource {
         Model::new(diags, &secrets, config.talos_version.or(text(DEFAULT_TALOS_VERSION)))
     }
 
-    async fn update(&self, diags: &mut Diagnostics, _: Model, mut model: Model, _: Model) -> Option<Model> {
+    async fn update(&self, diags: &mut Diagnostics, [_, mut model, _]: [Model; 3]) -> Option<Model> {
         if !model.client_configuration.as_ref_option().is_some_and(ClientConfiguration::is_known) {
             let secrets =
                 model.machine_secrets.as_ref_option()?.parse(&mut Input::state(diags).at("machine_secrets"))?;

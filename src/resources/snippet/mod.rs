@@ -163,9 +163,7 @@ impl Resource for SnippetResource {
     async fn update(
         &self,
         diags: &mut Diagnostics,
-        _: SnippetModel,
-        planned: SnippetModel,
-        mut config: SnippetModel,
+        [_, planned, mut config]: [SnippetModel; 3],
     ) -> Option<SnippetModel> {
         if !planned.stamps.is_unknown() {
             return Some(planned);

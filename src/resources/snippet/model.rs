@@ -186,8 +186,7 @@ impl SnippetModel {
                 Ok(())
             }
         };
-        let mut raw =
-            |name, value: &Text| input.at(name).secret().optional(value, |input, value| input.checked(value, fits));
+        let mut raw = |name, value: &Text| input.at(name).secret().maybe_checked(value, fits);
         let hidden = if self.user_data_wo.is_unknown() {
             Some(Some(String::new()))
         } else {
@@ -195,8 +194,7 @@ impl SnippetModel {
         };
         let (user, meta) = (raw("user_data", &self.user_data), raw("meta_data", &self.meta_data));
         let (written, vendor) = (raw("network_config", &self.network_config), raw("vendor_data", &self.vendor_data));
-        let hostname =
-            input.at("hostname").optional(&self.hostname, |input, name| input.checked(name, syntax::dns_name));
+        let hostname = input.at("hostname").maybe_checked(&self.hostname, syntax::dns_name);
         let typed = input.optional(&self.network, |input, nics| guest_network(input, nics, &self.nameservers));
 
         let (hidden, hostname, written, typed, is_iso) = (hidden?, hostname?, written?, typed?, is_iso?);

@@ -14,6 +14,9 @@ use tf_provider::{AttributePath, AttributePathStep, Diagnostics};
 use super::values::{Number, Text, TextMap, Texts};
 use crate::plugin::Report;
 
+/// What is read of an optional value: `Some(None)` for null.
+type Maybe<T> = Option<Option<T>>;
+
 /// A place in a resource's value.
 pub struct Input<'a> {
     diags: &'a mut Diagnostics,
@@ -75,13 +78,24 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// `Some(None)` for null.
     pub fn optional<V, T>(
         &mut self,
         value: &Value<V>,
         read: impl FnOnce(&mut Self, &Value<V>) -> Option<T>,
-    ) -> Option<Option<T>> {
+    ) -> Maybe<T> {
         if value.is_null() { Some(None) } else { read(self, value).map(Some) }
+    }
+
+    pub fn maybe_with<T, E: Display>(&mut self, value: &Text, parse: impl FnOnce(&str) -> Result<T, E>) -> Maybe<T> {
+        self.optional(value, |input, value| input.parse_with(value, parse))
+    }
+
+    pub fn maybe_checked<E: Display>(&mut self, value: &Text, check: impl Fn(&str) -> Result<(), E>) -> Maybe<String> {
+        self.optional(value, |input, value| input.checked(value, check))
+    }
+
+    pub fn maybe_number<T: TryFrom<i64>>(&mut self, value: &Number, range: RangeInclusive<i64>) -> Maybe<T> {
+        self.optional(value, |input, value| input.number(value, range))
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&mut self, value: &Text) -> Option<T> {
@@ -148,9 +162,7 @@ impl<'a> Input<'a> {
         map: &TextMap,
         check: impl Fn(&str, &str) -> Result<(), String>,
     ) -> Option<BTreeMap<String, String>> {
-        let entries = self.map(map, |input, key, value| {
-            input.optional(value, |input, value| input.checked(value, |text| check(key, text)))
-        })?;
+        let entries = self.map(map, |input, key, value| input.maybe_checked(value, |text| check(key, text)))?;
         Some(entries.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     }
 

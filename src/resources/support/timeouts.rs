@@ -40,7 +40,7 @@ pub fn attribute() -> Attribute {
 pub fn parse(input: &mut Input<'_>, model: &Value<TimeoutsModel>) -> Option<Timeouts> {
     let mut input = input.at("timeouts");
     let mut limit = |name, value: Text, minutes: u64| {
-        let limit = input.at(name).optional(&value, |input, value| input.parse_with(value, syntax::duration));
+        let limit = input.at(name).maybe_with(&value, syntax::duration);
         Some(limit?.unwrap_or(Duration::from_secs(60 * minutes)))
     };
     let create = limit("create", field(model, |model| &model.create), 20);

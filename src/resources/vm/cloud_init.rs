@@ -46,16 +46,15 @@ pub fn attribute() -> Attribute {
 
 impl CloudInitModel {
     pub fn parse(&self, input: &mut Input<'_>) -> Option<Drive> {
-        let user = input.at("user").optional(&self.user, |input, user| input.checked(user, word("-_.@")));
-        let mut secret =
-            |name, value| input.at(name).secret().optional(value, |input, value| input.checked(value, syntax::line));
+        let user = input.at("user").maybe_checked(&self.user, word("-_.@"));
+        let mut secret = |name, value| input.at(name).secret().maybe_checked(value, syntax::line);
         let password = secret("password", &self.password);
         // It may be unknown until the apply, and no plan depends on it.
         let hidden = if self.password_wo.is_unknown() { Some(None) } else { secret("password_wo", &self.password_wo) };
         let ssh_keys =
             input.at("ssh_keys").secret().list(&self.ssh_keys, |input, keys| input.checked(keys, check_keys));
         let nameservers = input.at("nameservers").list(&self.nameservers, |input, ip| input.parse_with(ip, syntax::ip));
-        let domain = input.at("domain").optional(&self.domain, |input, domain| input.checked(domain, syntax::dns_name));
+        let domain = input.at("domain").maybe_checked(&self.domain, syntax::dns_name);
         let storage = input.at("storage").optional(&self.storage, Input::parse);
         let version = input.optional(&self.password_wo_version, |input, version| input.known(version).copied())?;
 

@@ -119,13 +119,7 @@ impl Resource for VmResource {
         Some(apply::refresh(diags, &self.0, state.restored()).await?.map(VmModel::stored))
     }
 
-    async fn update(
-        &self,
-        diags: &mut Diagnostics,
-        prior: VmModel,
-        planned: VmModel,
-        config: VmModel,
-    ) -> Option<VmModel> {
+    async fn update(&self, diags: &mut Diagnostics, [prior, planned, config]: [VmModel; 3]) -> Option<VmModel> {
         let prior = prior.before(&config);
         let model = config.filled(prior.inheritance(), Some(&prior));
         Some(apply::update(diags, &self.0, &prior, planned.restored(), model).await?.stored())

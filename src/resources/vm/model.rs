@@ -80,24 +80,7 @@ pub fn resource() -> Schema {
             ),
         ),
         ("cloud_init", cloud_init::attribute()),
-        ("timeouts", timeouts::attribute()),
         ("address", computed(String, "The address of its primary NIC; null with DHCP unless the guest agent tells.")),
-        (
-            "inherited",
-            computed(
-                string_map(),
-                "What an imported or cloned VM was found with, and keeps until that attribute is first set.",
-            ),
-        ),
-        (
-            "creation_id",
-            computed(String, "Names this one creation of the VM. A VM whose marker says otherwise is never touched."),
-        ),
-        ("change", computed(String, "What the latest change to it does, counted.")),
-        (
-            "drift",
-            computed(strings(), "Differences found on the live VM that no attribute shows. The next apply mends them."),
-        ),
     ]));
     let all = with_rules(all, BLUEPRINT_RULES, OTHERS);
     schema(0, "Any other Proxmox VM: from a cloud image, an ISO or a template.", all)
@@ -157,9 +140,8 @@ impl VmModel {
     }
 
     fn origin(&self, input: &mut Input<'_>) -> Option<Origin> {
-        let image =
-            input.at("image").secret().optional(&self.image, |input, image| input.parse_with(image, parse_image));
-        let source = input.at("clone").optional(&self.clone, |input, id| input.number(id, 100..=999_999_999));
+        let image = input.at("image").secret().maybe_with(&self.image, parse_image);
+        let source = input.at("clone").maybe_number(&self.clone, 100..=999_999_999);
         match (image?, source?) {
             (None, None) => Some(Origin::Blank),
             (Some(file), None) => Some(Origin::Image(file)),

@@ -1,5 +1,7 @@
 //! Nodes that have no config yet, and so no certificate that anyone could verify.
 
+use crate::tls::Judge;
+use crate::tls::judged_by;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -52,14 +54,8 @@ impl Maintenance {
 
     /// Connects without a client certificate. A node that has a config is [`TalosError::Foreign`].
     async fn connect(endpoint: &Endpoint) -> Result<Self, TalosError> {
-        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-        let verifier = ClaimsMaintenance(provider.signature_verification_algorithms);
-        let mut config = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| TalosError::Unreachable(endpoint.clone(), error.to_string()))?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_no_client_auth();
+        let unusable = |error: rustls::Error| TalosError::Unreachable(endpoint.clone(), error.to_string());
+        let mut config = judged_by(Arc::new(ClaimsMaintenance)).map_err(unusable)?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         let stream = dial::handshake(&Arc::new(config).into(), endpoint).await;
         let stream = stream.map_err(|error| dial::classify(endpoint, &error))?;
@@ -69,42 +65,19 @@ impl Maintenance {
 
 /// Proves nothing about who answers, but keeps every configured node out.
 #[derive(Debug)]
-struct ClaimsMaintenance(WebPkiSupportedAlgorithms);
+struct ClaimsMaintenance;
 
-impl ServerCertVerifier for ClaimsMaintenance {
-    fn verify_server_cert(
+impl Judge for ClaimsMaintenance {
+    fn judge(
         &self,
         certificate: &CertificateDer<'_>,
         _intermediates: &[CertificateDer<'_>],
         _name: &ServerName<'_>,
-        _ocsp: &[u8],
         _now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
+    ) -> Result<(), rustls::Error> {
         let claims = x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, certificate)| {
             certificate.subject().iter_common_name().any(|name| name.as_str().is_ok_and(|name| name == COMMON_NAME))
         });
-        if claims { Ok(ServerCertVerified::assertion()) } else { Err(CertificateError::UnknownIssuer.into()) }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        if claims { Ok(()) } else { Err(CertificateError::UnknownIssuer.into()) }
     }
 }

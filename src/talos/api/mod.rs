@@ -69,6 +69,9 @@ pub enum TalosError {
     /// The CA is right, but one side refuses the other's certificate, and will go on doing so.
     #[error("the Talos API at {0} {1}")]
     Certificate(Endpoint, &'static str),
+    /// A config is written back with edits, so none of its bytes may be replaced.
+    #[error("the node's config is not UTF-8; apply one that is with `talosctl`")]
+    NotText,
     /// The node answered with an error.
     #[error("Talos at {address} answered {call} with {code:?}: {message}")]
     Refused {

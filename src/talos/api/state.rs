@@ -67,7 +67,7 @@ impl Node {
 
     async fn config_text(&self, id: &str) -> Result<Option<String>, TalosError> {
         let config = self.resource::<cosi::MachineConfig>("config", "MachineConfigs.config.talos.dev", id).await?;
-        Ok(config.map(|config| String::from_utf8_lossy(&config.text).into_owned()))
+        config.map(|config| String::from_utf8(config.text)).transpose().map_err(|_| TalosError::NotText)
     }
 
     /// Replaces its whole config. `Ok(false)` if it will take this one only at a boot.

@@ -57,9 +57,7 @@ impl From<&Firewall> for FirewallModel {
 
 impl RuleModel {
     fn parse(&self, input: &mut Input<'_>) -> Option<Rule> {
-        let mut field = |name, value: &Text, punctuation| {
-            input.at(name).optional(value, |input, value| input.checked(value, word(punctuation)))
-        };
+        let mut field = |name, value: &Text, punctuation| input.at(name).maybe_checked(value, word(punctuation));
         let protocol = field("protocol", &self.protocol, "-");
         let ports = field("ports", &self.ports, ",:-");
         let source = field("source", &self.source, ".:/,-_+");
@@ -69,9 +67,9 @@ impl RuleModel {
         let is_level = |level: &str| {
             if LOG_LEVELS.contains(&level) { Ok(()) } else { Err(format!("write one of: {}", LOG_LEVELS.join(", "))) }
         };
-        let log = input.at("log").optional(&self.log, |input, level| input.checked(level, is_level));
+        let log = input.at("log").maybe_checked(&self.log, is_level);
         let is_line = |text: &str| if text.contains(char::is_control) { Err("keep it on one line") } else { Ok(()) };
-        let comment = input.at("comment").optional(&self.comment, |input, comment| input.checked(comment, is_line));
+        let comment = input.at("comment").maybe_checked(&self.comment, is_line);
 
         let verdict = match group? {
             Some(group) => {

@@ -68,7 +68,7 @@ impl NicModel {
     fn interface(&self, input: &mut Input<'_>) -> Option<Interface> {
         let guest_vlan = input.at("guest_vlan").optional(&self.guest_vlan, vlan_id);
         let mac = input.at("mac").optional(&self.mac, Input::parse);
-        let mtu = input.at("mtu").optional(&self.mtu, |input, mtu| input.number(mtu, 576..=65520));
+        let mtu = input.at("mtu").maybe_number(&self.mtu, 576..=65520);
         let ipv4 = fixed(input, ("address", &self.address), ("gateway", &self.gateway), true);
         let ipv6 = fixed(input, ("address6", &self.address6), ("gateway6", &self.gateway6), false);
         let ipv4 = match (ipv4?, self.dhcp.as_option()?) {
@@ -127,14 +127,10 @@ fn fixed(input: &mut Input<'_>, address: Named<'_>, gateway: Named<'_>, is_ipv4:
         (false, true) => Err("write an IPv4 address; IPv6 goes in `address6` and `gateway6`"),
         _ => Ok(()),
     };
-    let net = input.at(address.0).optional(address.1, |input, text| {
-        input.parse_with(text, |text| {
-            syntax::cidr(text).and_then(|net| family(net.addr()).and(usable(net)).map(|()| net))
-        })
+    let net = input.at(address.0).maybe_with(address.1, |text| {
+        syntax::cidr(text).and_then(|net| family(net.addr()).and(usable(net)).map(|()| net))
     });
-    let via = input.at(gateway.0).optional(gateway.1, |input, text| {
-        input.parse_with(text, |text| syntax::ip(text).and_then(|ip| family(ip).map(|()| ip)))
-    });
+    let via = input.at(gateway.0).maybe_with(gateway.1, |text| syntax::ip(text).and_then(|ip| family(ip).map(|()| ip)));
     let mut at_gateway = input.at(gateway.0);
     match (net?, via?) {
         (None, None) => Some(None),

@@ -22,11 +22,8 @@ impl HardwareModel {
     pub fn parse(&self, input: &mut Input<'_>) -> Option<Machine> {
         let name = input.at("name").checked(&self.name, syntax::dns_name);
         let host = input.at("host").parse(&self.host);
-        let id = input.at("vm_id").optional(&self.vm_id, |input, id| input.number(id, 100..=999_999_999));
-        let notes = input
-            .at("description")
-            .secret()
-            .optional(&self.description, |input, notes| input.checked(notes, check_notes));
+        let id = input.at("vm_id").maybe_number(&self.vm_id, 100..=999_999_999);
+        let notes = input.at("description").secret().maybe_checked(&self.description, check_notes);
 
         let pool = input.at("pool").optional(&self.pool, Input::parse);
         let settings = self.settings.parse(input);
@@ -111,8 +108,8 @@ fn check_together(input: &mut Input<'_>, hardware: &Hardware, secure_boot: bool,
 impl PciModel {
     fn parse(&self, input: &mut Input<'_>) -> Option<PciDevice> {
         let mapping = input.at("mapping").optional(&self.mapping, Input::parse);
-        let address = input.at("id").optional(&self.id, |input, id| input.checked(id, word(":.;")));
-        let mdev = input.at("mdev").optional(&self.mdev, |input, mdev| input.checked(mdev, word("-_.:")));
+        let address = input.at("id").maybe_checked(&self.id, word(":.;"));
+        let mdev = input.at("mdev").maybe_checked(&self.mdev, word("-_.:"));
         let source = match (mapping?, address?) {
             (Some(name), None) => PciSource::Mapping(name),
             (None, Some(address)) => PciSource::Address(address),

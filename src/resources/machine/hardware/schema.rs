@@ -1,5 +1,7 @@
 //! The schema of the hardware attributes.
 
+use crate::plugin::attributes::computed;
+use crate::resources::support::timeouts;
 use tf_provider::schema::AttributeType::{self, AttributeMap, AttributeSingle, Bool, Number, String};
 use tf_provider::schema::{Attribute, AttributeConstraint};
 
@@ -55,6 +57,23 @@ pub fn attributes() -> Attributes {
                 "Any Proxmox key of the VM that has no attribute, such as `vga` or `keyboard`, as text. Default: none.",
             ),
         ),
+        ("timeouts", timeouts::attribute()),
+        (
+            "inherited",
+            computed(
+                string_map(),
+                "What an imported, moved, adopted or cloned VM was found with, and keeps until that attribute is first set.",
+            ),
+        ),
+        (
+            "creation_id",
+            computed(String, "Names this one creation of the VM. A VM whose marker says otherwise is never touched."),
+        ),
+        (
+            "change",
+            computed(String, "What the latest change to it does, counted, such as `#4: cores 2 -> 4; restart`."),
+        ),
+        ("drift", computed(strings(), "Differences found that no attribute shows. The next apply mends them.")),
     ]);
     all.extend(SettingsModel::attributes());
     all

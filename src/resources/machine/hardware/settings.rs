@@ -127,8 +127,7 @@ impl StartupModel {
     }
 
     fn parse(&self, input: &mut Input<'_>) -> Option<Startup> {
-        let mut read =
-            |name, value| input.at(name).optional(value, |input, value| input.number(value, 0..=999_999_999));
+        let mut read = |name, value| input.at(name).maybe_number(value, 0..=999_999_999);
         let (order, up_delay) = (read("order", &self.order), read("up_delay", &self.up_delay));
         Some(Startup { down_delay: read("down_delay", &self.down_delay)?, order: order?, up_delay: up_delay? })
     }

@@ -68,7 +68,7 @@ impl SettingsModel {
     pub fn parse(&self, input: &mut Input<'_>, secrets: Option<Secrets>) -> Option<ClusterSpec> {
         let name = input.at("name").checked(&self.name, check_name);
         let versions = self.versions(input);
-        let vip = input.at("vip").optional(&self.vip, |input, vip| input.parse_with(vip, syntax::ip));
+        let vip = input.at("vip").maybe_with(&self.vip, syntax::ip);
         let endpoint = match &self.endpoint {
             Value::Null => input.at("endpoint").fail(
                 "The cluster has no endpoint",
@@ -218,10 +218,9 @@ fn check_san(name: &str) -> Result<(), &'static str> {
 
 fn rollout(input: &mut Input<'_>, model: &Value<RolloutModel>) -> Option<Rollout> {
     let workers = field(model, |model| &model.max_unavailable_workers);
-    let workers =
-        input.at("max_unavailable_workers").optional(&workers, |input, count| input.number(count, 1..=10_000));
+    let workers = input.at("max_unavailable_workers").maybe_number(&workers, 1..=10_000);
     let drain = field(model, |model| &model.drain_timeout);
-    let drain = input.at("drain_timeout").optional(&drain, |input, limit| input.parse_with(limit, syntax::duration));
+    let drain = input.at("drain_timeout").maybe_with(&drain, syntax::duration);
     let directory = input.at("snapshot_dir").optional(&field(model, |model| &model.snapshot_dir), Input::text);
     Some(Rollout {
         max_unavailable_workers: workers?.unwrap_or(1),

@@ -159,7 +159,7 @@ impl Resource for ApplyResource {
         self.send(diags, config, None, Value::Unknown).await
     }
 
-    async fn update(&self, diags: &mut Diagnostics, prior: Model, planned: Model, config: Model) -> Option<Model> {
+    async fn update(&self, diags: &mut Diagnostics, [prior, planned, config]: [Model; 3]) -> Option<Model> {
         self.send(diags, config, Some(&prior), planned.resolved_apply_mode).await
     }
 

@@ -85,12 +85,8 @@ impl Resource for SchematicResource {
         Some(Value::Value(state))
     }
 
-    async fn update(&self, diags: &mut Diagnostics, _: Model, planned: Model, config: Model) -> Option<Model> {
+    async fn update(&self, diags: &mut Diagnostics, [_, planned, config]: [Model; 3]) -> Option<Model> {
         if planned.id.is_value() { Some(planned) } else { self.create(diags, config).await }
-    }
-
-    async fn delete(&self, _: &mut Diagnostics, _: Model) -> Option<()> {
-        Some(())
     }
 
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<Model> {

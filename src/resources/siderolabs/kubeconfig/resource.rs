@@ -110,16 +110,12 @@ impl Resource for KubeconfigResource {
         Some(config.with_defaults().with(fetched))
     }
 
-    async fn update(&self, diags: &mut Diagnostics, prior: Model, planned: Model, _: Model) -> Option<Model> {
+    async fn update(&self, diags: &mut Diagnostics, [prior, planned, _]: [Model; 3]) -> Option<Model> {
         if !planned.kubeconfig_raw.is_unknown() {
             return Some(planned);
         }
         let fetched = super::fetch(diags, &self.0, planned.access(), "update").await?;
         Some(planned.with(Fetched { id: prior.id, ..fetched }))
-    }
-
-    async fn delete(&self, _: &mut Diagnostics, _: Model) -> Option<()> {
-        Some(())
     }
 
     async fn import(&self, diags: &mut Diagnostics, _: &str) -> Option<Model> {
