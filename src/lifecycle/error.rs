@@ -12,13 +12,9 @@ use crate::talos::factory::FactoryError;
 /// The setting that a finding is about.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
-    /// The resource as a whole.
     Whole,
-    /// The setting of this name.
     Setting(&'static str),
-    /// One element of a list.
     Item(&'static str, usize),
-    /// One entry of a map.
     Entry(&'static str, String),
     /// A field of the boot disk, or of the data disk with this serial.
     Disk(Option<String>, &'static str),
@@ -40,28 +36,22 @@ pub enum Severity {
 /// One thing that the user should know, with what to do about it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    /// How bad it is.
     pub severity: Severity,
-    /// What it is about.
     pub subject: Subject,
-    /// A headline.
     pub summary: String,
     /// The cause and the fix.
     pub detail: String,
 }
 
 impl Finding {
-    /// Something that will not work.
     pub fn error(subject: Subject, summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Self { severity: Severity::Error, subject, summary: summary.into(), detail: detail.into() }
     }
 
-    /// Something worth knowing.
     pub fn warning(subject: Subject, summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(subject, summary, detail) }
     }
 
-    /// Something that is missing so far.
     pub fn not_yet(subject: Subject, summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Self { severity: Severity::NotYet, ..Self::error(subject, summary, detail) }
     }
@@ -73,35 +63,27 @@ pub enum Error {
     /// We decided against it.
     #[error("{}", .0.iter().map(|finding| finding.detail.as_str()).collect::<Vec<_>>().join(" "))]
     Refused(Vec<Finding>),
-    /// Proxmox failed.
     #[error(transparent)]
     Proxmox(#[from] ApiError),
-    /// A node failed.
     #[error(transparent)]
     Talos(#[from] TalosError),
-    /// The image factory failed.
     #[error(transparent)]
     Factory(#[from] FactoryError),
-    /// Kubernetes failed.
     #[error(transparent)]
     Kubernetes(#[from] KubernetesError),
-    /// No seed could be written.
     #[error(transparent)]
     Seed(#[from] IsoError),
-    /// No certificate could be issued.
     #[error(transparent)]
     Credentials(#[from] CredentialsError),
     /// The user pressed Ctrl-C.
     #[error("interrupted. Apply again to go on")]
     Interrupted,
-    /// The time is up.
     #[error(
         "not done after {}{}",
         humantime::format_duration(*.limit),
         .last_seen.as_ref().map_or(String::new(), |seen| format!("; last seen: {seen}"))
     )]
     TimedOut {
-        /// How long it was allowed.
         limit: Duration,
         /// Why the last look was not good enough.
         last_seen: Option<String>,
@@ -128,7 +110,6 @@ pub struct Failure {
     pub step: String,
     /// What to look at when that step does not end.
     pub advice: Option<String>,
-    /// What went wrong.
     pub error: Error,
 }
 

@@ -28,7 +28,6 @@ keywords! {
 
 /// The nodes that a cluster has, and those that it had when it was last brought up.
 pub struct Roster<'a> {
-    /// The nodes that it has now.
     pub members: &'a [Member],
     /// `None` the first time. Anything else is itself the record of a bootstrap.
     pub previous: Option<&'a [Member]>,

@@ -33,7 +33,6 @@ impl Permit<'_> {
         self.op.wait(format!("{hostname} to be drained")).until(round).await
     }
 
-    /// Lifts a node's cordon.
     pub async fn uncordon(&self, hostname: &str) -> Result<(), Error> {
         let api = self.cluster.kubernetes()?;
         let lift = |_| async {

@@ -51,7 +51,6 @@ pub trait Procedure: Send + Sync {
         seen: &Self::Seen,
     ) -> Result<(), Setback>;
 
-    /// What it is waiting for when it waits.
     fn awaits(&self) -> String;
 
     fn refusal(&self, hold: Hold, view: &View) -> Error;

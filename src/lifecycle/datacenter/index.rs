@@ -61,7 +61,6 @@ pub enum Lookup {
     Absent,
     /// It is gone, and its id belongs to another VM.
     Replaced,
-    /// It is there.
     Present(Box<Found>),
 }
 
@@ -94,7 +93,6 @@ impl VmIndex {
         Ok(look(&self.listing()))
     }
 
-    /// Takes a new listing.
     pub async fn reload(&self) -> Result<VmListing, Error> {
         self.read_all().await?;
         let _ = self.loaded.set(());
@@ -216,7 +214,6 @@ impl VmIndex {
         self.rewrite(owned, None, change).await
     }
 
-    /// Changes only the marker.
     pub async fn update_marker(
         &self,
         owned: &OwnedVm,

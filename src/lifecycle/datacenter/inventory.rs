@@ -146,12 +146,10 @@ pub struct HostFacts {
 }
 
 impl HostFacts {
-    /// A storage by name.
     pub fn storage(&self, name: &StorageName) -> Option<&Storage> {
         self.storages.iter().find(|storage| storage.name == *name)
     }
 
-    /// The storages that are set up for some content.
     pub fn storages_for(&self, content: Content) -> impl Iterator<Item = &StorageName> {
         self.storages.iter().filter(move |storage| storage.takes(content)).map(|storage| &storage.name)
     }

@@ -19,11 +19,8 @@ use crate::talos::factory::Factory;
 
 /// One Proxmox cluster, and what this process knows and is doing there.
 pub struct Datacenter {
-    /// Its API.
     pub proxmox: proxmox::Client,
-    /// Where images come from.
     pub factory: Arc<Factory>,
-    /// What may be lost.
     pub allow_destroy: AllowDestroy,
     /// Names this process in its leases.
     pub holder: Token,

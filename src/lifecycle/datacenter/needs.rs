@@ -20,13 +20,11 @@ pub struct Needs {
 }
 
 impl Needs {
-    /// Adds a storage and privileges on it.
     pub fn storage(&mut self, name: &StorageName, content: Content, subject: Subject, privileges: &[&'static str]) {
         self.storages.push((name.clone(), content, subject));
         self.grant(format!("/storage/{name}"), privileges);
     }
 
-    /// Adds privileges on a path.
     pub fn grant(&mut self, path: impl Into<String>, privileges: &[&'static str]) {
         self.privileges.entry(path.into()).or_default().extend(privileges);
     }

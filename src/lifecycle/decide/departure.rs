@@ -42,7 +42,6 @@ pub struct Progress {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Drain,
-    /// Have it leave etcd.
     Leave,
     /// Have a healthy member of etcd remove this one.
     Evict(u64),

@@ -24,7 +24,6 @@ pub struct Standing {
 pub struct Request<'a> {
     pub hostname: &'a str,
     pub standing: Standing,
-    /// Its marker records a step.
     pub has_step: bool,
     /// Another process holds its lease.
     pub is_taken: bool,

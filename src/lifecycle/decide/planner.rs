@@ -84,7 +84,6 @@ pub struct Situation<'a> {
 pub enum Action {
     /// Fetch the installer, so that a bad one fails before anything goes down.
     Pull,
-    /// Make the VM's changes.
     ConfigureVm,
     Reconfigure,
     Drain,

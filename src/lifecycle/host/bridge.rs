@@ -24,9 +24,7 @@ const QUIET: Duration = Duration::from_secs(1);
 pub enum BridgeChange {
     /// It is made, and must not exist.
     Create(BridgeSettings),
-    /// It gets these settings.
     Update(BridgeSettings),
-    /// It goes.
     Delete,
 }
 
@@ -39,7 +37,6 @@ pub struct Order {
 }
 
 impl Order {
-    /// A change to the bridge of this name.
     pub fn new(name: BridgeName, change: BridgeChange) -> Arc<Self> {
         Arc::new(Self { name, change, staged: AtomicBool::new(false), outcome: OnceLock::new() })
     }

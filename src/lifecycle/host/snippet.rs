@@ -25,7 +25,6 @@ keywords! {
 }
 
 impl Delivery {
-    /// The content type that a storage needs for it.
     pub fn content(self) -> Content {
         if self == Self::Iso { Content::Iso } else { Content::Snippets }
     }
@@ -36,11 +35,9 @@ impl Delivery {
 pub struct SeedLocation {
     /// The host that it is written on.
     pub host: HostName,
-    /// The storage there.
     pub storage: StorageName,
     /// What its files are named after.
     pub name: String,
-    /// Their form.
     pub delivery: Delivery,
 }
 
@@ -48,17 +45,14 @@ pub struct SeedLocation {
 pub type Stamps = BTreeMap<VolumeId, String>;
 
 impl SeedLocation {
-    /// Its ISO.
     pub fn iso(&self) -> VolumeId {
         VolumeId::file(self.storage.clone(), Content::Iso, &format!("nocloud-{}.iso", self.name))
     }
 
-    /// The snippet of one document.
     pub fn snippet(&self, document: Document) -> VolumeId {
         VolumeId::file(self.storage.clone(), Content::Snippets, &format!("nocloud-{}.{document}.yaml", self.name))
     }
 
-    /// The files that these documents make.
     pub fn files(&self, documents: impl IntoIterator<Item = Document>) -> Vec<VolumeId> {
         match self.delivery {
             Delivery::Iso => vec![self.iso()],

@@ -12,20 +12,15 @@ use crate::proxmox::{Content, HostName, Remote, TransferError, VmConfig, VolumeI
 /// Where an image comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Provenance {
-    /// The image factory builds it.
     Factory(ImageSpec),
-    /// A web server has it.
     Url(Remote),
 }
 
 /// One file on one host.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredImage {
-    /// The host.
     pub host: HostName,
-    /// The file.
     pub file: VolumeId,
-    /// What it is to hold.
     pub provenance: Provenance,
 }
 

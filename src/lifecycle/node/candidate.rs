@@ -21,13 +21,10 @@ const DISAGREES: &str = "This disagrees with the running node";
 
 /// A node as it was found.
 pub struct Candidate {
-    /// Its name in Talos, etcd and Kubernetes.
     pub hostname: String,
-    /// Where its API is.
     pub address: Option<IpAddr>,
     /// `None` for a node that we made for this cluster, and whose state was lost.
     pub adopted: Option<Adopted>,
-    /// What is in its image.
     pub schematic: Option<SchematicId>,
     pub found: Found,
     /// Only a node whose marker says who it is may be silent, as a worker is before bootstrap.

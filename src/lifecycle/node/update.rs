@@ -19,9 +19,7 @@ use crate::talos::config::Role;
 pub struct Update<'a> {
     /// What its state says.
     pub known: &'a NodeSpec,
-    /// What it is to be.
     pub wanted: &'a NodeSpec,
-    /// Its VM.
     pub vm: &'a VmRef,
     /// Where it was last seen.
     pub address: Option<IpAddr>,

@@ -19,7 +19,6 @@ pub enum NetworkSource {
     Seed,
     /// Proxmox's cloud-init drive. A seed could not stand beside it, having the same label.
     Drive,
-    /// The machine config.
     Config,
 }
 
@@ -28,7 +27,6 @@ pub enum NetworkSource {
 pub struct Adopted {
     /// What its installers have to be built for.
     pub platform: Platform,
-    /// Where its addresses come from.
     pub network: NetworkSource,
     /// The path of its system disk, where disks that are not described shift that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -36,7 +34,6 @@ pub struct Adopted {
 }
 
 impl NodeSpec {
-    /// Where its addresses come from.
     pub fn network_source(&self) -> NetworkSource {
         self.adopted.as_ref().map_or(NetworkSource::Seed, |adopted| adopted.network)
     }

@@ -9,7 +9,6 @@ use crate::lifecycle::{Finding, Subject};
 pub struct AllowDestroy(pub BTreeSet<String>);
 
 impl AllowDestroy {
-    /// Whether this very name is listed.
     pub fn names(&self, name: &str) -> bool {
         self.0.contains(name)
     }

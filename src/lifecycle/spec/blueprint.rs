@@ -18,7 +18,6 @@ pub enum Origin {
     Image(VolumeId),
     /// Another VM, which is copied whole.
     Clone(VmId),
-    /// A build of Talos.
     Talos(Box<ImageSpec>),
     /// Some Talos that we did not put there.
     FoundTalos,
@@ -48,28 +47,21 @@ pub struct SeedRef {
 pub struct Drive {
     /// Where it is kept; `None` is beside the boot disk, or wherever it is.
     pub storage: Option<StorageName>,
-    /// What it says.
     pub settings: CloudInit,
 }
 
 /// One guest.
 #[derive(Clone, PartialEq)]
 pub struct Blueprint {
-    /// Its VM.
     pub vm: VmSpec,
     /// The guest's side of each NIC.
     pub interfaces: Vec<Interface>,
     /// Which of them gives its address.
     pub primary: usize,
-    /// What it calls itself.
     pub hostname: String,
-    /// What it is made from.
     pub origin: Origin,
-    /// An ISO in a drive.
     pub cdrom: Option<VolumeId>,
-    /// Whether it boots with Secure Boot.
     pub secure_boot: bool,
-    /// Whether it is a template.
     pub template: bool,
     /// The seed that it was given.
     pub seed: Option<SeedRef>,
@@ -87,7 +79,6 @@ impl Blueprint {
         matches!(self.origin, Origin::Talos(_) | Origin::FoundTalos)
     }
 
-    /// The Talos that it is made from.
     pub fn talos(&self) -> Option<&ImageSpec> {
         if let Origin::Talos(image) = &self.origin { Some(image) } else { None }
     }

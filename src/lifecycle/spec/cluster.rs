@@ -25,13 +25,11 @@ pub struct ClusterSpec {
     pub settings: ClusterSettings,
     /// Whether the owner has named the contract, and not left it to follow from the Talos version.
     pub contract_is_stated: bool,
-    /// Its CAs, keys and tokens.
     pub secrets: Secrets,
     /// For nodes that name none of their own.
     pub talos_version: TalosVersion,
     /// For nodes that name none of their own.
     pub nameservers: Vec<IpAddr>,
-    /// DNS search domains.
     pub search_domains: Vec<String>,
     /// For every node.
     pub patches: Vec<String>,
@@ -39,28 +37,22 @@ pub struct ClusterSpec {
     pub control_plane_patches: Vec<String>,
     /// For workers, after `patches`.
     pub worker_patches: Vec<String>,
-    /// How changes move through it.
     pub rollout: Rollout,
 }
 
 /// Limits on taking nodes down.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rollout {
-    /// How many workers may be down at once.
     pub max_unavailable_workers: usize,
-    /// How long a node's pods get to leave.
     pub drain_timeout: Duration,
-    /// Where etcd snapshots go.
     pub snapshot_dir: Option<PathBuf>,
 }
 
 impl ClusterSpec {
-    /// Its name.
     pub fn name(&self) -> &str {
         &self.settings.name
     }
 
-    /// Its identity.
     pub fn id(&self) -> ClusterId {
         ClusterId(self.secrets.cluster_id().to_owned())
     }
@@ -73,13 +65,9 @@ impl ClusterSpec {
 /// A finished node, as the rest of its cluster needs to know it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
-    /// Its VM.
     pub vm: VmRef,
-    /// Its name in Talos, etcd and Kubernetes.
     pub hostname: String,
-    /// Its role.
     pub role: Role,
-    /// Where its API is.
     pub address: IpAddr,
     /// Labels that its kubelet may not set, and that we set for it.
     pub admin_labels: BTreeMap<String, String>,

@@ -9,7 +9,6 @@ use crate::talos::factory::{Build, Install};
 /// Where a boot image comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ImageSource {
-    /// The image factory.
     Factory,
     /// A URL that the host can reach.
     Url(Url),
@@ -32,19 +31,14 @@ impl ImageSource {
 /// The system that a node runs, and how it first gets there.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageSpec {
-    /// The version and its additions.
     pub build: Build,
     /// The extensions in it; `None` when the schematic is known only by its id.
     pub extensions: Option<Vec<String>>,
-    /// The kernel arguments in it.
     pub kernel_args: Vec<String>,
     /// The container image that installs and upgrades it.
     pub installer: String,
-    /// From a disk image or an ISO.
     pub install: Install,
-    /// Where that comes from.
     pub source: ImageSource,
-    /// Where it is kept.
     pub storage: StorageName,
 }
 

@@ -21,25 +21,17 @@ use crate::talos::factory::Install;
 /// One node.
 #[derive(Clone)]
 pub struct NodeSpec {
-    /// What it shares with its siblings.
     pub cluster: ClusterSpec,
-    /// Its VM.
     pub vm: VmSpec,
     /// The guest's side of each NIC.
     pub interfaces: Vec<Interface>,
     /// Which of them gives its address.
     pub primary: usize,
-    /// Its name in Talos, etcd and Kubernetes.
     pub hostname: String,
-    /// Its role.
     pub role: Role,
-    /// What it runs.
     pub image: ImageSpec,
-    /// Its DNS servers.
     pub nameservers: Vec<IpAddr>,
-    /// Its Kubernetes labels.
     pub labels: BTreeMap<String, String>,
-    /// Its Kubernetes taints.
     pub taints: BTreeMap<String, Taint>,
     /// Its own patches, which come last.
     pub patches: Vec<String>,

@@ -21,19 +21,14 @@ pub const SEED_DRIVE: &str = "ide2";
 /// A VM as its owner describes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VmSpec {
-    /// Where it runs.
     pub host: HostName,
     /// `None` takes the next free one.
     pub id: Option<VmId>,
     /// The notes, without white space at their end.
     pub notes: String,
-    /// Its pool.
     pub pool: Option<PoolName>,
-    /// Its firewall.
     pub firewall: Option<Firewall>,
-    /// Whether it is powered on.
     pub started: bool,
-    /// The rest of its configuration.
     pub hardware: Hardware,
 }
 
@@ -50,7 +45,6 @@ pub fn ip_config(nic: &Interface) -> IpConfig {
 /// How a state refers to its VM.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VmRef {
-    /// Where to look.
     pub id: VmId,
     /// What its marker must say.
     pub token: Token,
@@ -71,7 +65,6 @@ impl VmSpec {
         hex::encode(&hash.finish().as_ref()[..12])
     }
 
-    /// The MAC address of the NIC at this position.
     pub fn mac(&self, nic: usize) -> Option<Mac> {
         self.hardware.nics.get(nic).map(|nic| nic.mac)
     }

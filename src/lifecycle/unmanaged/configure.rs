@@ -25,7 +25,6 @@ keywords! {
     pub enum ApplyMode {
         /// Reboot if the change needs it.
         Auto = "auto",
-        /// Reboot.
         Reboot = "reboot",
         /// Fail if the change needs a reboot.
         NoReboot = "no_reboot",
@@ -38,9 +37,7 @@ keywords! {
 
 /// A config for a node.
 pub struct Change<'a> {
-    /// The bytes to send.
     pub text: &'a str,
-    /// How to apply them.
     pub mode: ApplyMode,
     /// Whether we gave this node a config before. Nothing unverified at its address is then taken for it.
     pub is_known: bool,

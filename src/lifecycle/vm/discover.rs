@@ -13,11 +13,9 @@ pub struct Discovered {
     pub vm: VmSpec,
     /// Whether its firmware has keys enrolled.
     pub secure_boot: bool,
-    /// Whether it is a template.
     pub template: bool,
     /// What its cloud-init drive says of each NIC; `None` without such a drive.
     pub addresses: Option<Vec<IpConfig>>,
-    /// Its disks besides the boot disk.
     pub other_disks: Vec<OtherDisk>,
     /// What it calls itself, as far as we know.
     pub hostname: String,
@@ -35,7 +33,6 @@ pub struct Discovered {
 pub struct OtherDisk {
     /// Its slot, such as `scsi1`.
     pub key: String,
-    /// Its serial.
     pub serial: Option<String>,
     /// The disk, unless it is on an IDE bus, detached, or another VM's, as those of a CSI driver are.
     pub own: Option<Disk>,

@@ -18,7 +18,6 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct Refreshed {
     /// Its VM, in the terms that it was described in.
     pub vm: VmSpec,
-    /// Whether that is a template.
     pub template: bool,
     /// Its ISO, if that is still in a drive.
     pub cdrom: Option<VolumeId>,

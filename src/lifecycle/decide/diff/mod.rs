@@ -67,7 +67,6 @@ pub(crate) use rules;
 /// One difference.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
-    /// The setting that differs.
     pub subject: Subject,
     pub effect: Effect,
     /// What happens, in words that hold no secret; of a refused edit, what cannot.

@@ -72,7 +72,6 @@ impl Etcd {
             .or_else(|| machines.find(|(_, machine)| machine.address.is_some_and(|at| member.addresses.contains(&at))))
     }
 
-    /// The member that runs on a machine.
     pub fn member(&self, hostname: &str) -> Option<&EtcdMember> {
         let runs_there = |member: &&EtcdMember| {
             self.machine_of(member).map_or(is_named(member, hostname), |(name, _)| name == hostname)

@@ -28,13 +28,11 @@ impl Removal<'_> {
 pub enum Next {
     /// etcd does not need it: destroy the VM.
     Proceed,
-    /// Have it leave etcd.
     Leave,
     /// Have another member remove this one.
     Evict(u64),
     /// It may be safe in a moment.
     Wait(Hold),
-    /// It is not safe.
     Refuse(Hold),
 }
 
