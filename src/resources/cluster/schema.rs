@@ -23,34 +23,18 @@ const EFFECTS: &Effects<'static> = &[
     (OnChange::Varies("replaces every node if `cluster.id` changes"), &["machine_secrets"]),
 ];
 
+#[rustfmt::skip]
 pub fn resource() -> Schema {
     let mut all = settings_attributes();
     let secrets = AttributeSingle(machine_secrets::schema(optional));
     all.extend(attributes::attributes([
-        (
-            "machine_secrets",
-            defaulted(
-                secrets,
-                "The cluster's CAs, keys and tokens, as `talos_machine_secrets` gives them. Default: \
-                 the provider's `cluster_secrets`, else generated once and kept. Its `cluster.id` is the cluster's identity.",
-            ),
-        ),
-        (
-            "handle",
-            computed(
-                AttributeSingle(as_computed(handle_fields())),
-                "What nodes and `talos_kubernetes` take as `cluster`. It may gain fields, so a module should \
-                 take it as `any`.",
-            ),
-        ),
-        (
-            "secrets_yaml",
-            sensitive(computed(
-                String,
-                "The secrets in the form of `talosctl gen secrets`. Keep a copy outside the state. Null while the \
-                 provider's `cluster_secrets` holds them.",
-            )),
-        ),
+        ("machine_secrets", defaulted(secrets, "The cluster's CAs, keys and tokens, as `talos_machine_secrets` gives \
+            them. Default: the provider's `cluster_secrets`, else generated once and kept. Its `cluster.id` is the \
+            cluster's identity.")),
+        ("handle", computed(AttributeSingle(as_computed(handle_fields())), "What nodes and `talos_kubernetes` take as \
+            `cluster`. It may gain fields, so a module should take it as `any`.")),
+        ("secrets_yaml", sensitive(computed(String, "The secrets in the form of `talosctl gen secrets`. Keep a copy \
+            outside the state. Null while the provider's `cluster_secrets` holds them."))),
     ]));
     let all = with_effects(all, EFFECTS);
     attributes::schema(0, "The settings and secrets that the nodes of one Talos cluster share. It calls nothing.", all)

@@ -41,58 +41,32 @@ pub struct ImageModel {
     pub stamp: Text,
 }
 
+#[rustfmt::skip]
 pub fn resource() -> Schema {
     use AttributeType::{Bool, String};
     let all = attributes([
         ("host", required(String, "The Proxmox host that gets the file.")),
         ("storage", defaulted(String, "The storage there. Default: the only one that takes its `content`.")),
-        (
-            "talos_version",
-            optional(
-                String,
-                "The Talos release that the image factory builds it from, for platform `nocloud`. Set this or \
-                 `url`. Default: none.",
-            ),
-        ),
+        ("talos_version", optional(String, "The Talos release that the image factory builds it from, for platform \
+            `nocloud`. Set this or `url`. Default: none.")),
         ("extensions", optional(strings(), "Official system extensions in it. Default: none.")),
         ("kernel_args", optional(strings(), "Kernel arguments in it. Default: none.")),
-        (
-            "schematic_id",
-            defaulted(
-                String,
-                "A schematic at the factory that stands for the whole image. Default: the one of its \
-                 extensions and kernel arguments.",
-            ),
-        ),
+        ("schematic_id", defaulted(String, "A schematic at the factory that stands for the whole image. Default: the \
+            one of its extensions and kernel arguments.")),
         ("secure_boot", optional(Bool, "Whether it is the factory's build for Secure Boot. Default: `false`.")),
         ("url", optional(String, "Instead of `talos_version`, the http or https URL of any image. Default: none.")),
         ("file_name", defaulted(String, "Its name on the storage. Default: one that only this build or URL has.")),
-        (
-            "content",
-            defaulted(
-                String,
-                "`import` for a disk image, or `iso`. Default: by the file's extension; from the \
-                 factory, `import` where a storage takes it.",
-            ),
-        ),
-        (
-            "checksum",
-            optional(
-                String,
-                "The SHA-2 hash of `url` as downloaded, in hex, such as `sha256:9f86...`. Default: unchecked.",
-            ),
-        ),
+        ("content", defaulted(String, "`import` for a disk image, or `iso`. Default: by the file's extension; from the \
+            factory, `import` where a storage takes it.")),
+        ("checksum", optional(String, "The SHA-2 hash of `url` as downloaded, in hex, such as `sha256:9f86...`. \
+            Default: unchecked.")),
         ("decompress", optional(String, "`gz`, `xz`, `zst`, `bz2` or `none`. Default: by the extension of `url`.")),
         ("timeouts", timeouts::attribute()),
         ("file_id", computed(String, "The file, such as `local:import/debian.qcow2`, for a VM's `image` or `cdrom`.")),
-        (
-            "installer_image",
-            computed(String, "The container image that installs the same build of Talos; null with `url`."),
-        ),
-        (
-            "owned",
-            computed(Bool, "Whether this resource fetched the file. Only then does destroying it delete the file."),
-        ),
+        ("installer_image", computed(String, "The container image that installs the same build of Talos; null with \
+            `url`.")),
+        ("owned", computed(Bool, "Whether this resource fetched the file. Only then does destroying it delete the \
+            file.")),
         ("stamp", computed(String, "The file's size and time when it was fetched, by which a replacement is noticed.")),
     ]);
     let all = with_effects(all, &[(OnChange::Replace, &["*"]), (OnChange::Nothing, &["timeouts.*"])]);

@@ -50,17 +50,13 @@ impl DataSource for EphemeralCredentials {
     type State<'a> = Value<EphemeralModel>;
     type ProviderMetaState<'a> = ValueEmpty;
 
+    #[rustfmt::skip]
     fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
         let mut all = attributes([
             ("cluster", handle_attribute()),
-            (
-                "nodes",
-                optional(
-                    AttributeList(member::schema()),
-                    "Members, whose control planes become the talosconfig's endpoints. Give it the `nodes` of \
-                     `talos_kubernetes`, so that it also waits for the API. Default: none.",
-                ),
-            ),
+            ("nodes", optional(AttributeList(member::schema()), "Members, whose control planes become the \
+                talosconfig's endpoints. Give it the `nodes` of `talos_kubernetes`, so that it also waits for the API. \
+                Default: none.")),
             ("ttl", optional(StringType, "How long the certificates last. It has to outlast the run. Default: `1h`.")),
             ("expires_at", computed(StringType, "When they end, in RFC 3339 form.")),
         ]);

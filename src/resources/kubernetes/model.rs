@@ -48,37 +48,19 @@ const EFFECTS: &Effects<'static> = &[
     (OnChange::Varies("needs no reboot; another identity replaces the resource"), &["cluster"]),
 ];
 
+#[rustfmt::skip]
 pub fn resource_schema() -> Schema {
     let mut attributes = attributes([
         ("cluster", handle_attribute()),
-        (
-            "nodes",
-            required(AttributeList(member::schema()), "The `member` of each node, with at least one control plane."),
-        ),
-        (
-            "wait_for",
-            defaulted(
-                StringType,
-                "`api` ends once the API answers, which is enough to install a CNI. `ready` also waits for every \
-                 node to be Ready. Default: `api`.",
-            ),
-        ),
-        (
-            "restore_from",
-            optional(
-                StringType,
-                "The path of an etcd snapshot, to restore when no control plane has etcd's data. It is \
-                 ignored while etcd has quorum. Default: none.",
-            ),
-        ),
+        ("nodes", required(AttributeList(member::schema()), "The `member` of each node, with at least one control \
+            plane.")),
+        ("wait_for", defaulted(StringType, "`api` ends once the API answers, which is enough to install a CNI. `ready` \
+            also waits for every node to be Ready. Default: `api`.")),
+        ("restore_from", optional(StringType, "The path of an etcd snapshot, to restore when no control plane has \
+            etcd's data. It is ignored while etcd has quorum. Default: none.")),
         ("timeouts", timeouts::attribute()),
-        (
-            "drift",
-            computed(
-                strings(),
-                "Parts of Kubernetes that run another version than the cluster's. The next apply mends them.",
-            ),
-        ),
+        ("drift", computed(strings(), "Parts of Kubernetes that run another version than the cluster's. The next apply \
+            mends them.")),
     ]);
     attributes
         .extend(Exports::attributes("Its certificate lasts a year, and a refresh renews it in its last 90 days."));

@@ -46,92 +46,38 @@ pub struct TalosProvider(pub Arc<Context>);
 impl Provider for TalosProvider {
     type Config = Value<ProviderModel>;
 
+    #[rustfmt::skip]
     fn schema(&self) -> Schema {
         use AttributeType::{Bool, String};
         let proxmox = object([
-            (
-                "endpoints",
-                optional(
-                    strings(),
-                    "URLs of Proxmox hosts, tried in turn; the one that answers is kept. Default: \
-                     `PROXMOX_VE_ENDPOINT`, separated by commas.",
-                ),
-            ),
-            (
-                "api_token",
-                sensitive(optional(
-                    String,
-                    "`USER@REALM!NAME=SECRET`. It need not be root's. Default: `PROXMOX_VE_API_TOKEN`.",
-                )),
-            ),
-            (
-                "username",
-                optional(
-                    String,
-                    "A user with its realm and no second factor, to log in without a token. Default: \
-                     `PROXMOX_VE_USERNAME`.",
-                ),
-            ),
+            ("endpoints", optional(strings(), "URLs of Proxmox hosts, tried in turn; the one that answers is kept. \
+                Default: `PROXMOX_VE_ENDPOINT`, separated by commas.")),
+            ("api_token", sensitive(optional(String, "`USER@REALM!NAME=SECRET`. It need not be root's. Default: \
+                `PROXMOX_VE_API_TOKEN`."))),
+            ("username", optional(String, "A user with its realm and no second factor, to log in without a token. \
+                Default: `PROXMOX_VE_USERNAME`.")),
             ("password", sensitive(optional(String, "The password of `username`. Default: `PROXMOX_VE_PASSWORD`."))),
-            (
-                "ca_pem",
-                optional(
-                    String,
-                    "The CA of the hosts' certificates, in place of the system's. Default: the file that \
-                     `PROXMOX_VE_CA_FILE` names, else the system's CAs.",
-                ),
-            ),
-            (
-                "fingerprints",
-                optional(
-                    strings(),
-                    "SHA-256 fingerprints of certificates to accept as they are. The error for an unknown one prints \
-                     the line to paste. Default: `PROXMOX_VE_FINGERPRINTS`, separated by commas.",
-                ),
-            ),
+            ("ca_pem", optional(String, "The CA of the hosts' certificates, in place of the system's. Default: the \
+                file that `PROXMOX_VE_CA_FILE` names, else the system's CAs.")),
+            ("fingerprints", optional(strings(), "SHA-256 fingerprints of certificates to accept as they are. The \
+                error for an unknown one prints the line to paste. Default: `PROXMOX_VE_FINGERPRINTS`, separated by \
+                commas.")),
             ("insecure", optional(Bool, "Accept any certificate. Default: `PROXMOX_VE_INSECURE`, else `false`.")),
             ("ssh", ssh::attribute()),
         ]);
         let attributes = attributes([
-            (
-                "proxmox",
-                optional(
-                    proxmox,
-                    "How to reach Proxmox. Only resources that call it need this. Default: from the environment.",
-                ),
-            ),
-            (
-                "image_factory_url",
-                optional(
-                    String,
-                    "The Talos image factory. Default: `TALOS_IMAGE_FACTORY_URL`, else `https://factory.talos.dev`.",
-                ),
-            ),
-            (
-                "cluster_secrets",
-                sensitive(optional(
-                    string_map(),
-                    "From a cluster's name to the text of its `secrets.yaml`, which then stays out of the state, and \
-                     from an `ephemeral` variable out of saved plans too. Default: none.",
-                )),
-            ),
-            (
-                "allow_destroy",
-                optional(
-                    strings(),
-                    "Clusters (`prod`) that may be torn down, and nodes (`prod/w-1`) or VMs without a cluster \
-                     (`vm/NAME`) whose data disks may go. `TALOS_ALLOW_DESTROY` adds more, separated by commas. \
-                     Default: none.",
-                ),
-            ),
-            (
-                "lost_hosts",
-                optional(
-                    strings(),
-                    "Proxmox hosts that are gone for good: while one is offline, its VMs count as deleted. \
-                     `TALOS_LOST_HOSTS` adds more, separated by commas. Default: none.",
-                ),
-            ),
+            ("proxmox", optional(proxmox, "How to reach Proxmox. Only resources that call it need this. Default: from \
+                the environment.")),
+            ("image_factory_url", optional(String, "The Talos image factory. Default: `TALOS_IMAGE_FACTORY_URL`, else \
+                `https://factory.talos.dev`.")),
+            ("cluster_secrets", sensitive(optional(string_map(), "From a cluster's name to the text of its \
+                `secrets.yaml`, which then stays out of the state, and from an `ephemeral` variable out of saved plans \
+                too. Default: none."))),
+            ("allow_destroy", optional(strings(), "Clusters (`prod`) that may be torn down, and nodes (`prod/w-1`) or \
+                VMs without a cluster (`vm/NAME`) whose data disks may go. `TALOS_ALLOW_DESTROY` adds more, separated \
+                by commas. Default: none.")),
+            ("lost_hosts", optional(strings(), "Proxmox hosts that are gone for good: while one is offline, its VMs \
+                count as deleted. `TALOS_LOST_HOSTS` adds more, separated by commas. Default: none.")),
         ]);
         schema(0, "Builds Talos Kubernetes clusters on Proxmox VE.", attributes)
     }

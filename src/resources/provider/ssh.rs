@@ -25,60 +25,25 @@ pub struct SshModel {
     known_hosts_file: Text,
 }
 
+#[rustfmt::skip]
 pub fn attribute() -> Attribute {
     use AttributeType::{Number, String};
     let fields = object([
-        (
-            "username",
-            optional(
-                String,
-                "The account on the hosts, which must be able to write to the storage's `snippets` folder. \
-                 Default: `PROXMOX_VE_SSH_USERNAME`, else `root`.",
-            ),
-        ),
-        (
-            "private_key",
-            sensitive(optional(
-                String,
-                "The text of an Ed25519, ECDSA or RSA key without a passphrase, tried first. Default: \
-                 `PROXMOX_VE_SSH_PRIVATE_KEY`.",
-            )),
-        ),
-        (
-            "agent_socket",
-            optional(
-                String,
-                "An SSH agent, tried after `private_key`. Default: `PROXMOX_VE_SSH_AUTH_SOCK`, else \
-                 `SSH_AUTH_SOCK`.",
-            ),
-        ),
-        (
-            "password",
-            sensitive(optional(String, "The password of `username`, tried last. Default: `PROXMOX_VE_SSH_PASSWORD`.")),
-        ),
-        (
-            "addresses",
-            optional(
-                string_map(),
-                "Where to reach each host, by its name. Default: its address in the Proxmox cluster.",
-            ),
-        ),
+        ("username", optional(String, "The account on the hosts, which must be able to write to the storage's \
+            `snippets` folder. Default: `PROXMOX_VE_SSH_USERNAME`, else `root`.")),
+        ("private_key", sensitive(optional(String, "The text of an Ed25519, ECDSA or RSA key without a passphrase, \
+            tried first. Default: `PROXMOX_VE_SSH_PRIVATE_KEY`."))),
+        ("agent_socket", optional(String, "An SSH agent, tried after `private_key`. Default: \
+            `PROXMOX_VE_SSH_AUTH_SOCK`, else `SSH_AUTH_SOCK`.")),
+        ("password", sensitive(optional(String, "The password of `username`, tried last. Default: \
+            `PROXMOX_VE_SSH_PASSWORD`."))),
+        ("addresses", optional(string_map(), "Where to reach each host, by its name. Default: its address in the \
+            Proxmox cluster.")),
         ("port", optional(Number, "The SSH port. Default: `PROXMOX_VE_SSH_PORT`, else `22`.")),
-        (
-            "fingerprints",
-            optional(
-                strings(),
-                "Host keys to accept, as `SHA256:...`. Default: `PROXMOX_VE_SSH_FINGERPRINTS`, separated by commas.",
-            ),
-        ),
-        (
-            "known_hosts_file",
-            optional(
-                String,
-                "Further host keys, by plain or hashed name; wildcards, `@revoked` and `@cert-authority` are not \
-                 read. Default: `PROXMOX_VE_SSH_KNOWN_HOSTS_FILE`, else `~/.ssh/known_hosts`.",
-            ),
-        ),
+        ("fingerprints", optional(strings(), "Host keys to accept, as `SHA256:...`. Default: \
+            `PROXMOX_VE_SSH_FINGERPRINTS`, separated by commas.")),
+        ("known_hosts_file", optional(String, "Further host keys, by plain or hashed name; wildcards, `@revoked` and \
+            `@cert-authority` are not read. Default: `PROXMOX_VE_SSH_KNOWN_HOSTS_FILE`, else `~/.ssh/known_hosts`.")),
     ]);
     optional(
         fields,

@@ -53,90 +53,39 @@ const EFFECTS: &Effects<'static> = &[
     (OnChange::Varies("does nothing until `user_data_wo_version` changes"), &["user_data_wo"]),
 ];
 
+#[rustfmt::skip]
 pub fn resource() -> Schema {
     use AttributeType::{AttributeSingle, Number, String};
     let all = attributes([
-        (
-            "host",
-            required(
-                String,
-                "The Proxmox host that it is written on. Unless the storage is shared, its VM must be there.",
-            ),
-        ),
-        (
-            "storage",
-            defaulted(String, "The storage there. Default: the only one that takes `iso`, or `snippets`, content."),
-        ),
+        ("host", required(String, "The Proxmox host that it is written on. Unless the storage is shared, its VM must \
+            be there.")),
+        ("storage", defaulted(String, "The storage there. Default: the only one that takes `iso`, or `snippets`, \
+            content.")),
         ("name", required(String, "What its files are named after.")),
-        (
-            "delivery",
-            defaulted(
-                String,
-                "`iso`, which needs only the API token, or `snippets`, which needs `proxmox.ssh`. Default: `iso`.",
-            ),
-        ),
-        (
-            "user_data",
-            sensitive(optional(
-                String,
-                "A Talos machine config or a `#cloud-config`. Default: for an ISO a placeholder, with which Talos \
-                 waits in maintenance mode. Blank text becomes the placeholder too.",
-            )),
-        ),
-        (
-            "user_data_wo",
-            sensitive(optional(
-                String,
-                "Instead of `user_data`, and kept out of plans and state. Needs Terraform or OpenTofu 1.11. \
-                 Default: none.",
-            )),
-        ),
-        (
-            "user_data_wo_version",
-            optional(Number, "A number that stands for the text of `user_data_wo`. Default: none."),
-        ),
+        ("delivery", defaulted(String, "`iso`, which needs only the API token, or `snippets`, which needs \
+            `proxmox.ssh`. Default: `iso`.")),
+        ("user_data", sensitive(optional(String, "A Talos machine config or a `#cloud-config`. Default: for an ISO a \
+            placeholder, with which Talos waits in maintenance mode. Blank text becomes the placeholder too."))),
+        ("user_data_wo", sensitive(optional(String, "Instead of `user_data`, and kept out of plans and state. Needs \
+            Terraform or OpenTofu 1.11. Default: none."))),
+        ("user_data_wo_version", optional(Number, "A number that stands for the text of `user_data_wo`. Default: \
+            none.")),
         ("meta_data", optional(String, "The meta-data, as text. Default: for an ISO, an instance id and `hostname`.")),
         ("hostname", optional(String, "Instead of `meta_data`, the guest's name. Default: none.")),
         ("network_config", optional(String, "The network-config, as text. Default: none.")),
-        (
-            "network",
-            optional(
-                guest_nics(),
-                "Instead of `network_config`, the guest's NICs. One value can serve here and on its VM. Default: \
-                 none.",
-            ),
-        ),
+        ("network", optional(guest_nics(), "Instead of `network_config`, the guest's NICs. One value can serve here \
+            and on its VM. Default: none.")),
         ("nameservers", optional(strings(), "With `network`, its DNS servers. Default: none.")),
-        (
-            "vendor_data",
-            sensitive(optional(String, "The vendor-data, which cloud-init reads and Talos does not. Default: none.")),
-        ),
-        (
-            "seed",
-            computed(
-                AttributeSingle(as_computed(seed::fields())),
-                "What a VM or node takes as `nocloud`. It may gain fields, so a module should take it as `any`.",
-            ),
-        ),
-        (
-            "file_id",
-            computed(String, "`STORAGE:iso/nocloud-NAME.iso`, for other providers' VMs; null with `snippets`."),
-        ),
-        (
-            "file_ids",
-            computed(
-                string_map(),
-                "`STORAGE:snippets/nocloud-NAME.DOCUMENT.yaml`, by `user_data`, `meta_data`, `network_config` and \
-                 `vendor_data`; null with `iso`.",
-            ),
-        ),
-        (
-            "stamps",
-            computed(
-                string_map(),
-                "Each file's size and time when it was written, by which an edit by hand is noticed.",
-            ),
-        ),
+        ("vendor_data", sensitive(optional(String, "The vendor-data, which cloud-init reads and Talos does not. \
+            Default: none."))),
+        ("seed", computed(AttributeSingle(as_computed(seed::fields())), "What a VM or node takes as `nocloud`. It may \
+            gain fields, so a module should take it as `any`.")),
+        ("file_id", computed(String, "`STORAGE:iso/nocloud-NAME.iso`, for other providers' VMs; null with \
+            `snippets`.")),
+        ("file_ids", computed(string_map(), "`STORAGE:snippets/nocloud-NAME.DOCUMENT.yaml`, by `user_data`, \
+            `meta_data`, `network_config` and `vendor_data`; null with `iso`.")),
+        ("stamps", computed(string_map(), "Each file's size and time when it was written, by which an edit by hand is \
+            noticed.")),
         ("drift", computed(strings(), "Files that were changed or deleted since. The next apply writes them again.")),
     ]);
     schema(0, "A NoCloud seed on a Proxmox storage, for Talos or cloud-init.", with_effects(all, EFFECTS))

@@ -44,41 +44,21 @@ const OTHERS: &Effects<'static> = &[
     (OnChange::Varies("does nothing until `password_wo_version` changes"), &["cloud_init.password_wo"]),
 ];
 
+#[rustfmt::skip]
 pub fn resource() -> Schema {
     use AttributeType::{Bool, Number, String};
     let mut all = hardware::attributes();
     all.extend(attributes([
         ("started", defaulted(Bool, "Whether it is powered on. Default: `true`, except for a template.")),
-        (
-            "image",
-            optional(
-                String,
-                "The disk image that its boot disk is a copy of, such as `local:import/debian.qcow2`. Default: a \
-                 blank disk.",
-            ),
-        ),
-        (
-            "cdrom",
-            optional(
-                String,
-                "An ISO in a drive, such as `local:iso/debian.iso`. It boots after the disk. Default: none.",
-            ),
-        ),
-        (
-            "clone",
-            optional(
-                Number,
-                "Instead of `image`, the id of a VM or template. It is copied in full on its own host, then \
-                 migrated to `host`. Default: none.",
-            ),
-        ),
+        ("image", optional(String, "The disk image that its boot disk is a copy of, such as \
+            `local:import/debian.qcow2`. Default: a blank disk.")),
+        ("cdrom", optional(String, "An ISO in a drive, such as `local:iso/debian.iso`. It boots after the disk. \
+            Default: none.")),
+        ("clone", optional(Number, "Instead of `image`, the id of a VM or template. It is copied in full on its own \
+            host, then migrated to `host`. Default: none.")),
         ("template", defaulted(Bool, "Whether it is a template, which is never started. Default: `false`.")),
-        (
-            "nocloud",
-            seed::attribute(
-                "The `seed` of a `talos_nocloud_snippet`. An ISO seed excludes `cloud_init`. Default: none.",
-            ),
-        ),
+        ("nocloud", seed::attribute("The `seed` of a `talos_nocloud_snippet`. An ISO seed excludes `cloud_init`. \
+            Default: none.")),
         ("cloud_init", cloud_init::attribute()),
         ("address", computed(String, "The address of its primary NIC; null with DHCP unless the guest agent tells.")),
     ]));

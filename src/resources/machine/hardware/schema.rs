@@ -9,6 +9,7 @@ use super::settings::SettingsModel;
 use crate::plugin::attributes as build;
 use crate::plugin::attributes::{Attributes, defaulted, object, objects, optional, required, string_map};
 
+#[rustfmt::skip]
 pub fn attributes() -> Attributes {
     let boot_disk = disk(
         defaulted(Number, "Its size in GiB. Default: `32`."),
@@ -24,85 +25,53 @@ pub fn attributes() -> Attributes {
         ("name", required(String, "The VM's name in Proxmox, a DNS name.")),
         ("host", required(String, "The Proxmox host that it runs on.")),
         ("vm_id", defaulted(Number, "The VM's id. Default: the next free one, and kept.")),
-        (
-            "description",
-            optional(String, "The VM's notes. The provider adds a hidden marker after them. Default: none."),
-        ),
+        ("description", optional(String, "The VM's notes. The provider adds a hidden marker after them. Default: \
+            none.")),
         ("pool", optional(String, "The resource pool that it belongs to. Default: none.")),
         ("secure_boot", defaulted(Bool, "Whether it boots with Secure Boot. Default: `false`.")),
         ("disk", defaulted(AttributeSingle(boot_disk), "The boot disk. Default: 32 GiB on `virtio`.")),
-        (
-            "data_disks",
-            optional(
-                AttributeMap(data_disk),
-                "Further disks. Each key is its disk's serial, for a selector such as `disk.serial == \"data\"`. \
-                 Default: none.",
-            ),
-        ),
+        ("data_disks", optional(AttributeMap(data_disk), "Further disks. Each key is its disk's serial, for a selector \
+            such as `disk.serial == \"data\"`. Default: none.")),
         ("network", defaulted(nics(), "The NICs. Default: one, with DHCP.")),
         ("pci", optional(pci(), "Devices of the host to pass through. Default: none.")),
-        (
-            "firewall",
-            optional(
-                firewall(),
-                "The VM's Proxmox firewall, on every NIC. It filters only while the datacenter's \
-                 firewall is on. Default: off.",
-            ),
-        ),
+        ("firewall", optional(firewall(), "The VM's Proxmox firewall, on every NIC. It filters only while the \
+            datacenter's firewall is on. Default: off.")),
         ("started", defaulted(Bool, "Whether it is powered on. Default: `true`.")),
-        (
-            "extra_config",
-            optional(
-                string_map(),
-                "Any Proxmox key of the VM that has no attribute, such as `vga` or `keyboard`, as text. Default: none.",
-            ),
-        ),
+        ("extra_config", optional(string_map(), "Any Proxmox key of the VM that has no attribute, such as `vga` or \
+            `keyboard`, as text. Default: none.")),
         ("timeouts", timeouts::attribute()),
-        (
-            "inherited",
-            computed(
-                string_map(),
-                "What an imported, moved, adopted or cloned VM was found with, and keeps until that attribute is first set.",
-            ),
-        ),
-        (
-            "creation_id",
-            computed(String, "Names this one creation of the VM. A VM whose marker says otherwise is never touched."),
-        ),
-        (
-            "change",
-            computed(String, "What the latest change to it does, counted, such as `#4: cores 2 -> 4; restart`."),
-        ),
+        ("inherited", computed(string_map(), "What an imported, moved, adopted or cloned VM was found with, and keeps \
+            until that attribute is first set.")),
+        ("creation_id", computed(String, "Names this one creation of the VM. A VM whose marker says otherwise is never \
+            touched.")),
+        ("change", computed(String, "What the latest change to it does, counted, such as `#4: cores 2 -> 4; \
+            restart`.")),
         ("drift", computed(strings(), "Differences found that no attribute shows. The next apply mends them.")),
     ]);
     all.extend(SettingsModel::attributes());
     all
 }
 
+#[rustfmt::skip]
 fn disk(size: Attribute, default_storage: &str, default_slot: &str) -> Attributes {
     build::attributes([
-        (
-            "storage",
-            defaulted(String, &format!("The storage that holds it; naming another moves it. {default_storage}")),
-        ),
+        ("storage", defaulted(String, &format!("The storage that holds it; naming another moves it. \
+            {default_storage}"))),
         ("size_gib", size),
         ("bus", defaulted(String, "`virtio`, `scsi` or `sata`. Default: `virtio`.")),
         ("slot", defaulted(Number, &format!("Its place on the bus. {default_slot}"))),
         ("format", optional(String, "`raw`, `qcow2` or `vmdk`. Default: the storage's.")),
-        (
-            "cache",
-            optional(String, "`none`, `directsync`, `writethrough`, `writeback` or `unsafe`. Default: Proxmox's."),
-        ),
+        ("cache", optional(String, "`none`, `directsync`, `writethrough`, `writeback` or `unsafe`. Default: \
+            Proxmox's.")),
         ("discard", defaulted(Bool, "Whether the guest's trims free space. Default: `true`.")),
         ("ssd", defaulted(Bool, "Whether the guest sees an SSD; not on `virtio`. Default: `false`.")),
         ("iothread", defaulted(Bool, "Whether it has an I/O thread of its own. Default: `true`, except on `sata`.")),
-        (
-            "extra",
-            optional(string_map(), "Any other Proxmox option of the disk, such as `backup`, as text. Default: none."),
-        ),
+        ("extra", optional(string_map(), "Any other Proxmox option of the disk, such as `backup`, as text. Default: \
+            none.")),
     ])
 }
 
+#[rustfmt::skip]
 fn nics() -> AttributeType {
     objects([
         ("bridge", defaulted(String, "The bridge or VNet. Default: the host's only one, and kept.")),
@@ -111,18 +80,14 @@ fn nics() -> AttributeType {
         ("mac", defaulted(String, "Its MAC address. Default: generated, and kept.")),
         ("mtu", optional(Number, "Its MTU. Default: Proxmox's.")),
         ("primary", defaulted(Bool, "Whether it gives the VM's `address`. Default: the first NIC does.")),
-        (
-            "dhcp",
-            defaulted(Bool, "Whether it takes an IPv4 address from DHCP. Default: `true` unless it has an address."),
-        ),
+        ("dhcp", defaulted(Bool, "Whether it takes an IPv4 address from DHCP. Default: `true` unless it has an \
+            address.")),
         ("address", optional(String, "A fixed IPv4 address with its prefix, such as `192.0.2.11/24`. Default: none.")),
         ("gateway", optional(String, "The IPv4 default route. Default: none.")),
         ("address6", optional(String, "A fixed IPv6 address with its prefix. Default: none.")),
         ("gateway6", optional(String, "The IPv6 default route. Default: none.")),
-        (
-            "extra",
-            optional(string_map(), "Any other Proxmox option of the NIC, such as `queues`, as text. Default: none."),
-        ),
+        ("extra", optional(string_map(), "Any other Proxmox option of the NIC, such as `queues`, as text. Default: \
+            none.")),
     ])
 }
 
@@ -148,17 +113,12 @@ pub fn guest_nics() -> AttributeType {
     nics
 }
 
+#[rustfmt::skip]
 fn pci() -> AttributeType {
     objects([
         ("mapping", optional(String, "The name of a PCI resource mapping. Set this or `id`. Default: none.")),
-        (
-            "id",
-            optional(
-                String,
-                "Instead of `mapping`, the device's address on the host, such as `0000:01:00`. Needs a login as \
-                 `root@pam`. Default: none.",
-            ),
-        ),
+        ("id", optional(String, "Instead of `mapping`, the device's address on the host, such as `0000:01:00`. Needs a \
+            login as `root@pam`. Default: none.")),
         ("pcie", defaulted(Bool, "Whether it sits on PCI Express. Default: `false`.")),
         ("rombar", defaulted(Bool, "Whether the guest sees its ROM. Default: `true`.")),
         ("primary_gpu", defaulted(Bool, "Whether it is the VM's display. Default: `false`.")),
@@ -166,6 +126,7 @@ fn pci() -> AttributeType {
     ])
 }
 
+#[rustfmt::skip]
 fn firewall() -> AttributeType {
     let rule = objects([
         ("direction", optional(String, "`in` or `out`. Default: `in`.")),
@@ -180,17 +141,10 @@ fn firewall() -> AttributeType {
         ("comment", optional(String, "A note. Default: none.")),
     ]);
     object([
-        (
-            "input_policy",
-            defaulted(String, "For inbound packets that match no rule: `ACCEPT`, `DROP` or `REJECT`. Default: `DROP`."),
-        ),
-        (
-            "output_policy",
-            defaulted(
-                String,
-                "For outbound packets that match no rule: `ACCEPT`, `DROP` or `REJECT`. Default: `ACCEPT`.",
-            ),
-        ),
+        ("input_policy", defaulted(String, "For inbound packets that match no rule: `ACCEPT`, `DROP` or `REJECT`. \
+            Default: `DROP`.")),
+        ("output_policy", defaulted(String, "For outbound packets that match no rule: `ACCEPT`, `DROP` or `REJECT`. \
+            Default: `ACCEPT`.")),
         ("rules", optional(rule, "The rules; the first that matches decides. Default: none.")),
     ])
 }

@@ -31,99 +31,45 @@ pub fn handle_fields() -> Attributes {
     fields
 }
 
+#[rustfmt::skip]
 pub fn settings_attributes() -> Attributes {
     let rollout = object([
         ("max_unavailable_workers", optional(Number, "How many workers may be down at once. Default: `1`.")),
         ("drain_timeout", optional(String, "How long a node's pods get to leave it. Default: `10m`.")),
-        (
-            "snapshot_dir",
-            optional(String, "A local directory for an etcd snapshot before a disruptive step. Default: none."),
-        ),
+        ("snapshot_dir", optional(String, "A local directory for an etcd snapshot before a disruptive step. Default: \
+            none.")),
     ]);
     attributes::attributes([
         ("name", required(String, "The cluster's name.")),
-        (
-            "talos_version",
-            required(
-                String,
-                "The Talos release that nodes run, such as `1.12.6` or `v1.12.6`. It decides their image and \
-                 their installer.",
-            ),
-        ),
-        (
-            "kubernetes_version",
-            required(
-                String,
-                "The Kubernetes release, such as `1.34.3`. One that this Talos does not support fails at plan.",
-            ),
-        ),
-        (
-            "endpoint",
-            defaulted(
-                String,
-                "The Kubernetes API's URL, or a host that stands for `https://HOST:6443`. It is the issuer of \
-                 every token. Default: from `vip`.",
-            ),
-        ),
-        (
-            "vip",
-            optional(
-                String,
-                "A free address that the control planes share, on their own network. Set this or `endpoint`, or \
-                 both. Default: none.",
-            ),
-        ),
-        (
-            "config_contract",
-            defaulted(
-                String,
-                "The Talos minor, such as `1.12`, whose form of machine config is generated. Default: \
-                 that of `talos_version` at creation, and kept through upgrades.",
-            ),
-        ),
-        (
-            "extensions",
-            optional(
-                strings(),
-                "Official system extensions for every node, such as `siderolabs/iscsi-tools` or just \
-                 `iscsi-tools`. Default: none.",
-            ),
-        ),
+        ("talos_version", required(String, "The Talos release that nodes run, such as `1.12.6` or `v1.12.6`. It \
+            decides their image and their installer.")),
+        ("kubernetes_version", required(String, "The Kubernetes release, such as `1.34.3`. One that this Talos does \
+            not support fails at plan.")),
+        ("endpoint", defaulted(String, "The Kubernetes API's URL, or a host that stands for `https://HOST:6443`. It is \
+            the issuer of every token. Default: from `vip`.")),
+        ("vip", optional(String, "A free address that the control planes share, on their own network. Set this or \
+            `endpoint`, or both. Default: none.")),
+        ("config_contract", defaulted(String, "The Talos minor, such as `1.12`, whose form of machine config is \
+            generated. Default: that of `talos_version` at creation, and kept through upgrades.")),
+        ("extensions", optional(strings(), "Official system extensions for every node, such as \
+            `siderolabs/iscsi-tools` or just `iscsi-tools`. Default: none.")),
         ("cni", defaulted(String, "`flannel`, or `none` to install your own. Default: `flannel`.")),
         ("kube_proxy", defaulted(Bool, "Whether kube-proxy runs. Default: `true`.")),
         ("pod_subnets", defaulted(strings(), "For pods, one subnet per address family. Default: `10.244.0.0/16`.")),
-        (
-            "service_subnets",
-            defaulted(strings(), "For services, one subnet per address family. Default: `10.96.0.0/12`."),
-        ),
+        ("service_subnets", defaulted(strings(), "For services, one subnet per address family. Default: \
+            `10.96.0.0/12`.")),
         ("dns_domain", defaulted(String, "The domain of services. Default: `cluster.local`.")),
-        (
-            "nameservers",
-            optional(strings(), "The nodes' DNS servers. Default: those from DHCP, else Talos's own choice."),
-        ),
+        ("nameservers", optional(strings(), "The nodes' DNS servers. Default: those from DHCP, else Talos's own \
+            choice.")),
         ("search_domains", optional(strings(), "The nodes' DNS search domains. Default: none.")),
-        (
-            "cert_sans",
-            optional(
-                strings(),
-                "Further names and addresses for the certificates of the Talos and Kubernetes APIs. Default: none.",
-            ),
-        ),
-        (
-            "schedule_on_control_planes",
-            defaulted(Bool, "Whether workloads may run on control planes. Default: `false`."),
-        ),
-        (
-            "patches",
-            optional(
-                strings(),
-                "Talos config patches for every node, applied in order to the generated config. Default: none.",
-            ),
-        ),
-        (
-            "control_plane_patches",
-            optional(strings(), "Patches for control planes, applied after `patches`. Default: none."),
-        ),
+        ("cert_sans", optional(strings(), "Further names and addresses for the certificates of the Talos and \
+            Kubernetes APIs. Default: none.")),
+        ("schedule_on_control_planes", defaulted(Bool, "Whether workloads may run on control planes. Default: \
+            `false`.")),
+        ("patches", optional(strings(), "Talos config patches for every node, applied in order to the generated \
+            config. Default: none.")),
+        ("control_plane_patches", optional(strings(), "Patches for control planes, applied after `patches`. Default: \
+            none.")),
         ("worker_patches", optional(strings(), "Patches for workers, applied after `patches`. Default: none.")),
         ("rollout", optional(rollout, "Limits on taking nodes down. Default: that of each field.")),
     ])

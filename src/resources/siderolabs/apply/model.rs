@@ -125,6 +125,7 @@ const EFFECTS: &Effects<'static> = &[
     ),
 ];
 
+#[rustfmt::skip]
 pub fn schema() -> Schema {
     use AttributeType::{Bool, String};
     let on_destroy = object([
@@ -140,28 +141,16 @@ pub fn schema() -> Schema {
         ("endpoint", connection::endpoint_attribute()),
         ("client_configuration", connection::client_attribute(optional)),
         ("client_configuration_wo", connection::write_only_client_attribute()),
-        (
-            "machine_configuration_input",
-            sensitive(optional(
-                String,
-                "The machine config, before `config_patches`. Set this or its `_wo` form. Default: none.",
-            )),
-        ),
-        (
-            "machine_configuration_input_wo",
-            optional(
-                String,
-                "Instead of `machine_configuration_input`; state keeps only the result's hash. Default: none.",
-            ),
-        ),
+        ("machine_configuration_input", sensitive(optional(String, "The machine config, before `config_patches`. Set \
+            this or its `_wo` form. Default: none."))),
+        ("machine_configuration_input_wo", optional(String, "Instead of `machine_configuration_input`; state keeps \
+            only the result's hash. Default: none.")),
         ("config_patches", optional(strings(), "Strategic or RFC 6902 patches, applied in order. Default: none.")),
         ("apply_mode", defaulted(String, mode)),
         ("on_destroy", optional(on_destroy, "What destroying does to the node, as last applied. Default: nothing.")),
         ("timeouts", connection::timeouts_attribute(&["create", "update", "delete"])),
-        (
-            "machine_configuration",
-            sensitive(computed(String, "The config that was sent. Null with a write-only input.")),
-        ),
+        ("machine_configuration", sensitive(computed(String, "The config that was sent. Null with a write-only \
+            input."))),
         ("machine_configuration_hash", computed(String, "The SHA-256 of the config, in hex.")),
         ("resolved_apply_mode", computed(String, resolved)),
     ]);
