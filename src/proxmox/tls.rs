@@ -1,7 +1,5 @@
 //! Deciding whether to trust a Proxmox host's certificate.
 
-use crate::tls::Judge;
-use crate::tls::judged_by;
 use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
@@ -10,10 +8,12 @@ use std::sync::{Arc, OnceLock};
 use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
 use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{CertificateError, RootCertStore, crypto};
+
+use crate::tls::Judge;
 
 /// The SHA-256 of a certificate, as Proxmox shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -110,9 +110,8 @@ fn judge(diags: &mut Diagnostics, was: &Described, edits: &[Edit], is_adoption: 
                 Finding::error(subject.clone(), "This edit is refused", detail)
             }
             Effect::Replace if is_adoption => {
-                let detail = format!(
-                    "Adoption never replaces a VM, and {hostname} would need that for this: {text}. Describe it as it is."
-                );
+                let detail =
+                    format!("{hostname} differs ({text}), and adoption never replaces a VM. Describe it as it is.");
                 Finding::error(subject.clone(), "This disagrees with the VM", detail)
             }
             Effect::Replace => {

@@ -8,7 +8,6 @@ use crate::plugin::attributes::{as_computed, attributes, computed, defaulted, op
 use crate::plugin::on_change::{Effects, OnChange};
 use crate::resources::machine::{hardware, with_rules};
 use crate::resources::shared::{handle_attribute, member, seed};
-use crate::resources::support::timeouts;
 
 /// The arguments that have no rule.
 const OTHERS: &Effects<'static> = &[

@@ -8,13 +8,13 @@ use super::cloud_init::{self, CloudInitModel};
 use crate::lifecycle::decide::diff::BLUEPRINT_RULES;
 use crate::lifecycle::spec::{Blueprint, Drive, Origin, SeedRef, Token};
 use crate::lifecycle::vm::{Discovered, Refreshed};
-use crate::plugin::attributes::{attributes, computed, defaulted, optional, schema, string_map, strings};
+use crate::plugin::attributes::{attributes, computed, defaulted, optional, schema};
 use crate::plugin::on_change::{Effects, OnChange};
 use crate::proxmox::{Content, VolumeId};
 use crate::resources::machine::hardware::{self, HardwareModel, Inherited, Machine};
 use crate::resources::machine::{Described, MachineModel, Outputs, complete_drive, with_rules};
 use crate::resources::shared::seed::{self, SeedModel};
-use crate::resources::support::timeouts::{self, TimeoutsModel};
+use crate::resources::support::timeouts::TimeoutsModel;
 use crate::resources::support::{Choices, Context, Flag, Input, Number, Text, TextMap, Unset, maybe_text, text_map};
 
 /// In an inheritance: the VM was found with a cloud-init drive.

@@ -1,16 +1,13 @@
 //! Nodes that have no config yet, and so no certificate that anyone could verify.
 
-use crate::tls::Judge;
-use crate::tls::judged_by;
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::CertificateError;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 
 use super::proto::machine::apply_request::Mode;
 use super::{Dialer, Endpoint, Node, TalosError, Target, dial};
+use crate::tls::{Judge, judged_by};
 
 /// The common name in the certificate of every node in maintenance mode.
 const COMMON_NAME: &str = "maintenance-service.talos.dev";

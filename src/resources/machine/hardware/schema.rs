@@ -1,13 +1,14 @@
 //! The schema of the hardware attributes.
 
-use crate::plugin::attributes::computed;
-use crate::resources::support::timeouts;
 use tf_provider::schema::AttributeType::{self, AttributeMap, AttributeSingle, Bool, Number, String};
 use tf_provider::schema::{Attribute, AttributeConstraint};
 
 use super::settings::SettingsModel;
 use crate::plugin::attributes as build;
-use crate::plugin::attributes::{Attributes, defaulted, object, objects, optional, required, string_map};
+use crate::plugin::attributes::{
+    Attributes, computed, defaulted, object, objects, optional, required, string_map, strings,
+};
+use crate::resources::support::timeouts;
 
 #[rustfmt::skip]
 pub fn attributes() -> Attributes {
