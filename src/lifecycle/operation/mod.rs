@@ -126,6 +126,12 @@ mod tests {
         let op = Operation::new("cp-2", MINUTE);
         let work = async {
             op.queue(tokio::time::sleep(60 * MINUTE)).await;
+            let end = Instant::now() + 60 * MINUTE;
+            let look = |_| async {
+                tokio::time::sleep(MINUTE / 4).await;
+                if Instant::now() < end { Err(Setback::Queued("cp-1 is being changed".into())) } else { Ok(()) }
+            };
+            op.wait("room").until(look).await?;
             tokio::time::sleep(MINUTE / 2).await;
             Ok(())
         };

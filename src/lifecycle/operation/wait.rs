@@ -64,7 +64,8 @@ impl Wait<'_> {
         let mut queued = Duration::ZERO;
         op.step(&self.step);
         loop {
-            let (seen, is_queued) = match look(op.waited(pace.elapsed() - queued)).await {
+            let began = pace.elapsed();
+            let (seen, is_queued) = match look(op.waited(began - queued)).await {
                 Ok(value) => return Ok(value),
                 Err(Setback::Final(error)) => return Err(error),
                 Err(Setback::NotYet(seen)) => (seen, false),
@@ -76,6 +77,8 @@ impl Wait<'_> {
             // Of several waits at once, a timeout thus names one that is still open.
             op.report(self.step.clone(), self.advice.clone(), Some(seen));
             if is_queued {
+                // The look that found it so was part of the queueing, and often the longer part.
+                op.progress().deadline.iter_mut().for_each(|deadline| *deadline += pace.elapsed() - began);
                 op.queue(pace.pause()).await;
                 queued = pace.elapsed();
             } else {
