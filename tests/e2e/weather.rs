@@ -8,13 +8,16 @@ use crate::harness::{Cli, Cluster, Project, Run, end_leases};
 
 const LOCKED: &str = "can't lock file '/var/lock/qemu-server/lock-100.conf' - got timeout";
 
-/// Runs a command until it works, which may take two further tries.
+/// Runs a command until it works, which may take two further tries. Only the injected faults may fail it.
 #[track_caller]
 fn persist(project: &Project, command: fn(&Project) -> Run) {
     for _ in 0..2 {
-        if command(project).never_says("bug in").code == Some(0) {
+        let run = command(project);
+        if run.never_says("bug in").code == Some(0) {
             return;
         }
+        let is_named = |cause: &&str| run.text().contains(cause);
+        assert!(["Connection refused", "Connection timed out", LOCKED].iter().any(is_named), "{}", run.text());
         end_leases(project.lab());
     }
     command(project).succeeds();

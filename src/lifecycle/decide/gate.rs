@@ -72,7 +72,7 @@ pub fn quorum<A>(etcd: &Etcd, hostname: &str, for_good: bool) -> Option<Next<A>>
     if let Some(ghost) = etcd.members_without_vm().next() {
         return Some(Next::Ask(Leave::Evict(ghost.id)));
     }
-    let Some(member) = etcd.member(hostname).filter(|member| !member.is_learner) else { return None };
+    let member = etcd.member(hostname).filter(|member| !member.is_learner)?;
     let others: Vec<_> = etcd.members.iter().flatten().filter(|other| other.id != member.id).collect();
     let healthy = others.iter().filter(|other| !other.is_learner && etcd.is_healthy(other)).count();
     if !etcd.is_healthy(member) && 2 * healthy > etcd.voters().count() {
@@ -81,9 +81,7 @@ pub fn quorum<A>(etcd: &Etcd, hostname: &str, for_good: bool) -> Option<Next<A>>
     if for_good && etcd.voters().count() < 3 {
         return Some(Next::Refuse(Hold::Needed));
     }
-    let Some(unwell) = others.into_iter().find(|other| other.is_learner || !etcd.is_healthy(other)) else {
-        return None;
-    };
+    let unwell = others.into_iter().find(|other| other.is_learner || !etcd.is_healthy(other))?;
     match etcd.machine_of(unwell) {
         Some((name, machine)) if machine.condition.has_data() => {
             Some(Next::Wait(Hold::Unwell(name.to_owned(), "its etcd is catching up".to_owned())))

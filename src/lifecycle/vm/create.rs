@@ -127,13 +127,16 @@ async fn resolve_conflicts(
 
 /// Why a finished VM of ours that a state lacks is in the way, and what to do.
 pub fn exists_already(OwnedVm { vm, marker }: &OwnedVm) -> String {
-    let cluster = marker.cluster.as_ref().map(|of| format!(" of cluster {}", of.name)).unwrap_or_default();
+    let what = match &marker.cluster {
+        Some(cluster) => format!("the node {} of cluster {}", marker.hostname, cluster.name),
+        None => format!("the guest {} that this provider made", marker.hostname),
+    };
     format!(
-        "This provider made {vm} as {}{cluster}, but this resource's state does not hold it. It is not taken over, \
-         since another resource or state may be about to delete it.\n\nIf this resource was renamed, add a `moved` \
-         block; if it is another, give it another name. If its state was lost, add an `import` block for it with the \
-         line\n\n  id = \"{}\"\n\nor delete the VM to have it built again.",
-        marker.hostname, vm.id
+        "{vm} is {what}, but this resource's state does not hold it. It is not taken over, since another resource or \
+         state may be about to delete it.\n\nIf this resource was renamed, add a `moved` block; if it is another, give \
+         it another name. If its state was lost, add an `import` block for it with the line\n\n  id = \"{}\"\n\nor \
+         delete the VM to have it built again.",
+        vm.id
     )
 }
 

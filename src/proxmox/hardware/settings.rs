@@ -9,7 +9,9 @@ use crate::proxmox::{Properties, VmConfig};
 
 keywords! {
     /// What a VM boots with.
+    #[derive(Default)]
     pub enum Firmware {
+        #[default]
         Bios = "bios",
         Uefi = "uefi",
     }
@@ -21,12 +23,6 @@ keywords! {
         Small = "2MiB",
         Large = "1GiB",
         Any = "any",
-    }
-}
-
-impl Default for Firmware {
-    fn default() -> Self {
-        Self::Bios
     }
 }
 

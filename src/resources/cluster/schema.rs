@@ -15,7 +15,7 @@ const EFFECTS: &Effects<'static> = &[
     (OnChange::Refused, &["name", "endpoint", "pod_subnets", "service_subnets", "dns_domain"]),
     (OnChange::Varies("reboots the nodes in turn"), &["talos_version", "extensions"]),
     (
-        OnChange::Varies("does what a node's own `patches` do: a reboot only for what Talos reads at boot"),
+        OnChange::Varies("takes a reboot only for what Talos reads at boot, such as `machine.files`"),
         &["patches", "control_plane_patches", "worker_patches"],
     ),
     (OnChange::Varies("rewrites each node's config, with a reboot where Talos needs one"), &["config_contract"]),

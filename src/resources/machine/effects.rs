@@ -8,10 +8,11 @@ use crate::plugin::on_change::{Effects, OnChange, with_effects};
 /// no VM or node differs by them alone.
 pub fn with_rules(attributes: Attributes, rules: &[Rule], others: &Effects<'_>) -> Attributes {
     let ruled = [SETTING_RULES, VM_RULES, rules].concat().into_iter().map(|rule| {
-        let exception = rule.exception.map(|(effect, when)| format!(", but {} {when}", words(effect)));
+        let exception = rule.exception.map(|(effect, when)| format!(". {when} {}", words(effect)));
         (format!("{}{}", words(rule.effect), exception.unwrap_or_default()), rule.paths)
     });
-    let others = others.iter().map(|(effect, paths)| (effect.to_string(), *paths));
+    let disk: &Effects<'_> = &[(OnChange::Varies("reboots or replaces as each field says"), &["disk"])];
+    let others = disk.iter().chain(others).map(|(effect, paths)| (effect.to_string(), *paths));
     with_effects(attributes, &Vec::from_iter(ruled.chain(others)))
 }
 

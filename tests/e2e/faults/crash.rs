@@ -34,7 +34,11 @@ fn a_build_that_is_killed_after_each_step_ends_with_one_etcd_and_each_vm_once() 
         }
         fault.release();
     }
-    wanted.heed(&project.apply().stderr);
+    // The CLI saves its state on a timer, so the last kill may have lost finished nodes.
+    let last = project.apply();
+    if last.code != Some(0) {
+        wanted.heed(&last.fails_with("The node exists already").stderr);
+    }
     project.configure(wanted.hcl()).converge();
     eventually("the cluster is as configured", || wanted.check(project.lab()).is_ok());
     assert_eq!(project.lab().bootstrap_calls(), 1);

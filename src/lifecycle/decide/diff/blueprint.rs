@@ -9,18 +9,33 @@ use crate::lifecycle::spec::{Blueprint, Origin, SeedRef};
 rules! {
     /// The rules for what only a plain VM has.
     BLUEPRINT_RULES;
-    ORIGIN: ["image", "clone"] => Replace, but Nothing "if neither was set before, or neither is afterwards";
+    ORIGIN: ["image", "clone"]
+        => Replace, but Nothing "Unsetting it, or setting it where neither `image` nor `clone` was,";
     CDROM: ["cdrom"] => Live;
-    TEMPLATE: ["template"] => Live, but Replace "back to `false`, as does growing or moving a template's boot disk";
+    TEMPLATE: ["template"]
+        => Live, but Replace "Going back to `false`, or growing or moving a template's boot disk,";
 
     CLOUD_INIT: ["cloud_init.*"] => Restart;
-    GUEST_NAME: ["name"] => Live, but Restart "with a cloud-init drive";
+    GUEST_NAME: ["name"] => Live, but Restart "With a cloud-init drive it";
 }
 
 /// Every difference between two guests.
 pub fn of_blueprint(old: &Blueprint, new: &Blueprint) -> Vec<Edit> {
     // The rest reaches the guest only through our seed or its cloud-init drive.
-    let Blueprint { vm, hostname, origin, cdrom, secure_boot, template, seed, drive, .. } = old;
+    let Blueprint {
+        vm,
+        hostname,
+        origin,
+        cdrom,
+        secure_boot,
+        template,
+        seed,
+        drive,
+        interfaces: _,
+        primary: _,
+        has_own_seed: _,
+        nameservers: _,
+    } = old;
     let mut edits = Edits(of_vm(vm, &new.vm));
     // Talos enrols its own keys, so an imported node shows neither its name nor whether it boots securely.
     if *origin != Origin::FoundTalos {

@@ -1,6 +1,7 @@
 //! What the difference between two descriptions of a VM or a node takes.
 //!
-//! Each argument has one [`Rule`]. Plans, applies and the reference pages all read it there.
+//! Each argument has one [`Rule`]. Plans, applies and the reference pages all read it there. Every
+//! description is taken apart without `..`, so a new field does not compile until it is looked at.
 
 mod blueprint;
 mod node;
@@ -36,7 +37,7 @@ pub struct Rule {
     /// Such as `disk.bus`; `firewall.*` is `firewall` and all that is in it. Of two rules for a path, the later holds.
     pub paths: &'static [&'static str],
     pub effect: Effect,
-    /// Another effect, with the words that say when it holds.
+    /// Another effect, with the start of a sentence that says when it holds.
     pub exception: Option<(Effect, &'static str)>,
 }
 

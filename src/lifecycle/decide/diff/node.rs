@@ -17,18 +17,31 @@ rules! {
     LABELS: ["labels"] => Live;
     TAINTS: ["taints"] => Live;
     SYSTEM: ["talos_version", "extensions", "kernel_args", "schematic_id"]
-        => Restart, but Nothing "on a node without `cluster`, which keeps its Talos";
-    INSTALLER: ["installer_image"] => Restart, but Nothing "if it names the node's schematic";
-    NAMESERVERS: ["nameservers"] => Live, but Restart "on a node without `cluster`";
-    PATCHES: ["patches"] => Live, but Restart "for what Talos reads at boot, such as `machine.files`";
+        => Restart, but Nothing "A node without `cluster` keeps its Talos, so there it";
+    INSTALLER: ["installer_image"] => Restart, but Nothing "Another that names the node's schematic";
+    NAMESERVERS: ["nameservers"] => Live, but Restart "On a node without `cluster` it";
+    PATCHES: ["patches"] => Live, but Restart "What Talos reads at boot, such as `machine.files`,";
     ADDRESS: ["network", "network.address", "network.address6", "network.dhcp", "network.primary"]
-        => Restart, but Replace "for another primary address of a node with `cluster`";
+        => Restart, but Replace "Another primary address of a node with `cluster`";
 }
 
 /// Every difference between two nodes. The old one was last seen at `address`, which is no other for being written down.
 pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>) -> Vec<Edit> {
     // Name servers, patches and what was adopted show in the config.
-    let NodeSpec { cluster, vm, interfaces, primary, hostname, role, image, labels, taints, .. } = old;
+    let NodeSpec {
+        cluster,
+        vm,
+        interfaces,
+        primary,
+        hostname,
+        role,
+        image,
+        labels,
+        taints,
+        nameservers: _,
+        patches: _,
+        adopted: _,
+    } = old;
     let mut edits = Edits::default();
     of_cluster(&mut edits, cluster, &new.cluster);
     edits.value(HOSTNAME, hostname, &new.hostname);

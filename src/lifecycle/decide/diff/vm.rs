@@ -1,6 +1,4 @@
 //! The edits that Proxmox carries out, on a node and on any other VM alike.
-//!
-//! Every struct is taken apart without `..` here, so a new field does not compile until it has a rule.
 
 use super::{Edit, Edits, Effect, Rule, rules};
 use crate::lifecycle::Subject;
@@ -47,22 +45,22 @@ rules! {
     /// The rules for the rest of a VM.
     VM_RULES;
     NAME: ["name"] => Live;
-    HOST: ["host"] => Live, but Restart "with a `pci` device";
+    HOST: ["host"] => Live, but Restart "Migrating a VM with a `pci` device";
     VM_ID: ["vm_id"] => Replace;
     DESCRIPTION: ["description"] => Live;
     POOL: ["pool"] => Live;
     SECURE_BOOT: ["secure_boot"] => Replace;
     DISK_OPTIONS: ["disk.*", "data_disks.*"] => Restart;
     DISK_STORAGE: ["disk.storage", "disk.format", "data_disks.storage", "data_disks.format"] => Live;
-    BOOT_DISK_SIZE: ["disk.size_gib"] => Live, but Replace "to shrink";
+    BOOT_DISK_SIZE: ["disk.size_gib"] => Live, but Replace "Shrinking it";
     BOOT_DISK_SLOT: ["disk.bus", "disk.slot"] => Replace;
-    DATA_DISKS: ["data_disks"] => Live, but Restart "to remove a disk, or to add one on `sata`";
-    DATA_DISK_SIZE: ["data_disks.size_gib"] => Live, but Refused "to shrink";
+    DATA_DISKS: ["data_disks"] => Live, but Restart "Removing a disk, or adding one on `sata`,";
+    DATA_DISK_SIZE: ["data_disks.size_gib"] => Live, but Refused "Shrinking it";
     DATA_DISK_SLOT: ["data_disks.bus", "data_disks.slot"] => Refused;
     NETWORK: ["network.*"] => Restart;
     PCI: ["pci.*"] => Restart;
     FIREWALL: ["firewall.*"] => Live;
-    STARTED: ["started"] => Live, but Restart "to stop";
+    STARTED: ["started"] => Live, but Restart "Stopping is done like any edit that";
     EXTRA_CONFIG: ["extra_config"] => Restart;
     NOCLOUD: ["nocloud"] => Restart;
 }
@@ -118,7 +116,11 @@ fn of_disk(edits: &mut Edits, serial: Option<&String>, old: &Disk, new: &Disk) {
     if new.size_gib > *size_gib {
         add("size_gib", size.effect, format!("grow {name} {size_gib} -> {} GiB", new.size_gib));
     } else if new.size_gib < *size_gib {
-        add("size_gib", size.effect(true), format!("{name} cannot shrink from {size_gib} to {} GiB", new.size_gib));
+        add(
+            "size_gib",
+            size.effect(true),
+            format!("this would shrink {name}, and a disk cannot shrink from {size_gib} to {} GiB", new.size_gib),
+        );
     }
     if (*bus, *slot) != (new.bus, new.slot) {
         let field = if *bus == new.bus { "slot" } else { "bus" };

@@ -24,7 +24,7 @@ pub fn attributes() -> Attributes {
     );
     let mut all = build::attributes([
         ("name", required(String, "The VM's name in Proxmox, a DNS name.")),
-        ("host", required(String, "The Proxmox host that it runs on.")),
+        ("host", required(String, "The Proxmox host that it runs on; naming another migrates it.")),
         ("vm_id", defaulted(Number, "The VM's id. Default: the next free one, and kept.")),
         ("description", optional(String, "The VM's notes. The provider adds a hidden marker after them. Default: \
             none.")),
