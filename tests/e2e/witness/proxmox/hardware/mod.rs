@@ -171,6 +171,8 @@ fn set_change_unset_and_import(mut site: Site, machines: &'static [Machine]) {
     let with_data = subjects.iter().filter(|subject| subject.hcl(Step::First).contains("data_disks"));
     let with_data = Vec::from_iter(with_data.map(|subject| format!("vm/{0},prod/{0}", subject.label()))).join(",");
     site.project.set_env("TALOS_ALLOW_DESTROY", &with_data);
+    // All nodes are one process, which cannot answer ten refreshes at once within the two seconds that a plan allows.
+    site.project.set_env("TF_CLI_ARGS_plan", "-parallelism=2");
 
     let reach = |step: Step, more: &str| {
         let hcl = String::from_iter(subjects.iter().map(|subject| subject.hcl(step))) + more;
