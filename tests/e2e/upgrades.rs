@@ -111,6 +111,7 @@ fn a_rollback_is_a_failure_and_a_bad_image_costs_one_worker() {
     let (spared, dead): (Vec<_>, Vec<_>) = ["w-1", "w-2", "w-3"].into_iter().partition(is_spared);
     let ([spared, _], [dead]) = (&spared[..], &dead[..]) else { panic!("{dead:?} are dead") };
     let stalled = format!("an earlier change to {dead} has not ended well");
+    crate::harness::end_leases(lab);
     let mending = project.apply();
     mending.fails_with(&format!("Could not update node {dead}")).says("not done after 10s").says(&stalled);
     assert_eq!(mending.text().matches("Could not update node").count(), 1);

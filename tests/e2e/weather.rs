@@ -8,16 +8,15 @@ use crate::harness::{Cli, Cluster, Project, Run, end_leases};
 
 const LOCKED: &str = "can't lock file '/var/lock/qemu-server/lock-100.conf' - got timeout";
 
-/// Runs a command until it works, which may take two further tries. Only the injected faults may fail it.
+/// Runs a command until it works, which may take two further tries. A failure has to name one of the `causes`.
 #[track_caller]
-fn persist(project: &Project, command: fn(&Project) -> Run) {
+fn persist(project: &Project, command: fn(&Project) -> Run, causes: &[&str]) {
     for _ in 0..2 {
         let run = command(project);
         if run.never_says("bug in").code == Some(0) {
             return;
         }
-        let is_named = |cause: &&str| run.text().contains(cause);
-        assert!(["Connection refused", "Connection timed out", LOCKED].iter().any(is_named), "{}", run.text());
+        assert!(causes.iter().any(|cause| run.text().contains(cause)), "{}", run.text());
         end_leases(project.lab());
     }
     command(project).succeeds();
@@ -38,14 +37,14 @@ fn a_cluster_is_built_upgraded_and_destroyed_while_a_tenth_of_all_calls_fail() {
         faults.push(lab.inject(share(method, 0.05, seed), Effect::refuse(500, LOCKED)));
         faults.push(lab.inject(share(method, 0.05, seed + 3), Effect::fail_task(LOCKED)));
     }
-    let cluster = Cluster::of(3, 2);
-    persist(project.configure(&cluster), Project::apply);
+    let (cluster, causes) = (Cluster::of(3, 2), ["Connection refused", "Connection timed out", LOCKED]);
+    persist(project.configure(&cluster), Project::apply, &causes);
     project.assert_whole(5, &["cp-1", "cp-2", "cp-3"]);
-    persist(project.configure(cluster.versions("1.13.4", "1.34.3").on("w-", "cores", "3")), Project::apply);
+    persist(project.configure(cluster.versions("1.13.4", "1.34.3").on("w-", "cores", "3")), Project::apply, &causes);
     project.assert_whole(5, &["cp-1", "cp-2", "cp-3"]);
     assert!(lab.vms().iter().all(|vm| lab.node(&vm.name).unwrap().version == "v1.13.4"));
     assert_eq!(lab.report().max_control_planes_down, 1);
-    persist(&project, Project::destroy);
+    persist(&project, Project::destroy, &causes);
     project.assert_nothing_left();
     let hits: usize = faults.iter().map(|fault| fault.hits()).sum();
     assert!(hits * 12 > lab.report().proxmox_calls, "{hits} of {}", lab.report().proxmox_calls);
@@ -65,7 +64,11 @@ fn truncated_and_oversized_replies_of_every_peer_lose_nothing() {
     let once =
         |rule: &Rule| [Effect::Truncate, Effect::Oversize].map(|effect| lab.inject(rule.clone().times(1), effect));
     let faults: Vec<_> = rules.iter().flat_map(once).collect();
-    persist(project.configure(Cluster::of(1, 1).kubernetes("wait_for", r#""ready""#)), Project::apply);
+    persist(
+        project.configure(Cluster::of(1, 1).kubernetes("wait_for", r#""ready""#)),
+        Project::apply,
+        &["the reply has the wrong form", "larger than 64 MiB"],
+    );
     assert_eq!(faults.iter().map(|fault| fault.hits()).collect::<Vec<_>>(), [1; 10]);
     project.assert_whole(2, &["cp-1"]);
     assert_eq!(lab.report().vms_created, 2);

@@ -2,14 +2,21 @@
 
 use talos_lab::{Effect, Rule};
 
-use super::{configure, destroy_all, vm_with};
+use super::servers::qcow2;
+use super::{configure, vm_with};
 use crate::harness::{Cli, Cluster, Project};
 
+/// A project whose storage has the image of [`web`].
+pub fn with_image(cli: Cli) -> Project {
+    let project = Project::new(cli);
+    project.lab().put_file("pve1", "local:import/debian.qcow2", &qcow2());
+    project
+}
+
+/// A VM with a system, which shuts down when it is asked to.
 pub fn web(arguments: &str) -> String {
-    format!(
-        "resource \"talos_proxmox_vm\" \"web\" {{\nname = \"web\"\nhost = \"pve1\"\n{}\n}}\n",
-        arguments.replace("; ", "\n")
-    )
+    let arguments = format!(r#"name = "web"; host = "pve1"; image = "local:import/debian.qcow2"; {arguments}"#);
+    format!("resource \"talos_proxmox_vm\" \"web\" {{\n{}\n}}\n", arguments.replace("; ", "\n"))
 }
 
 #[test]
@@ -43,17 +50,18 @@ fn a_node_is_not_restarted_for_what_became_pending_after_the_plan() {
 
 #[test]
 fn a_dropped_tpm_leaves_nothing_that_blocks_a_destroy() {
-    let project = Project::new(Cli::Tofu);
+    let project = with_image(Cli::Tofu);
     configure(&project, &web("tpm = true")).apply().succeeds();
     configure(&project, &web("tpm = false")).converge();
     assert_eq!(project.lab().volumes().len(), 1, "the boot disk");
-    destroy_all(&project);
+    project.destroy().succeeds();
+    assert_eq!((project.lab().vms(), project.lab().volumes()), (vec![], vec![]));
 }
 
 #[test]
 fn one_apply_mends_a_failed_create_before_destroy() {
     for cli in [Cli::Tofu, Cli::Terraform] {
-        let project = Project::new(cli);
+        let project = with_image(cli);
         project.lab().inject(Rule::proxmox("POST", "/status/start").times(1), Effect::fail_task("start failed"));
         configure(&project, &web("lifecycle { create_before_destroy = true }")).apply().fails_with("start failed");
         project.converge().says("was left alone");

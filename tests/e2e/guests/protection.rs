@@ -2,8 +2,8 @@
 
 use talos_lab::{Effect, Rule};
 
-use super::alike::web;
-use super::{configure, destroy_all};
+use super::alike::{web, with_image};
+use super::configure;
 use crate::harness::{Cli, Cluster, Project};
 
 fn keys(project: &Project, name: &str) -> [String; 2] {
@@ -13,7 +13,7 @@ fn keys(project: &Project, name: &str) -> [String; 2] {
 
 #[test]
 fn a_key_moves_between_extra_config_and_its_attribute_without_a_restart() {
-    let project = Project::new(Cli::Tofu);
+    let project = with_image(Cli::Tofu);
     let as_text = r#"extra_config = { protection = "1", startup = "order=2,up=30" }"#;
     let typed = "protection = true; startup = { order = 2, up_delay = 30 }";
     configure(&project, &web(typed)).plan().fails_with("lacks Sys.Modify on /.");
@@ -62,11 +62,12 @@ fn a_protected_node_is_neither_replaced_nor_destroyed() {
 
 #[test]
 fn protection_does_not_keep_a_failed_creation_from_being_tried_again() {
-    let project = Project::new(Cli::Tofu);
+    let project = with_image(Cli::Tofu);
     project.lab().inject(Rule::proxmox("POST", "/status/start").times(1), Effect::fail_task("start failed"));
     configure(&project, &web("protection = true")).apply().fails_with("start failed");
     project.converge();
     assert_eq!((keys(&project, "web"), project.lab().vms().len()), (["1".into(), String::new()], 1));
     configure(&project, &web("")).apply().succeeds();
-    destroy_all(&project);
+    project.destroy().succeeds();
+    assert_eq!((project.lab().vms(), project.lab().volumes()), (vec![], vec![]));
 }
