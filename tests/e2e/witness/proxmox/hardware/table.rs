@@ -135,7 +135,7 @@ pub const MACHINES: &[Machine] = &[
 #[rustfmt::skip]
 pub const ROOTS_MACHINES: &[Machine] = &[
     Machine { is_live: true, ..machine("ordered", BOTH, "{}", &[
-        ("protection", ["true", "false"], "protection", ["^1$", "^0$", "^$"]),
+        ("protection", ["true", "false"], "protection", ["^1$", "^0?$", "^$"]),
         ("startup/order", ["1", "20"], "startup", ["^order=1,", "^order=20,", "^$"]),
         ("startup/up_delay", ["30", "0"], "startup", ["up=30", "up=0", "^$"]),
         ("startup/down_delay", ["60", "5"], "startup", ["down=60", "down=5", "^$"]),
