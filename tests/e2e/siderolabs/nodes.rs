@@ -201,6 +201,8 @@ fn old_state_sends_nothing_and_nothing_goes_to_a_node_that_cannot_be_verified() 
     lab.inject(Rule::talos("/ApplyConfiguration").times(1), Effect::DropReply);
     lab.inject(Rule::talos("/Bootstrap").times(1), Effect::DropReply);
     project.configure(&cluster).apply().succeeds();
+    // The resource ends once Talos has accepted the call, which is before etcd has started.
+    eventually("etcd has started", || lab.etcd_voters() > 0);
     assert_eq!((lab.report().etcd_members, reboots(&project)), (vec!["cp-1".to_owned()], 0));
 
     // As 0.5 and 0.6.0 stored it: without the later attributes, with comments, and in an older library's layout.
