@@ -123,7 +123,8 @@ fn etcd(subject: &Subject) {
         Ok(node.services().await?.iter().any(|service| service.id == "etcd" && service.state == "Preparing"))
     });
     subject.ask("etcd data before bootstrap", async |node| node.has_etcd_data().await);
-    subject.ask("bootstrap", async |node| node.bootstrap().await);
+    // A slow node refuses for as long as one of its services has missed a health check.
+    subject.ask_until_ready("bootstrap", async |node| node.bootstrap().await);
     subject.wait_for_services(&["etcd"]);
     subject.ask("etcd data", async |node| node.has_etcd_data().await);
     subject.ask("a leader", async |node| node.etcd_has_leader().await);

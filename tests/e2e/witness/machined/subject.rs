@@ -169,6 +169,16 @@ impl Subject {
         self.note(question, async || call(&self.dialer.dial(self.address).await?).await);
     }
 
+    /// Notes its first answer that does not say to come back later.
+    pub fn ask_until_ready<T: Debug>(&self, question: &str, call: impl AsyncFn(&Node) -> Result<T, TalosError>) {
+        let answer = self.wait_for(question, async || {
+            let answer =
+                call(&self.dialer.dial(self.address).await.ok()?).await.inspect_err(|error| eprintln!("{error}"));
+            (!answer.as_ref().is_err_and(TalosError::is_transient)).then(|| answer.map(|value| format!("{value:?}")))
+        });
+        self.note(question, async || answer.clone());
+    }
+
     pub fn into_answers(self) -> Vec<String> {
         self.answers.into_inner()
     }
