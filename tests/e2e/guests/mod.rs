@@ -4,6 +4,7 @@ mod alike;
 mod bridges;
 mod examples;
 mod images;
+mod mtu;
 mod nodes;
 mod protection;
 mod seeds;

@@ -85,6 +85,8 @@ pub struct Node {
     pub hostname: String,
     /// Its own addresses, without the VIP.
     pub addresses: Vec<IpAddr>,
+    /// The MTU of each link that was given one in this boot, by the name of the link.
+    pub mtus: BTreeMap<String, u64>,
     /// The VIP, while it holds it.
     pub vip: Option<IpAddr>,
     /// Its stage.
@@ -257,6 +259,7 @@ impl Lab {
                 secure_boot: os.image.secure_boot,
                 hostname: os.hostname().into(),
                 addresses: os.own_addresses().map(|address| address.addr()).collect(),
+                mtus: os.links.iter().filter_map(|link| Some((link.name.clone(), link.mtu?))).collect(),
                 vip: os.vip().filter(|_| os.holds_vip),
                 stage: os.stage,
                 installed: os.disk.is_some(),

@@ -1,6 +1,6 @@
 //! From HCL to the kernel's links: Talos boots from each seed that the lab was sent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -96,6 +96,10 @@ impl Guest<'_> {
         let addresses = wanted.links.values().flat_map(|link| &link.addresses).map(IpNet::addr);
         assert_eq!(BTreeSet::from_iter(simulated.addresses), addresses.collect(), "the lab's {}", self.name);
         assert_eq!(simulated.hostname, wanted.hostname);
+        for (Port { nic, vlan }, link) in &wanted.links {
+            let name = format!("eth{nic}{}", vlan.map(|id| format!(".{id}")).unwrap_or_default());
+            assert_eq!(simulated.mtus.get(&name).copied().unwrap_or(1500), u64::from(link.mtu), "the lab's {name}");
+        }
         node
     }
 }
@@ -202,21 +206,26 @@ pub(super) use on_each_contract;
 
 on_each_contract!(seeds_make_the_network_of_the_hcl);
 
-/// This fails: Talos applies the network that it saved before it reads the seed, and a seed without an MTU resets none.
+/// Talos applies the network that it saved before it reads the seed, and a seed without an MTU resets none.
 #[test]
 #[ignore = "make witness"]
-fn an_mtu_that_is_unset_is_gone_after_the_reboot() {
+fn an_mtu_that_is_unset_is_gone_after_the_second_boot() {
     for talos in Talos::ALL {
         let (project, judge) = (Project::new(Cli::Tofu), &mut Judge::start(talos));
-        let (lab, mut state) = (project.lab(), BTreeMap::new());
-        for mtu in [Some(1450), None] {
-            let nics = vec![Nic { mtu, ..in_lab(lab, 11) }];
-            project.configure(cluster(talos, talos.minor(), &[("cp-1", nics.clone())])).apply().succeeds();
-            state.insert(SAVED_CONFIG.to_owned(), lab.node("cp-1").unwrap().config.unwrap());
-            let guest = Guest { lab, name: "cp-1", nics: &nics };
-            let mut node = guest.boots(judge, &Machine { state, ..guest.machine() }, &guest.wanted());
-            state = node.until("the network is saved", |node| Some(node.state()).filter(|all| all.len() == 2));
-        }
+        let lab = project.lab();
+        let [set, unset] = [Some(1450), None].map(|mtu| vec![Nic { mtu, ..in_lab(lab, 11) }]);
+        let [before, after] = [&set, &unset].map(|nics| Guest { lab, name: "cp-1", nics });
+        project.configure(cluster(talos, talos.minor(), &[("cp-1", set.clone())])).apply().succeeds();
+        let saved = |node: &mut Node<'_>| Some(node.state()).filter(|all| all.len() == 2);
+        let state = before.boots(judge, &before.machine(), &before.wanted()).until("the network is saved", saved);
+
+        project.configure(cluster(talos, talos.minor(), &[("cp-1", unset.clone())])).apply().succeeds();
+        assert_eq!(lab.report().reboots["cp-1"], 2);
+        let old = state[SAVED_NETWORK].clone();
+        let mut node = Node::boot(judge, &Machine { state, ..after.machine() });
+        let state = node.until("the new one is saved", |node| saved(node).filter(|all| all[SAVED_NETWORK] != old));
+        node.settles_on("the first boot", &before.wanted(), |node| Wiring::of(node, &after.macs()));
+        after.boots(judge, &Machine { seed: None, state, ..after.machine() }, &after.wanted());
     }
 }
 

@@ -170,7 +170,13 @@ impl World {
             self.print(vm, format!("restarting platform network config: {why}"));
             None
         });
-        let platform = fresh.or_else(|| self.system(vm)?.platform.clone()).filter(|_| nocloud);
+        // Talos sets up the network that it saved before it reads the seed.
+        let saved = self.system(vm).and_then(|system| system.platform.clone()).filter(|_| nocloud);
+        if saved.is_some() {
+            self.os_mut(vm)?.platform.clone_from(&saved);
+            self.configure_network(vm);
+        }
+        let platform = fresh.or(saved);
         if let Some(system) = self.system_mut(vm) {
             system.platform.clone_from(&platform);
         }
@@ -261,7 +267,11 @@ impl World {
         let lease = |client: &str| self.options.dhcp.then(|| self.addresses.lease(client))?.map(Into::into);
 
         let vip = os.vip();
-        os.links = network::resolve(physical.collect(), &layers, lease);
+        let before = std::mem::replace(&mut os.links, network::resolve(physical.collect(), &layers, lease));
+        // Nothing resets an MTU within one boot.
+        for link in &mut os.links {
+            link.mtu = link.mtu.or(before.iter().find(|old| old.name == link.name).and_then(|old| old.mtu));
+        }
         os.holds_vip &= os.vip() == vip;
         os.fqdn = layers.iter().rev().find_map(|layer| layer.hostname.clone()).unwrap_or_else(|| {
             let identity = crate::digest::sha256(vm.get("smbios1").unwrap_or_default());

@@ -24,6 +24,7 @@ pub struct LinkSpec {
     pub shape: Shape,
     pub addresses: Vec<IpNet>,
     pub dhcp: bool,
+    pub mtu: Option<u64>,
     pub vip: Option<IpAddr>,
     /// A VIP document names a link without configuring it.
     pub configures: bool,
@@ -31,7 +32,7 @@ pub struct LinkSpec {
 
 impl LinkSpec {
     pub fn new(shape: Shape) -> Self {
-        Self { shape, addresses: Vec::new(), dhcp: false, vip: None, configures: true }
+        Self { shape, addresses: Vec::new(), dhcp: false, mtu: None, vip: None, configures: true }
     }
 }
 
@@ -70,6 +71,8 @@ pub struct Link {
     pub mac: String,
     pub addresses: Vec<IpNet>,
     pub vip: Option<IpAddr>,
+    /// Absent until something sets it.
+    pub mtu: Option<u64>,
     /// Empty for a virtual link.
     driver: String,
     vlan: String,
@@ -176,6 +179,7 @@ fn configure(link: &mut Link, spec: &LinkSpec) {
     link.dhcp |= spec.dhcp;
     link.configured |= spec.configures;
     link.vip = spec.vip.or(link.vip);
+    link.mtu = spec.mtu.or(link.mtu);
 }
 
 impl Layer {
@@ -203,6 +207,7 @@ impl Layer {
             Ok::<_, String>(LinkSpec {
                 addresses: addresses.map(|text| address(&text)).collect::<Result<_, _>>()?,
                 dhcp: settings["dhcp"].is_true(),
+                mtu: settings["mtu"].as_u64(),
                 vip: settings["vip"]["ip"].text().map(|text| vip(&text)).transpose()?,
                 ..LinkSpec::new(shape)
             })
@@ -255,7 +260,8 @@ impl Layer {
         let addresses =
             document["addresses"].items().iter().map(|item| address(&item["address"].text().unwrap_or_default()));
         let addresses = addresses.collect::<Result<_, _>>()?;
-        self.links.push(LinkSpec { addresses, dhcp: kind == "DHCPv4Config", ..LinkSpec::new(shape) });
+        let (dhcp, mtu) = (kind == "DHCPv4Config", document["mtu"].as_u64());
+        self.links.push(LinkSpec { addresses, dhcp, mtu, ..LinkSpec::new(shape) });
         self.stops_default_dhcp = true;
         Ok(())
     }

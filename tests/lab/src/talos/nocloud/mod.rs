@@ -108,6 +108,7 @@ fn version_1(document: &Value) -> Result<Vec<LinkSpec>, String> {
             }
             _ => continue,
         });
+        link.mtu = entry["mtu"].as_u64();
         for subnet in entry["subnets"].items() {
             match subnet["type"].as_str().unwrap_or_default() {
                 "static" | "static6" => {
@@ -167,7 +168,7 @@ fn addressed(shape: Shape, settings: &Value, version: Version) -> Result<LinkSpe
     let given = settings["addresses"].items().iter().filter(|address| !address.is_null());
     let addresses =
         given.map(|address| parse("address", &address.text().unwrap_or_default())).collect::<Result<_, _>>()?;
-    Ok(LinkSpec { addresses, dhcp: settings["dhcp4"].is_true(), ..LinkSpec::new(shape) })
+    Ok(LinkSpec { addresses, dhcp: settings["dhcp4"].is_true(), mtu: settings["mtu"].as_u64(), ..LinkSpec::new(shape) })
 }
 
 #[cfg(test)]
