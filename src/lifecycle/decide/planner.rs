@@ -45,6 +45,8 @@ pub struct Gaps {
     pub vm: bool,
     /// Anything that needs a new QEMU process or a new seed.
     pub power_cycle: bool,
+    /// It has booted with its new seed, and still has an MTU of the old one.
+    pub second_boot: bool,
     /// Its Talos version or the contents of its image.
     pub system: bool,
     /// The channel of its guest agent. A Talos that has the agent never finishes a boot without it.
@@ -143,14 +145,15 @@ fn decide(now: &Situation<'_>) -> Next<Action> {
             Next::Do(Action::PowerOff)
         }),
         Presence::Up(_) if gaps.system && progress.upgraded => Next::Refuse(Hold::RolledBack),
-        Presence::Up(Some(ailment)) if progress.touched => recovering(ailment),
+        // That MTU may be what ails it.
+        Presence::Up(Some(ailment)) if progress.touched && (may_come_back || !gaps.second_boot) => recovering(ailment),
         Presence::Up(ailment) => while_up(now, ailment.as_deref()),
     }
 }
 
 fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next<Action> {
     let Situation { gaps, progress, request, .. } = now;
-    let owes_restart = now.step == Some((Phase::Restarting, false));
+    let owes_restart = gaps.second_boot || now.step == Some((Phase::Restarting, false));
     let goes_down =
         gaps.power_cycle || gaps.system || gaps.config == ConfigGap::AtBoot || owes_restart || !now.should_run;
     let must_pull = gaps.system && !progress.pulled;

@@ -60,7 +60,11 @@ impl Update<'_> {
                 (memory.must_boot, progress.touched) = (!is_applied, progress.touched || is_applied);
             }
             Action::Upgrade | Action::Reboot | Action::Stop => {
+                if let Some(address) = owned.marker.address.filter(|_| seen.gaps.second_boot) {
+                    remove_seed(dc, op, cluster, owned.clone(), address, &self.wanted.boot_advice()).await?;
+                }
                 let has_restarted = self.restart(permit, action, view, live()?).await?;
+                memory.booted_twice |= has_restarted && seen.gaps.second_boot;
                 progress.upgraded |= has_restarted && action == Action::Upgrade;
                 progress.touched |= has_restarted;
             }

@@ -1,5 +1,6 @@
 //! One look at a node that is being changed, and at its cluster.
 
+use crate::lifecycle::spec::unset_mtu;
 use std::net::IpAddr;
 
 use super::boot::{leased_address, remove_seed};
@@ -172,6 +173,10 @@ impl Update<'_> {
         let gaps = Gaps {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
             power_cycle: edits.iter().any(is_cold) || ((has_other_network || is_pending) && !memory.vm_configured),
+            second_boot: memory.vm_configured
+                && !memory.booted_twice
+                && self.needs_seed(owned)
+                && unset_mtu(&known.interfaces, &wanted.interfaces).is_some(),
             system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
             channel: wanted.vm.hardware.settings.agent && !seen.hardware.settings.agent && !memory.vm_configured,
             config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },

@@ -35,6 +35,7 @@ pub struct Memory {
     pub progress: Progress,
     pub vm_configured: bool,
     pub labelled: bool,
+    pub booted_twice: bool,
     /// The node would not take its config without a boot.
     pub must_boot: bool,
 }

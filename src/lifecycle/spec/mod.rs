@@ -20,4 +20,4 @@ pub use self::image::{ImageSource, ImageSpec};
 pub use self::marker::{Bootstrap, Lease, Marker, Notes, Phase, Stage, Step, Token};
 pub use self::media::Media;
 pub use self::node::NodeSpec;
-pub use self::vm::{INSTALLER_DRIVE, SEED_DRIVE, VmRef, VmSpec, ip_config};
+pub use self::vm::{INSTALLER_DRIVE, SEED_DRIVE, VmRef, VmSpec, ip_config, unset_mtu};

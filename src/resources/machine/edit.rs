@@ -1,5 +1,6 @@
 //! The plan for a guest that exists.
 
+use crate::lifecycle::spec::unset_mtu;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
@@ -57,6 +58,14 @@ pub async fn update<M: MachineModel>(
         check_node(diags, context, was, is, restarts).await;
     }
 
+    let own_seed = is.as_ref().filter(|is| is.node.is_none() && is.guest.has_own_seed);
+    if let Some(nic) = own_seed.and_then(|is| unset_mtu(&was.guest.interfaces, &is.guest.interfaces)) {
+        let detail = "Reboot it once more after this apply, or set `mtu` to that of the bridge.";
+        outcome::report(
+            diags,
+            [Finding::warning(Subject::Nic(nic, "mtu"), "The node keeps its MTU for one boot", detail)],
+        );
+    }
     let mut outputs = Outputs { drift: texts([""; 0]), ..before.clone() };
     let restarts = is.as_ref().is_some_and(|is| was.guest.vm.started && is.guest.vm.started) && diff::restarts(&edits);
     // A guest on DHCP may come back from a start with another lease. A node's shows at the next refresh.

@@ -1,5 +1,6 @@
 //! The edits to a node of a cluster. How it was first installed does not matter to one that exists.
 
+use crate::lifecycle::spec::unset_mtu;
 use std::net::IpAddr;
 
 use super::vm::{SECURE_BOOT, of_vm};
@@ -51,6 +52,13 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>) -> Vec<E
         edits.add(Subject::Nic(new.primary, "address"), ADDRESS.effect(true), "change the node's address");
     } else if new.network_source() != NetworkSource::Config {
         edits.changed(ADDRESS, (interfaces, *primary), (&new.interfaces, new.primary));
+    }
+    if let Some(nic) = unset_mtu(interfaces, &new.interfaces).filter(|_| new.network_source() == NetworkSource::Seed) {
+        edits.add(
+            Subject::Nic(nic, "mtu"),
+            ADDRESS.effect,
+            "reboot once more, since Talos keeps an unset MTU for one boot",
+        );
     }
     of_system(&mut edits, old, new);
     edits.changed(LABELS, labels, &new.labels);
