@@ -95,6 +95,11 @@ impl Error {
     pub fn refused(summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Finding::error(Subject::Whole, summary, detail).into()
     }
+
+    /// A refusal that is about one of its attributes.
+    pub fn about(setting: &'static str, summary: impl Into<String>, detail: impl Into<String>) -> Self {
+        Finding::error(Subject::Setting(setting), summary, detail).into()
+    }
 }
 
 impl From<Finding> for Error {

@@ -12,6 +12,12 @@ pub fn attributes(named: impl IntoIterator<Item = (&'static str, Attribute)>) ->
     named.into_iter().map(|(name, attribute)| (name.to_owned(), attribute)).collect()
 }
 
+/// Some attributes, and more.
+pub fn with(mut all: Attributes, more: impl IntoIterator<Item = (&'static str, Attribute)>) -> Attributes {
+    all.extend(attributes(more));
+    all
+}
+
 /// The schema of a provider, resource or data source. `version` is that of its stored state.
 pub fn schema(version: i64, description: &str, attributes: Attributes) -> Schema {
     let description = Description::markdown(description);

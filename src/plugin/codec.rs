@@ -18,10 +18,6 @@ const NIL: u8 = 0xc0;
 pub(super) struct Checked(Vec<u8>);
 
 impl Checked {
-    pub fn null() -> Self {
-        Self(vec![NIL])
-    }
-
     pub fn new(diags: &mut Diagnostics, kind: &AttributeType, value: Option<&DynamicValue>) -> Option<Self> {
         Self::from_wire(&conformed(diags, kind, value, AttributePath::root())?)
     }

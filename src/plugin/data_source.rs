@@ -1,29 +1,37 @@
-//! Data sources with their types erased.
+//! What a data source implements, and the same with its types erased.
 
 use async_trait::async_trait;
-use tf_provider::schema::{AttributeType, Schema};
-use tf_provider::{DataSource, Diagnostics};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tf_provider::Diagnostics;
+use tf_provider::schema::Schema;
 
 use super::codec::{self, Checked};
+use super::diagnostics::Report;
+use super::dispatch::Erased;
 use super::proto::DynamicValue;
+
+/// A data source or an ephemeral resource, written against its model alone. `None` always comes with an error.
+#[async_trait]
+pub trait DataSource: Send + Sync + 'static {
+    /// Its attributes.
+    type Model: Serialize + DeserializeOwned + Send;
+
+    /// Its schema.
+    fn schema(&self) -> Schema;
+
+    /// Checks a configuration, in which anything may still be unknown.
+    fn validate(&self, _diags: &mut Diagnostics, _config: Self::Model) {}
+
+    /// Fills in the rest.
+    async fn read(&self, diags: &mut Diagnostics, config: Self::Model) -> Option<Self::Model>;
+}
 
 #[async_trait]
 pub(super) trait AnyDataSource: Send + Sync {
     fn schema(&self) -> &Schema;
     async fn validate(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<()>;
     async fn read(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<DynamicValue>;
-}
-
-pub(super) struct Erased<D> {
-    source: D,
-    schema: Schema,
-    kind: AttributeType,
-}
-
-impl<D> Erased<D> {
-    pub fn new(source: D, schema: Schema) -> Self {
-        Self { source, kind: codec::object_type(&schema), schema }
-    }
 }
 
 #[async_trait]
@@ -33,15 +41,14 @@ impl<D: DataSource> AnyDataSource for Erased<D> {
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<()> {
-        let config = Checked::new(diags, &self.kind, config)?;
-        let config = config.decode(diags)?;
-        self.source.validate(diags, config).await
+        let config = Checked::new(diags, &self.kind, config)?.decode(diags)?;
+        self.served.validate(diags, config);
+        diags.passed()
     }
 
     async fn read(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<DynamicValue> {
-        let (config, meta) = (Checked::new(diags, &self.kind, config)?, Checked::null());
-        let (config, meta) = (config.decode(diags)?, meta.decode(diags)?);
-        let state = self.source.read(diags, config, meta).await?;
+        let config = Checked::new(diags, &self.kind, config)?.decode(diags)?;
+        let state = self.served.read(diags, config).await?;
         codec::encode(diags, &state)
     }
 }

@@ -2,34 +2,54 @@
 
 use tf_provider::{AttributePath, AttributePathStep, Diagnostic, Diagnostics};
 
-use super::proto::{self, diagnostic::Severity, path::step::Selector};
+use super::proto;
+use super::proto::diagnostic::Severity;
+use super::proto::path::step::Selector;
+
+/// What a diagnostic is about: a path, the name of an attribute, or `""` for the whole.
+pub trait Place {
+    /// Its path.
+    fn path(self) -> AttributePath;
+}
+
+impl Place for AttributePath {
+    fn path(self) -> Self {
+        self
+    }
+}
+
+impl Place for &'static str {
+    fn path(self) -> AttributePath {
+        if self.is_empty() { AttributePath::root() } else { AttributePath::new(self) }
+    }
+}
 
 /// Adds diagnostics. Use this in place of `tf-provider`'s own methods, which append a backtrace to the text that
 /// users read whenever `RUST_BACKTRACE` is set.
 pub trait Report {
     /// Adds an error. It returns `None`, so that a handler can end with it.
-    fn fail<T>(&mut self, at: AttributePath, summary: impl Into<String>, detail: impl Into<String>) -> Option<T> {
+    fn fail<T>(&mut self, at: impl Place, summary: impl Into<String>, detail: impl Into<String>) -> Option<T> {
         self.reject(at, summary, detail);
         None
     }
 
     /// Adds an error.
-    fn reject(&mut self, at: AttributePath, summary: impl Into<String>, detail: impl Into<String>);
+    fn reject(&mut self, at: impl Place, summary: impl Into<String>, detail: impl Into<String>);
 
     /// Adds a warning.
-    fn warn(&mut self, at: AttributePath, summary: impl Into<String>, detail: impl Into<String>);
+    fn warn(&mut self, at: impl Place, summary: impl Into<String>, detail: impl Into<String>);
 
     /// `None` once there is an error, for use with `?`.
     fn passed(&self) -> Option<()>;
 }
 
 impl Report for Diagnostics {
-    fn reject(&mut self, attribute: AttributePath, summary: impl Into<String>, detail: impl Into<String>) {
-        add_once(&mut self.errors, attribute, summary.into(), detail.into());
+    fn reject(&mut self, attribute: impl Place, summary: impl Into<String>, detail: impl Into<String>) {
+        add_once(&mut self.errors, attribute.path(), summary.into(), detail.into());
     }
 
-    fn warn(&mut self, attribute: AttributePath, summary: impl Into<String>, detail: impl Into<String>) {
-        add_once(&mut self.warnings, attribute, summary.into(), detail.into());
+    fn warn(&mut self, attribute: impl Place, summary: impl Into<String>, detail: impl Into<String>) {
+        add_once(&mut self.warnings, attribute.path(), summary.into(), detail.into());
     }
 
     fn passed(&self) -> Option<()> {
@@ -47,7 +67,7 @@ fn add_once(list: &mut Vec<Diagnostic>, attribute: AttributePath, summary: Strin
 /// Reports a fault that is ours, not the user's.
 pub(super) fn bug<T>(diags: &mut Diagnostics, cause: impl std::fmt::Display) -> Option<T> {
     let detail = format!("{cause}. This is a bug in terraform-provider-talos; please report it.");
-    diags.fail(AttributePath::root(), "Internal error in the provider", detail)
+    diags.fail("", "Internal error in the provider", detail)
 }
 
 pub(super) fn to_wire(diags: Diagnostics) -> Vec<proto::Diagnostic> {

@@ -32,10 +32,16 @@ pub(super) trait AnyResource: Send + Sync {
     async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Outcome>;
 }
 
-pub(super) struct Erased<R> {
-    resource: R,
-    schema: Schema,
-    kind: AttributeType,
+pub(super) struct Erased<T> {
+    pub served: T,
+    pub schema: Schema,
+    pub kind: AttributeType,
+}
+
+impl<T> Erased<T> {
+    pub fn new(schema: Schema, served: T) -> Box<Self> {
+        Box::new(Self { served, kind: codec::object_type(&schema), schema })
+    }
 }
 
 /// Private data as it is stored. What cannot be read is another provider's, and counts as none.
@@ -56,11 +62,6 @@ impl Stored {
 }
 
 impl<R: Resource> Erased<R> {
-    pub fn new(resource: R) -> Self {
-        let schema = resource.schema();
-        Self { resource, kind: codec::object_type(&schema), schema }
-    }
-
     /// `Some(None)` for null.
     fn model(&self, diags: &mut Diagnostics, value: Option<&DynamicValue>, private: &[u8]) -> Option<Option<R::Model>> {
         let mut model = Checked::new(diags, &self.kind, value)?.decode::<Value<R::Model>>(diags)?.as_option();
@@ -83,26 +84,26 @@ impl<R: Resource> AnyResource for Erased<R> {
 
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, stored: &[u8]) -> Option<DynamicValue> {
         let stored = json(diags, stored)?;
-        let migrated = self.resource.migrate(diags, version, stored)?;
+        let migrated = self.served.migrate(diags, version, stored)?;
         codec::encode(diags, &codec::from_stored(&self.kind, migrated))
     }
 
     fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: &[u8]) -> Option<DynamicValue> {
         let stored = json(diags, stored)?;
-        let taken = self.resource.take_over(diags, source_type, stored)?;
+        let taken = self.served.take_over(diags, source_type, stored)?;
         codec::encode(diags, &codec::from_stored(&self.kind, taken))
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<()> {
         let config = self.model(diags, config, &[])??;
-        self.resource.validate(diags, config).await;
+        self.served.validate(diags, config).await;
         diags.warnings.clear();
         diags.passed()
     }
 
     async fn read(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>, private: &[u8]) -> Option<Outcome> {
         let state = self.model(diags, state, private)??;
-        let state = self.resource.read(diags, state).await?;
+        let state = self.served.read(diags, state).await?;
         Self::outcome(diags, state, false)
     }
 
@@ -111,15 +112,15 @@ impl<R: Resource> AnyResource for Erased<R> {
         let config = self.model(diags, request.config.as_ref(), &[])?;
         let (planned, replace) = match (prior, config) {
             (prior, None) => {
-                self.resource.plan_destroy(diags, prior?);
+                self.served.plan_destroy(diags, prior?);
                 return diags.passed().and_then(|()| Self::outcome(diags, Value::Null, true));
             }
-            (Some(prior), Some(config)) => self.resource.plan_update(diags, prior, config).await?,
+            (Some(prior), Some(config)) => self.served.plan_update(diags, prior, config).await?,
             // The CLI plans a replacement twice, and hands the first plan's private data to the second.
             (None, Some(config)) if request.private.is_empty() => {
-                (self.resource.plan_create(diags, config).await, vec![])
+                (self.served.plan_create(diags, config).await, vec![])
             }
-            (None, Some(config)) => (self.resource.plan_replacement(diags, config).await, vec![]),
+            (None, Some(config)) => (self.served.plan_replacement(diags, config).await, vec![]),
         };
         Some(Outcome { replace, ..Self::outcome(diags, planned.into(), false)? })
     }
@@ -131,24 +132,24 @@ impl<R: Resource> AnyResource for Erased<R> {
         let state = match (prior, planned) {
             (prior, None) => {
                 match Stored::read(&request.private).removal {
-                    true => self.resource.delete(diags, prior?).await?,
-                    false => self.resource.delete_replaced(diags, prior?).await?,
+                    true => self.served.delete(diags, prior?).await?,
+                    false => self.served.delete_replaced(diags, prior?).await?,
                 }
                 return diags.passed().map(|()| Outcome { state: codec::null(), ..Outcome::default() });
             }
-            (Some(prior), Some(planned)) => self.resource.update(diags, [prior, planned, config?]).await?,
-            (None, Some(_)) => self.resource.create(diags, config?).await?,
+            (Some(prior), Some(planned)) => self.served.update(diags, [prior, planned, config?]).await?,
+            (None, Some(_)) => self.served.create(diags, config?).await?,
         };
         Self::outcome(diags, state.into(), false)
     }
 
     async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Outcome> {
-        let state = self.resource.import(diags, &id).await?;
+        let state = self.served.import(diags, &id).await?;
         Self::outcome(diags, state.into(), false)
     }
 }
 
 fn json(diags: &mut Diagnostics, stored: &[u8]) -> Option<Json> {
-    let unreadable = |_| diags.reject(AttributePath::root(), "Unreadable state", "The stored state is not JSON.");
+    let unreadable = |_| diags.reject("", "Unreadable state", "The stored state is not JSON.");
     serde_json::from_slice(stored).map_err(unreadable).ok()
 }

@@ -5,10 +5,12 @@
 
 use async_trait::async_trait;
 use tf_provider::schema::FunctionSchema;
-use tf_provider::{AttributePathStep, Diagnostics, Function};
+use tf_provider::{Diagnostics, Function};
 
 use super::codec::{self, Checked};
-use super::proto::{DynamicValue, call_reply};
+use super::proto::diagnostic::Severity;
+use super::proto::path::step::Selector;
+use super::proto::{Diagnostic, DynamicValue, call_reply};
 use super::schema::attribute_type;
 
 #[async_trait]
@@ -39,13 +41,14 @@ impl<F: Function> AnyFunction for Erased<F> {
 }
 
 /// All errors as the one that a function may return.
-pub(super) fn error_to_wire(diags: &Diagnostics) -> Option<call_reply::Error> {
-    let argument = match diags.errors.first()?.attribute.steps.first() {
-        Some(AttributePathStep::Index(index)) => Some(*index),
+pub(super) fn error_to_wire(mut all: Vec<Diagnostic>) -> Option<call_reply::Error> {
+    all.retain(|each| each.severity() == Severity::Error);
+    let argument = match all.first()?.attribute.as_ref().and_then(|path| path.steps.first()?.selector.as_ref()) {
+        Some(Selector::Index(index)) => Some(*index),
         _ => None,
     };
-    let texts = diags.errors.iter().map(|error| match &*error.detail {
-        "" => error.summary.to_string(),
+    let texts = all.iter().map(|error| match &*error.detail {
+        "" => error.summary.clone(),
         detail => format!("{}: {detail}", error.summary),
     });
     // The CLI adds a full stop of its own.

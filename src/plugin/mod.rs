@@ -1,6 +1,6 @@
 //! The provider plugin protocol: handshake, pinned mutual TLS and dispatch. Knows no Proxmox or Talos.
 //!
-//! Values, schemas, data sources and functions are `tf-provider`'s, but its server is not used: that one
+//! Values, schemas and functions are `tf-provider`'s, but its server is not used: that one
 //! admits any local client, cannot load nested attributes and dies on Ctrl-C.
 
 pub mod attributes;
@@ -20,6 +20,7 @@ mod schema;
 mod server;
 mod tls;
 
+pub use data_source::DataSource;
 pub use diagnostics::Report;
 pub use launch::{Launch, LaunchError};
 pub use registry::{Provider, Registry};

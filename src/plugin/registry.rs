@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use tf_provider::schema::Schema;
-use tf_provider::{DataSource, Diagnostics, Function};
+use tf_provider::{Diagnostics, Function};
 
 use super::codec::{self, Checked};
-use super::data_source::{self, AnyDataSource};
-use super::dispatch::{self, AnyResource};
+use super::data_source::{AnyDataSource, DataSource};
+use super::dispatch::{AnyResource, Erased};
 use super::function::{self, AnyFunction};
 use super::proto::DynamicValue;
 use super::resource::Resource;
@@ -83,22 +83,18 @@ impl Registry {
 
     /// Adds a managed resource.
     pub fn resource(&mut self, name: &'static str, resource: impl Resource) {
-        self.resources.insert(name, Box::new(dispatch::Erased::new(resource)));
+        self.resources.insert(name, Erased::new(resource.schema(), resource));
     }
 
     /// Adds a data source.
-    pub fn data_source(&mut self, name: &'static str, source: impl DataSource + 'static) {
-        if let Some(schema) = source.schema(&mut Diagnostics::default()) {
-            self.data_sources.insert(name, Box::new(data_source::Erased::new(source, schema)));
-        }
+    pub fn data_source(&mut self, name: &'static str, source: impl DataSource) {
+        self.data_sources.insert(name, Erased::new(source.schema(), source));
     }
 
     /// Adds an ephemeral resource. None of ours holds anything to renew or to close, so each is a data source whose
     /// result is never stored.
-    pub fn ephemeral(&mut self, name: &'static str, source: impl DataSource + 'static) {
-        if let Some(schema) = source.schema(&mut Diagnostics::default()) {
-            self.ephemerals.insert(name, Box::new(data_source::Erased::new(source, schema)));
-        }
+    pub fn ephemeral(&mut self, name: &'static str, source: impl DataSource) {
+        self.ephemerals.insert(name, Erased::new(source.schema(), source));
     }
 
     /// Adds a function.

@@ -109,11 +109,11 @@ impl<T: Default + Serialize + DeserializeOwned> Private for T {
 
 /// Refuses an import.
 pub fn no_import<T>(diags: &mut Diagnostics, advice: &str) -> Option<T> {
-    diags.fail(AttributePath::root(), "This resource cannot be imported", advice)
+    diags.fail("", "This resource cannot be imported", advice)
 }
 
 /// Refuses a `moved` block.
 pub fn unsupported_move<T>(diags: &mut Diagnostics, source_type: &str) -> Option<T> {
     let detail = format!("This type cannot take the state of `{source_type}`. Use `removed` and `import` blocks.");
-    diags.fail(AttributePath::root(), "Unsupported move", detail)
+    diags.fail("", "Unsupported move", detail)
 }

@@ -4,32 +4,32 @@ use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
-use tf_provider::{AttributePath, Diagnostics};
+use tf_provider::Diagnostics;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
 use super::diagnostics::{self, Report, bug};
 use super::dispatch::Outcome;
-use super::proto::controller::{self, grpc_controller_server::GrpcController};
-use super::proto::{self, provider_server};
+use super::proto::controller::grpc_controller_server::GrpcController;
+use super::proto::{self, controller, provider_server};
 use super::registry::Registry;
 use super::{codec, function, schema};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 /// Runs a handler. Whether it fails or panics, the CLI gets an error that it can show.
-async fn guard<T>(handler: impl AsyncFnOnce(&mut Diagnostics) -> Option<T>) -> (Option<T>, Diagnostics) {
+async fn guard<T>(handler: impl AsyncFnOnce(&mut Diagnostics) -> Option<T>) -> (Option<T>, Vec<proto::Diagnostic>) {
     let mut diags = Diagnostics::default();
     let result = match AssertUnwindSafe(handler(&mut diags)).catch_unwind().await {
         Ok(None) if diags.errors.is_empty() => bug(&mut diags, "A call failed without saying why"),
         Ok(result) => result,
         Err(_) => bug(&mut diags, "The provider panicked; TF_LOG=error shows where"),
     };
-    (result, diags)
+    (result, diagnostics::to_wire(diags))
 }
 
 fn find<'a, T>(diags: &mut Diagnostics, served: &'a BTreeMap<&'static str, T>, name: &str) -> Option<&'a T> {
-    let missing = || diags.fail(AttributePath::root(), "Unknown type", format!("This provider has no `{name}`."));
+    let missing = || diags.fail("", "Unknown type", format!("This provider has no `{name}`."));
     served.get(name).or_else(missing)
 }
 
@@ -62,14 +62,14 @@ impl provider_server::Provider for Registry {
         request: Request<proto::ValidateProviderRequest>,
     ) -> Reply<proto::ValidateProviderReply> {
         let config = request.into_inner().config;
-        let (_, diags) = guard(async |diags| self.provider.validate(diags, config.as_ref())).await;
-        Ok(Response::new(proto::ValidateProviderReply { diagnostics: diagnostics::to_wire(diags) }))
+        let (_, diagnostics) = guard(async |diags| self.provider.validate(diags, config.as_ref())).await;
+        Ok(Response::new(proto::ValidateProviderReply { diagnostics }))
     }
 
     async fn configure_provider(&self, request: Request<proto::ConfigureRequest>) -> Reply<proto::DiagnosticsReply> {
         let config = request.into_inner().config;
-        let (_, diags) = guard(async |diags| self.provider.configure(diags, config.as_ref())).await;
-        Ok(Response::new(proto::DiagnosticsReply { diagnostics: diagnostics::to_wire(diags) }))
+        let (_, diagnostics) = guard(async |diags| self.provider.configure(diags, config.as_ref())).await;
+        Ok(Response::new(proto::DiagnosticsReply { diagnostics }))
     }
 
     async fn stop_provider(&self, _: Request<proto::Empty>) -> Reply<proto::Empty> {
@@ -79,76 +79,73 @@ impl provider_server::Provider for Registry {
 
     async fn validate_resource_config(&self, request: Request<proto::ConfigRequest>) -> Reply<proto::DiagnosticsReply> {
         let proto::ConfigRequest { type_name, config } = request.into_inner();
-        let (_, diags) =
+        let (_, diagnostics) =
             guard(async |diags| find(diags, &self.resources, &type_name)?.validate(diags, config.as_ref()).await).await;
-        Ok(Response::new(proto::DiagnosticsReply { diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::DiagnosticsReply { diagnostics }))
     }
 
     async fn upgrade_resource_state(&self, request: Request<proto::UpgradeRequest>) -> Reply<proto::StateReply> {
         let proto::UpgradeRequest { type_name, version, state } = request.into_inner();
         let stored = state.unwrap_or_default().json;
-        let (state, diags) =
+        let (state, diagnostics) =
             guard(async |diags| find(diags, &self.resources, &type_name)?.upgrade(diags, version, &stored)).await;
-        Ok(Response::new(proto::StateReply { state, diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::StateReply { state, diagnostics }))
     }
 
     async fn read_resource(&self, request: Request<proto::ReadRequest>) -> Reply<proto::ReadReply> {
         let proto::ReadRequest { type_name, state, private } = request.into_inner();
-        let (outcome, diags) =
+        let (outcome, diagnostics) =
             guard(async |diags| find(diags, &self.resources, &type_name)?.read(diags, state.as_ref(), &private).await)
                 .await;
         let (state, private) = outcome.map_or((state, private), |outcome| (Some(outcome.state), outcome.private));
-        Ok(Response::new(proto::ReadReply { state, private, diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::ReadReply { state, private, diagnostics }))
     }
 
     async fn plan_resource_change(&self, request: Request<proto::ChangeRequest>) -> Reply<proto::PlanReply> {
         let request = request.into_inner();
-        let (outcome, diags) =
+        let (outcome, diagnostics) =
             guard(async |diags| find(diags, &self.resources, &request.type_name)?.plan(diags, &request).await).await;
         let Outcome { state, private, replace } = outcome.unwrap_or_default();
         Ok(Response::new(proto::PlanReply {
             state: Some(state),
             private,
             requires_replace: replace.into_iter().map(diagnostics::path_to_wire).collect(),
-            diagnostics: diagnostics::to_wire(diags),
+            diagnostics,
         }))
     }
 
     async fn apply_resource_change(&self, request: Request<proto::ChangeRequest>) -> Reply<proto::ApplyReply> {
         let request = request.into_inner();
-        let (outcome, diags) =
+        let (outcome, diagnostics) =
             guard(async |diags| find(diags, &self.resources, &request.type_name)?.apply(diags, &request).await).await;
         // A failure that says nothing about state leaves it as it was.
         let (state, private) = match outcome {
             Some(outcome) => (outcome.state, outcome.private),
             None => (request.prior.unwrap_or_else(codec::null), request.private),
         };
-        Ok(Response::new(proto::ApplyReply { state: Some(state), private, diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::ApplyReply { state: Some(state), private, diagnostics }))
     }
 
     async fn import_resource_state(&self, request: Request<proto::ImportRequest>) -> Reply<proto::ImportReply> {
         let proto::ImportRequest { type_name, id } = request.into_inner();
-        let (outcome, diags) =
+        let (outcome, diagnostics) =
             guard(async |diags| find(diags, &self.resources, &type_name)?.import(diags, id).await).await;
         let imported = outcome.map(|Outcome { state, private, .. }| proto::import_reply::Imported {
             type_name,
             state: Some(state),
             private,
         });
-        Ok(Response::new(proto::ImportReply {
-            resources: imported.into_iter().collect(),
-            diagnostics: diagnostics::to_wire(diags),
-        }))
+        Ok(Response::new(proto::ImportReply { resources: imported.into_iter().collect(), diagnostics }))
     }
 
     async fn move_resource_state(&self, request: Request<proto::MoveRequest>) -> Reply<proto::StateReply> {
         // The source provider's address is of no use: OpenTofu 1.11 sends only the prefix of the type's name.
         let proto::MoveRequest { source_type, state, target_type } = request.into_inner();
         let stored = state.unwrap_or_default().json;
-        let (state, diags) =
+        let (state, diagnostics) =
             guard(async |diags| find(diags, &self.resources, &target_type)?.take_over(diags, &source_type, &stored))
                 .await;
-        Ok(Response::new(proto::StateReply { state, diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::StateReply { state, diagnostics }))
     }
 
     async fn validate_data_resource_config(
@@ -156,17 +153,17 @@ impl provider_server::Provider for Registry {
         request: Request<proto::ConfigRequest>,
     ) -> Reply<proto::DiagnosticsReply> {
         let proto::ConfigRequest { type_name, config } = request.into_inner();
-        let (_, diags) =
+        let (_, diagnostics) =
             guard(async |diags| find(diags, &self.data_sources, &type_name)?.validate(diags, config.as_ref()).await)
                 .await;
-        Ok(Response::new(proto::DiagnosticsReply { diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::DiagnosticsReply { diagnostics }))
     }
 
     async fn read_data_source(&self, request: Request<proto::ConfigRequest>) -> Reply<proto::StateReply> {
         let proto::ConfigRequest { type_name, config } = request.into_inner();
-        let (state, diags) =
+        let (state, diagnostics) =
             guard(async |diags| find(diags, &self.data_sources, &type_name)?.read(diags, config.as_ref()).await).await;
-        Ok(Response::new(proto::StateReply { state, diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::StateReply { state, diagnostics }))
     }
 
     async fn validate_ephemeral_resource_config(
@@ -174,17 +171,17 @@ impl provider_server::Provider for Registry {
         request: Request<proto::ConfigRequest>,
     ) -> Reply<proto::DiagnosticsReply> {
         let proto::ConfigRequest { type_name, config } = request.into_inner();
-        let (_, diags) =
+        let (_, diagnostics) =
             guard(async |diags| find(diags, &self.ephemerals, &type_name)?.validate(diags, config.as_ref()).await)
                 .await;
-        Ok(Response::new(proto::DiagnosticsReply { diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::DiagnosticsReply { diagnostics }))
     }
 
     async fn open_ephemeral_resource(&self, request: Request<proto::ConfigRequest>) -> Reply<proto::OpenReply> {
         let proto::ConfigRequest { type_name, config } = request.into_inner();
-        let (result, diags) =
+        let (result, diagnostics) =
             guard(async |diags| find(diags, &self.ephemerals, &type_name)?.read(diags, config.as_ref()).await).await;
-        Ok(Response::new(proto::OpenReply { result, diagnostics: diagnostics::to_wire(diags) }))
+        Ok(Response::new(proto::OpenReply { result, diagnostics }))
     }
 
     async fn close_ephemeral_resource(&self, _: Request<proto::Empty>) -> Reply<proto::Empty> {
@@ -197,9 +194,9 @@ impl provider_server::Provider for Registry {
 
     async fn call_function(&self, request: Request<proto::CallRequest>) -> Reply<proto::CallReply> {
         let proto::CallRequest { name, arguments } = request.into_inner();
-        let (result, diags) =
+        let (result, diagnostics) =
             guard(async |diags| find(diags, &self.functions, &name)?.call(diags, &arguments).await).await;
-        Ok(Response::new(proto::CallReply { result, error: function::error_to_wire(&diags) }))
+        Ok(Response::new(proto::CallReply { result, error: function::error_to_wire(diagnostics) }))
     }
 }
 
@@ -222,13 +219,13 @@ mod tests {
     async fn a_panic_becomes_a_diagnostic_that_does_not_quote_it() {
         let (result, diags) = guard::<()>(async |_| panic!("hunter2")).await;
         assert_eq!(result, None);
-        assert!(diags.errors[0].detail.contains("panicked"));
-        assert!(!diags.errors[0].detail.contains("hunter2"));
+        assert!(diags[0].detail.contains("panicked"));
+        assert!(!diags[0].detail.contains("hunter2"));
     }
 
     #[tokio::test]
     async fn a_silent_failure_still_shows_an_error() {
         let (_, diags) = guard::<()>(async |_| None).await;
-        assert_eq!(diags.errors.len(), 1);
+        assert_eq!(diags.len(), 1);
     }
 }

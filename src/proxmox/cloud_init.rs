@@ -134,6 +134,16 @@ impl VmConfig {
         drives.map(|(key, _)| (key.as_str(), self.volume(key)))
     }
 
+    /// Whether a file is in one of them.
+    pub fn holds(&self, file: &VolumeId) -> bool {
+        self.cdroms().any(|(_, medium)| medium.as_ref() == Some(file))
+    }
+
+    /// What the cloud-init drive says of the NIC at this position.
+    pub fn ip_config(&self, nic: usize) -> IpConfig {
+        IpConfig::parse(self.get(&format!("ipconfig{nic}")).unwrap_or_default())
+    }
+
     /// The slot and the volume of Proxmox's cloud-init drive.
     pub fn cloud_init_drive(&self) -> Option<(&str, VolumeId)> {
         let is_generated = |volume: &VolumeId| volume.content().is_none() && volume.file_name().contains("cloudinit");

@@ -19,7 +19,7 @@ use crate::plugin::on_change::{OnChange, with_effects};
 use crate::plugin::{Plan, Resource};
 use crate::proxmox::network::BridgeSettings;
 use crate::proxmox::{BridgeName, HostName};
-use crate::resources::support::syntax::word;
+use crate::resources::support::syntax::{self, word};
 use crate::resources::support::{
     Context, Flag, Input, Number, Text, Texts, Unset, maybe_text, on_host, outcome, text, texts,
 };
@@ -45,7 +45,7 @@ impl BridgeModel {
     fn parse(&self, input: &mut Input<'_>) -> Option<(HostName, BridgeName, BridgeSettings)> {
         let host = input.at("host").parse(&self.host);
         let name = input.at("name").checked(&self.name, check_name).and_then(|_| input.at("name").parse(&self.name));
-        let ports = input.at("ports").list(&self.ports, |input, port| input.checked(port, word("_.-:")));
+        let ports = input.at("ports").each_checked(&self.ports, word("_.-:"));
         let address = input.at("address").optional(&self.address, |input, address| {
             let fix = "write an IPv4 address with its prefix, such as 192.0.2.2/24";
             input.parse_with(address, |text| text.parse::<Ipv4Net>().map_err(|_| fix))
@@ -54,8 +54,7 @@ impl BridgeModel {
             .at("gateway")
             .maybe_with(&self.gateway, |text| text.parse::<Ipv4Addr>().map_err(|_| "write an IPv4 address"));
         let mtu = input.at("mtu").maybe_number(&self.mtu, 1280..=65520);
-        let is_line = |text: &str| if text.contains(char::is_control) { Err("keep it on one line") } else { Ok(()) };
-        let comment = input.at("comment").maybe_checked(&self.comment, is_line);
+        let comment = input.at("comment").maybe_checked(&self.comment, syntax::comment);
 
         let (address, gateway) = (address?, gateway?);
         input.at("gateway").require(

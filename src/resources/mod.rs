@@ -29,7 +29,7 @@ pub fn registry() -> Registry {
     registry.resource("talos_proxmox_vm", vm::VmResource(context.clone()));
     registry.resource("talos_proxmox_image", image::ImageResource(context.clone()));
     registry.resource("talos_proxmox_bridge", bridge::BridgeResource::new(context.clone()));
-    registry.resource("talos_nocloud_snippet", snippet::SnippetResource::new(context.clone()));
+    registry.resource("talos_nocloud_snippet", snippet::SnippetResource(context.clone()));
     registry.resource("talos_kubernetes", kubernetes::KubernetesResource(context.clone()));
     registry.ephemeral("talos_proxmox_credentials", kubernetes::EphemeralCredentials(context.clone()));
     siderolabs::register(&mut registry, &context);

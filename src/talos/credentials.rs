@@ -12,6 +12,7 @@ use serde_json::json;
 use super::secrets::pki::{self, Authority, NewKey};
 use super::secrets::{Secrets, SecretsError};
 use super::yaml::{self, Node, Style};
+use crate::talos::wrapped;
 
 /// Why credentials could not be made or used.
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +73,7 @@ impl ClientCredentials {
 
     /// Reads the CA, certificate and key from base64 of PEM, the form of `client_configuration`.
     pub fn from_base64(ca: &str, certificate: &str, key: &str) -> Result<Self, CredentialsError> {
-        let decode = |part, text| pki::from_base64(text).ok_or(CredentialsError::Unreadable(part));
+        let decode = |part, text| wrapped::text(text).ok_or(CredentialsError::Unreadable(part));
         Ok(Self {
             ca_pem: decode("CA certificate", ca)?,
             certificate_pem: decode("client certificate", certificate)?,
@@ -178,5 +179,5 @@ pub fn talosconfig_certificate(talosconfig: &str) -> Option<String> {
     let documents = yaml::read(talosconfig, None).ok()?;
     let root = documents.first()?;
     let context = root.get("contexts")?.get(root.get("context")?.as_str()?)?;
-    pki::from_base64(context.get("crt")?.as_str()?)
+    wrapped::text(context.get("crt")?.as_str()?)
 }

@@ -19,6 +19,7 @@ use x509_parser::extensions::ParsedExtension;
 use super::credentials::ClientCredentials;
 use super::secrets::pki::{self, Authority, NewKey};
 use super::secrets::{CertificateAndKey, Secrets, SecretsError};
+use crate::talos::wrapped;
 
 const AUTHORITY_KEY_IDENTIFIER: [u64; 4] = [2, 5, 29, 35];
 /// PKCS#8 version 1 for Ed25519, up to the seed (RFC 8410, section 7).
@@ -97,7 +98,7 @@ struct Deriver {
 impl Deriver {
     fn load(name: &str, pair: &CertificateAndKey, validity: Option<Validity>) -> Result<Self, SecretsError> {
         let certificate_pem = Authority::load(name, pair)?.pem;
-        let key_pem = pki::from_base64(&pair.key).ok_or(FAILED)?;
+        let key_pem = wrapped::text(&pair.key).ok_or(FAILED)?;
         let der = pki::certificate_der(&certificate_pem).ok_or(FAILED)?;
         let (_, certificate) = x509_parser::parse_x509_certificate(&der).map_err(|_| FAILED)?;
         let key_id = certificate.extensions().iter().find_map(|extension| match extension.parsed_extension() {

@@ -138,7 +138,7 @@ impl Member {
     /// It has finished booting.
     pub async fn check_booted(&self) -> Verdict {
         let stage = self.1.stage().await?;
-        expect(stage == Stage::Running, || format!("{} is in stage {}", self.0, stage.as_str_name().to_lowercase()))
+        expect(stage == Stage::Running, || format!("{} is in stage {stage}", self.0))
     }
 
     /// Its kubelet has started these components.

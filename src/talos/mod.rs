@@ -12,4 +12,5 @@ pub mod platforms;
 pub mod schematic;
 pub mod secrets;
 pub mod version;
+mod wrapped;
 pub mod yaml;

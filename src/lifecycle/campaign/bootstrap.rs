@@ -5,18 +5,17 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use tonic::Code;
 
 use super::bring_up::{Roster, control_planes, vm_of};
 use super::upgrade;
+use crate::lifecycle::Error;
 use crate::lifecycle::cluster::{Snapshot, etcd};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
-use crate::lifecycle::decide::Etcd;
-use crate::lifecycle::decide::Waited;
 use crate::lifecycle::decide::etcd::bootstrap::{self, Next, Record};
+use crate::lifecycle::decide::{Etcd, Waited};
 use crate::lifecycle::operation::{Group, Operation, Setback, not_yet};
 use crate::lifecycle::spec::{Bootstrap, ClusterSpec, Member, Token};
-use crate::lifecycle::{Error, Finding, Subject};
-use crate::talos::api::TalosError;
 
 /// How long a node gets to write its data before it is asked again. Asking again restarts its etcd.
 const BOOTSTRAP_PATIENCE: Duration = Duration::from_secs(120);
@@ -39,7 +38,7 @@ pub async fn ensure_etcd(
     {
         let detail =
             format!("VM {} of {} is gone, or has lost its marker. Plan again to mend it.", gone.vm.id, gone.hostname);
-        return Err(Finding::error(Subject::Setting("nodes"), "A node is missing", detail).into());
+        return Err(Error::about("nodes", "A node is missing", detail));
     }
     let has_existed = roster.previous.is_some() || listing.is_bootstrapped(&id);
     let listed: Vec<&str> = control_planes(members).map(|member| member.hostname.as_str()).collect();
@@ -68,7 +67,7 @@ pub async fn ensure_etcd(
                 let detail = format!(
                     "{hostname} was chosen for bootstrap. List it in `nodes` again, or apply again once it is deleted."
                 );
-                Setback::Final(Finding::error(Subject::Setting("nodes"), "Bootstrap has to wait", detail).into())
+                Setback::Final(Error::about("nodes", "Bootstrap has to wait", detail))
             }
             Next::Lost => lost(cluster).into(),
             Next::Choose(hostname) => {
@@ -83,7 +82,10 @@ pub async fn ensure_etcd(
                     *called_at.lock() = Some(waited.time);
                     not_yet(format!("{hostname} has not started etcd"))
                 }
-                Err(Error::Talos(error)) if is_passing(&error) => not_yet(format!("{hostname}: {error}")),
+                // An earlier call, whose reply was lost, may have worked after all.
+                Err(Error::Talos(error)) if error.is_transient() || error.is(Code::AlreadyExists) => {
+                    not_yet(format!("{hostname}: {error}"))
+                }
                 Err(error) => error.into(),
             },
         })
@@ -146,13 +148,6 @@ async fn call(cluster: &ClusterSpec, etcd: &Etcd, hostname: &str, snapshot: Opti
         Some(snapshot) => node.bootstrap_from(&snapshot.bytes, snapshot.has_hash).await,
         None => node.bootstrap().await,
     }?)
-}
-
-/// The node is not ready, its clock is not in sync, the reply was lost, or an earlier call has worked after all.
-fn is_passing(error: &TalosError) -> bool {
-    use tonic::Code::{AlreadyExists, FailedPrecondition, Unavailable};
-    matches!(error, TalosError::Unreachable(..))
-        || [FailedPrecondition, Unavailable, AlreadyExists].into_iter().any(|code| error.is(code))
 }
 
 fn lost(cluster: &ClusterSpec) -> Error {

@@ -12,9 +12,7 @@ use futures::future::join_all;
 use crate::lifecycle::cluster::versions::{Configured, read};
 use crate::lifecycle::cluster::{Permit, Procedure, View, etcd};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::decide::Etcd;
-use crate::lifecycle::decide::{Hold, Leave, Next};
-use crate::lifecycle::decide::{Request, gate};
+use crate::lifecycle::decide::{Etcd, Hold, Leave, Next, Request, gate};
 use crate::lifecycle::operation::{Operation, Setback};
 use crate::lifecycle::spec::{ClusterSpec, Marker, Stage};
 use crate::lifecycle::{Error, Finding, Subject};
@@ -101,7 +99,7 @@ pub async fn conduct<C: Campaign>(
 }
 
 fn refuse<C: Campaign>(detail: String) -> Error {
-    Finding::error(Subject::Setting("cluster"), C::NOT_DONE, detail).into()
+    Error::about("cluster", C::NOT_DONE, detail)
 }
 
 /// It holds the lease of the `first` control plane throughout, so that no process takes any of them down meanwhile.
@@ -117,7 +115,7 @@ impl<'a, C: Campaign> Procedure for Conducting<'a, C> {
     type Action = (C::Stage, &'a Participant);
 
     async fn observe(&self, Permit { dc, .. }: &Permit<'_>, is_waiting: bool) -> Result<(View, ()), Error> {
-        let listing = if is_waiting { dc.index.reload().await? } else { dc.index.cached(Clone::clone).await? };
+        let listing = dc.index.listing(is_waiting).await?;
         let owned = listing.owned.get(&self.first.vm.id).unwrap_or(self.first).clone();
         Ok((View { owned, listing, etcd: Etcd::default(), step: None }, ()))
     }

@@ -1,8 +1,8 @@
 //! Leave to disturb a node of a cluster: a turn in this process, a lease that other processes see, and the live check.
 //!
 //! Updates, deletes and campaigns all get it here. Each is a [`Procedure`], which [`Permit::follow`] takes through
-//! look, decide and act until its planner is done. Only that function makes a permit, and whatever drains or
-//! disturbs a node needs one.
+//! look, decide and act until its planner is done. Only that function makes a permit, and a
+//! procedure acts only through it.
 
 use std::time::Duration;
 
@@ -12,9 +12,7 @@ use parking_lot::Mutex;
 use super::{lease, membership};
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
-use crate::lifecycle::decide::Etcd;
-use crate::lifecycle::decide::{Hold, Leave, Next, Waited};
-use crate::lifecycle::decide::{Request, Standing};
+use crate::lifecycle::decide::{Etcd, Hold, Leave, Next, Request, Standing, Waited};
 use crate::lifecycle::operation::{Group, Operation, Setback, Turn, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, Marker, Step};
 use crate::proxmox::VmId;

@@ -7,8 +7,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 
 use super::etcd;
 use super::permit::Permit;
+use crate::lifecycle::Error;
 use crate::lifecycle::decide::etcd::Condition;
-use crate::lifecycle::{Error, Finding, Subject};
 
 /// etcd's database is whole pages, so a length with 32 bytes over ends in a hash.
 const PAGE: usize = 512;
@@ -42,7 +42,7 @@ impl Snapshot {
                 "{} cannot be restored: {cause}. Name a file from `rollout.snapshot_dir` or `talosctl etcd snapshot`.",
                 path.display()
             );
-            Finding::error(Subject::Setting("restore_from"), "Unusable snapshot", detail).into()
+            Error::about("restore_from", "Unusable snapshot", detail)
         })
     }
 

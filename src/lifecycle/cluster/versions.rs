@@ -82,7 +82,7 @@ pub async fn joining_version(
     cluster: &ClusterSpec,
 ) -> Result<Option<KubernetesVersion>, Error> {
     let id = &cluster.id();
-    if !dc.index.cached(|listing| listing.is_bootstrapped(id)).await? {
+    if !dc.index.is_bootstrapped(cluster).await? {
         return Ok(None);
     }
     let wait = op.wait("a control plane to say which Kubernetes it runs");

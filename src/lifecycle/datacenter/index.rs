@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::lifecycle::Error;
-use crate::lifecycle::spec::{Bootstrap, ClusterId, Marker, Notes, VmRef};
+use crate::lifecycle::spec::{Bootstrap, ClusterId, ClusterSpec, Marker, Notes, VmRef};
 use crate::proxmox::{ApiError, Client, ConfigEdit, Guest, HostName, Vm, VmConfig, VmId};
 
 /// A VM of ours.
@@ -90,13 +90,22 @@ impl VmIndex {
     /// Looks at the listing that this process took first and has kept up with its own writes.
     pub async fn cached<T>(&self, look: impl FnOnce(&VmListing) -> T) -> Result<T, Error> {
         self.loaded.get_or_try_init(|| self.read_all()).await?;
-        Ok(look(&self.listing()))
+        Ok(look(&self.listing.lock()))
+    }
+
+    /// A copy of that, or with `is_fresh` a new reading.
+    pub async fn listing(&self, is_fresh: bool) -> Result<VmListing, Error> {
+        if is_fresh { self.reload().await } else { self.cached(Clone::clone).await }
+    }
+
+    pub async fn is_bootstrapped(&self, cluster: &ClusterSpec) -> Result<bool, Error> {
+        self.cached(|listing| listing.is_bootstrapped(&cluster.id())).await
     }
 
     pub async fn reload(&self) -> Result<VmListing, Error> {
         self.read_all().await?;
         let _ = self.loaded.set(());
-        Ok(self.listing().clone())
+        Ok(self.listing.lock().clone())
     }
 
     async fn read_all(&self) -> Result<(), Error> {
@@ -106,7 +115,7 @@ impl VmIndex {
         let mut listing = VmListing::default();
         let mut readings = Vec::new();
         for guest in guests.iter().filter(|guest| guest.is_vm()) {
-            if self.listing().foreign.contains(&guest.id) {
+            if self.listing.lock().foreign.contains(&guest.id) {
                 listing.foreign.insert(guest.id);
             } else if !offline(guest) {
                 readings.push(self.read_notes(guest));
@@ -117,7 +126,7 @@ impl VmIndex {
         for (vm, notes) in try_join_all(readings).await? {
             listing.record(&vm, notes);
         }
-        *self.listing() = listing;
+        *self.listing.lock() = listing;
         Ok(())
     }
 
@@ -205,25 +214,16 @@ impl VmIndex {
         })
     }
 
-    /// Changes a VM's marker, and in the same write whatever `change` returns.
-    pub async fn mark(
-        &self,
-        owned: &OwnedVm,
-        change: impl Fn(&mut Marker, &VmConfig) -> ConfigEdit + Send + Sync,
-    ) -> Result<OwnedVm, Error> {
-        self.rewrite(owned, None, change).await
-    }
-
     pub async fn update_marker(
         &self,
         owned: &OwnedVm,
         change: impl Fn(&mut Marker) + Send + Sync,
     ) -> Result<OwnedVm, Error> {
-        let write = self.mark(owned, |marker, _| {
+        let edit = |marker: &mut Marker, _: &VmConfig| {
             change(marker);
             ConfigEdit::default()
-        });
-        write.await
+        };
+        self.rewrite(owned, None, edit).await
     }
 
     /// The same, unless it is known to say that already.
@@ -233,7 +233,8 @@ impl VmIndex {
         if changed == owned.marker { Ok(owned.clone()) } else { self.update_marker(owned, change).await }
     }
 
-    /// Like [`Self::mark`], and sets the text of the notes. A marker that someone erased is put back as we last knew it.
+    /// Changes a VM's marker, and in the same write the `text` of its notes and whatever `change` returns. A marker that
+    /// someone erased is put back as we last knew it.
     pub async fn rewrite(
         &self,
         owned: &OwnedVm,
@@ -266,26 +267,22 @@ impl VmIndex {
             vm: vm.clone(),
             marker: written.ok_or_else(|| Error::refused("The VM is no longer ours", detail()))?,
         };
-        self.listing().record(vm, Some(Notes::new("", owned.marker.clone())));
+        self.listing.lock().record(vm, Some(Notes::new("", owned.marker.clone())));
         Ok(owned)
     }
 
     /// Enters a VM that we have just made.
     pub async fn insert(&self, owned: &OwnedVm) {
         let _shared = self.writes.read().await;
-        self.listing().record(&owned.vm, Some(Notes::new("", owned.marker.clone())));
+        self.listing.lock().record(&owned.vm, Some(Notes::new("", owned.marker.clone())));
     }
 
     /// Forgets a VM that we have just destroyed, unless its id has already gone to the next.
     pub async fn remove(&self, owned: &OwnedVm) {
         let _shared = self.writes.read().await;
-        let mut listing = self.listing();
+        let mut listing = self.listing.lock();
         if listing.owned.get(&owned.vm.id).is_none_or(|entry| entry.marker.token == owned.marker.token) {
             listing.forget(owned.vm.id);
         }
-    }
-
-    fn listing(&self) -> MutexGuard<'_, VmListing> {
-        self.listing.lock()
     }
 }

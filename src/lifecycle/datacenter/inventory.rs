@@ -104,7 +104,7 @@ impl Inventory {
 
     pub async fn host(&self, host: &HostName) -> Result<Arc<HostFacts>, Error> {
         let hosts = self.known.hosts.get((), self.proxmox.hosts()).await?;
-        let refuse = |summary, detail| Err(Finding::error(Subject::Setting("host"), summary, detail).into());
+        let refuse = |summary, detail| Err(Error::about("host", summary, detail));
         match hosts.iter().find(|each| each.name == *host) {
             None => {
                 let known = listed(hosts.iter().map(|each| &each.name));

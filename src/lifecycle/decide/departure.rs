@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::etcd::Etcd;
 use super::etcd::removal::{self, Removal};
-use super::gate::{self, Request};
+use super::gate::{self, Request, Standing};
 use super::{Hold, Leave, Next};
 
 /// How long etcd may refuse a change, or lack a leader after one. It wants its members connected for five seconds.
@@ -50,8 +50,15 @@ pub enum Action {
 
 impl Departure<'_> {
     /// The turn lasts until the VM is gone: a control plane that has left etcd would rejoin at its next boot.
-    pub fn takes_turn(self) -> bool {
+    fn takes_turn(self) -> bool {
         self.has_etcd || (self.is_serving && !self.removal.is_teardown())
+    }
+
+    /// Whether the next decision rests on the node's reach, and whether on etcd.
+    pub fn needs(self, standing: Standing, progress: &Progress) -> (bool, bool) {
+        let is_due = !progress.destroyed && (standing.queued || !self.takes_turn());
+        let must_drain = is_due && self.is_serving && !progress.drained;
+        (must_drain, must_drain || (is_due && self.has_etcd))
     }
 
     pub fn next(self, request: &Request<'_>, reach: &Reach, etcd: &Etcd, progress: &Progress) -> Next<Action> {

@@ -165,7 +165,7 @@ async fn carry_out(dc: &Datacenter, host: &HostName, batch: &[Arc<Order>]) -> Re
 
 async fn stage(dc: &Datacenter, host: &HostName, network: &HostNetwork, order: &Order) -> Result<(), Error> {
     let name = &order.name;
-    let refuse = |summary, detail| Err(Finding::error(Subject::Setting("name"), summary, detail).into());
+    let refuse = |summary, detail| Err(Error::about("name", summary, detail));
     let wanted = match (&order.change, network.bridge(name)) {
         (BridgeChange::Create(_), _) if network.kind(&name.to_string()).is_some() => {
             let detail = format!(

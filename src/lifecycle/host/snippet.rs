@@ -102,7 +102,7 @@ impl SeedLocation {
                 self.host,
                 self.import_id()
             );
-            return Err(Finding::error(Subject::Setting("name"), "The seed exists already", detail).into());
+            return Err(Error::about("name", "The seed exists already", detail));
         }
         touched.store(true, Relaxed);
         let written = self.write(dc, op, ssh, documents).await;

@@ -64,12 +64,7 @@ impl StoredImage {
                 fetched.store(is_in_doubt, Relaxed);
                 match error {
                     TransferError::Proxmox(error) => Error::from(error),
-                    error => Finding::error(
-                        Subject::Setting("url"),
-                        "The image is unusable",
-                        format!("For {file}, {error}."),
-                    )
-                    .into(),
+                    error => Error::about("url", "The image is unusable", format!("For {file}, {error}.")),
                 }
             })
         };
@@ -105,8 +100,8 @@ impl Datacenter {
         // Importing copies a file, so only an ISO is ever attached.
         if file.content() == Some(Content::Iso) {
             let is_shared = self.host(host).await?.storage(&file.storage).is_some_and(|storage| storage.shared);
-            let holds = |config: &VmConfig| config.cdroms().any(|(_, medium)| medium.as_ref() == Some(file));
-            let users = self.vms_that(Some(host).filter(|_| !is_shared), holds).await?;
+
+            let users = self.vms_that(Some(host).filter(|_| !is_shared), |config| config.holds(file)).await?;
             if !users.is_empty() {
                 return Ok(Some(format!("it is in a drive of {}, which could not start without it", listed(&users))));
             }

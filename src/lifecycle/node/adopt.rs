@@ -8,7 +8,7 @@ use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::decide::diff;
 use crate::lifecycle::operation::{Group, Operation};
 use crate::lifecycle::spec::{Bootstrap, Marker, NodeSpec, VmRef, VmSpec};
-use crate::lifecycle::{Error, Finding, Severity, Subject};
+use crate::lifecycle::{Error, Severity};
 use crate::talos::api;
 use crate::talos::config::Role;
 
@@ -55,7 +55,7 @@ impl Candidate {
         if let Some(twin) = listing.of(&id).find(|each| each.marker.hostname == node.hostname) {
             let detail =
                 format!("{} is the node {} of this cluster already. Remove one of them.", twin.vm, node.hostname);
-            return Err(Finding::error(Subject::Setting("hostname"), "Two nodes have one hostname", detail).into());
+            return Err(Error::about("hostname", "Two nodes have one hostname", detail));
         }
         let mut marker = node.lost_marker(vm);
         marker.address = self.address;

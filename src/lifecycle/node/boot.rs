@@ -11,7 +11,7 @@ use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, INSTALLER_DRIVE, Marker, NodeSpec, SEED_DRIVE, Stage, VmRef};
 use crate::lifecycle::{Error, vm};
 use crate::proxmox::{ConfigEdit, Vm};
-use crate::talos::api::{self, Dialer, TalosError};
+use crate::talos::api::{self, TalosError};
 use crate::talos::config::Role;
 
 /// How long another CA's certificate may answer at a node's address, as a stale ARP entry could make it.
@@ -24,14 +24,13 @@ const FOREIGN_PATIENCE: Duration = Duration::from_secs(90);
 pub async fn bring_up(dc: &Datacenter, op: &Operation, node: &NodeSpec, owned: OwnedVm) -> Result<IpAddr, Error> {
     op.step(format!("starting {}", owned.vm));
     owned.vm.start().await?;
-    let (cluster, id) = (&node.cluster, node.cluster.id());
+    let cluster = &node.cluster;
     let address = match node.static_address() {
         Some(address) => address,
         None => vm::await_lease(op, &owned.vm, node.vm.mac(node.primary), cluster.settings.vip).await?,
     };
     let owned = dc.index.record(&owned, |marker| marker.address = Some(address)).await?;
-    let is_up = dc.index.cached(|listing| listing.is_bootstrapped(&id)).await?
-        && etcd::look(dc, cluster).await?.members.is_some();
+    let is_up = dc.index.is_bootstrapped(cluster).await? && etcd::look(dc, cluster).await?.members.is_some();
     let mut seed = owned.marker.seed.clone();
     if is_up || node.role == Role::ControlPlane {
         unseed(dc, op, cluster, &owned, address, &node.boot_advice()).await?;
@@ -86,18 +85,15 @@ async fn unseed(
     let wait = op.wait(format!("{} ({vm}) to run Talos from its disk", marker.hostname)).advising(advice);
     let (talos, foreign_since) = (&talos, &OnceLock::new());
     let look = |Waited { time, .. }| async move {
-        match unreadiness(talos, address).await {
-            Ok(Readiness::Ready) => Ok(()),
-            Ok(Readiness::NotYet(seen)) => Err(not_yet(seen)),
-            Ok(Readiness::Failed(cause)) => {
-                let detail = format!("Talos on {} ({vm}) reports: {cause}\n\n{advice}", marker.hostname);
-                Err(Error::refused("Talos could not be installed", detail).into())
+        let node = talos.dial(address).await.map_err(|error| match error {
+            TalosError::Foreign(_) if time - *foreign_since.get_or_init(|| time) > FOREIGN_PATIENCE => {
+                Setback::Final(error.into())
             }
-            Err(error @ TalosError::Foreign(_)) if time - *foreign_since.get_or_init(|| time) > FOREIGN_PATIENCE => {
-                Err(Setback::Final(error.into()))
-            }
-            Err(error) => Err(not_yet(error)),
-        }
+            _ => not_yet(error),
+        })?;
+        let Some(cause) = check_installed(&node).await? else { return Ok(()) };
+        let detail = format!("Talos on {} ({vm}) reports: {cause}\n\n{advice}", marker.hostname);
+        Err(Error::refused("Talos could not be installed", detail).into())
     };
     wait.until(look).await?;
     let Some(seed) = &marker.seed else { return Ok(()) };
@@ -111,31 +107,22 @@ async fn unseed(
     Ok(dc.proxmox.delete_file(&vm.host, seed).await?)
 }
 
-enum Readiness {
-    Ready,
-    NotYet(String),
-    Failed(String),
-}
-
-/// From 1.13 the API answers before an installation, so an answer alone proves nothing.
-async fn unreadiness(talos: &Dialer, address: IpAddr) -> Result<Readiness, TalosError> {
-    let node = talos.dial(address).await?;
+/// Ends with why the installation failed, if it did. From 1.13 the API answers before that, and so proves nothing.
+async fn check_installed(node: &api::Node) -> Result<Option<String>, Setback> {
     let (stage, is_installed, services) = tokio::join!(node.stage(), node.is_installed(), node.services());
-    let stage = stage?;
-    if stage == api::Stage::Installing
-        && let Some(cause) = node.sequence_failure(Duration::from_secs(2)).await
-    {
-        return Ok(Readiness::Failed(cause));
-    }
-    // A control plane stays in `booting` until etcd runs.
-    Ok(if !matches!(stage, api::Stage::Booting | api::Stage::Running) {
-        Readiness::NotYet(format!("it is in stage {}", stage.as_str_name().to_lowercase()))
-    } else if !is_installed? {
-        Readiness::NotYet("it still runs from the ISO".to_owned())
-    } else if !services?.iter().any(|service| service.id == "cri" && service.state == "Running") {
+    match stage.map_err(not_yet)? {
+        api::Stage::Installing if let Some(cause) = node.sequence_failure(Duration::from_secs(2)).await => {
+            Ok(Some(cause))
+        }
+        // A control plane stays in `booting` until etcd runs.
+        stage if !matches!(stage, api::Stage::Booting | api::Stage::Running) => {
+            Err(not_yet(format!("it is in stage {stage}")))
+        }
+        _ if !is_installed.map_err(not_yet)? => Err(not_yet("it still runs from the ISO")),
         // The container runtime needs the volume that is mounted after the one that keeps the config.
-        Readiness::NotYet("it has not mounted its volumes".to_owned())
-    } else {
-        Readiness::Ready
-    })
+        _ if services.map_err(not_yet)?.iter().any(|service| service.id == "cri" && service.state == "Running") => {
+            Ok(None)
+        }
+        _ => Err(not_yet("it has not mounted its volumes")),
+    }
 }

@@ -12,7 +12,6 @@ use crate::lifecycle::decide::planner::ConfigGap;
 use crate::lifecycle::spec::{Adopted, ClusterSpec, Marker, NetworkSource, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::Properties;
-use crate::proxmox::cloud_init::IpConfig;
 use crate::talos::api::{Identity, TalosError};
 use crate::talos::config::Config;
 use crate::talos::factory::{Platform, SchematicId};
@@ -46,7 +45,7 @@ pub async fn examine(dc: &Datacenter, node: &NodeSpec, vm: &VmRef, hint: Option<
             "{} is a node of a cluster {} with other secrets. Give this cluster those as `machine_secrets`.",
             found.vm, other.name
         );
-        return Err(Finding::error(Subject::Setting("cluster"), "The node has another cluster", detail).into());
+        return Err(Error::about("cluster", "The node has another cluster", detail));
     }
     let member = marker.filter(|marker| marker.cluster.is_some());
     let places = [node.static_address(), marker.and_then(|marker| marker.address), hint];
@@ -127,7 +126,7 @@ impl Answer {
 
         let has_drive = config.cloud_init_drive().is_some();
         let has_snippet = Properties::parse(config.get("cicustom").unwrap_or_default(), "").get("network").is_some();
-        let given = IpConfig::parse(config.get(&format!("ipconfig{}", node.primary)).unwrap_or_default());
+        let given = config.ip_config(node.primary);
         let is_in_drive = has_drive && [given.ipv4, given.ipv6].iter().flatten().any(|(net, _)| net.addr() == address);
         let network = match platform {
             Platform::Metal => NetworkSource::Config,

@@ -8,8 +8,8 @@ use super::predecessor;
 use crate::lifecycle::cluster::{membership, nodes, versions};
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Bootstrap, INSTALLER_DRIVE, NodeSpec, SEED_DRIVE, Stage, Token};
-use crate::lifecycle::vm::{self, Receipt};
+use crate::lifecycle::spec::{Bootstrap, INSTALLER_DRIVE, Marker, NodeSpec, SEED_DRIVE, Stage, Token};
+use crate::lifecycle::vm::{self, Making, Receipt};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::{ConfigEdit, Content, VmId, VolumeId};
 use crate::talos::api::TalosError;
@@ -32,8 +32,7 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
     let mut owned = match predecessor::resolve_conflicts(dc, op, node, &recipe).await? {
         Some(unfinished) => vm::resume(dc, op, &unfinished, &token, receipt).await?,
         None => {
-            let id = cluster.id();
-            let is_bootstrapped = dc.index.cached(|listing| listing.is_bootstrapped(&id)).await?;
+            let is_bootstrapped = dc.index.is_bootstrapped(cluster).await?;
             if is_bootstrapped && node.role == Role::ControlPlane {
                 membership::evict_members_without_vm(dc, op, cluster).await?;
             }
@@ -49,7 +48,7 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
                 marker.bootstrap = is_bootstrapped.then_some(Bootstrap::Done);
                 marker
             };
-            vm::allocate(dc, op, &node.vm, &config, marker_for, receipt).await?
+            vm::allocate(dc, op, &node.vm, Making::Fresh(&config), marker_for, receipt).await?
         }
     };
 
@@ -66,13 +65,11 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
         let tags = node.vm.hardware.settings.tag_list().map(|tags| ("tags".to_owned(), tags));
         let load =
             ConfigEdit { set: tags.into_iter().collect(), delete: Vec::new() }.with_cdrom(SEED_DRIVE, Some(&file));
-        owned = dc
-            .index
-            .mark(&owned, |marker, _| {
-                marker.stage = Stage::Booting;
-                load.clone()
-            })
-            .await?;
+        let boot = |marker: &mut Marker, _: &_| {
+            marker.stage = Stage::Booting;
+            load.clone()
+        };
+        owned = dc.index.rewrite(&owned, None, boot).await?;
     } else {
         // The recipe does not cover the rules of a firewall.
         vm::fit(op, &owned.vm, &node.vm, false).await?;

@@ -1,6 +1,5 @@
 //! One look at a node that is being changed, and at its cluster.
 
-use crate::lifecycle::spec::unset_mtu;
 use std::net::IpAddr;
 
 use super::boot::{leased_address, remove_seed};
@@ -12,7 +11,7 @@ use crate::lifecycle::decide::diff::{self, Edit, Effect};
 use crate::lifecycle::decide::etcd::{Condition, Etcd};
 use crate::lifecycle::decide::planner::{ConfigGap, Gaps, Presence};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Bootstrap, Drift, NetworkSource, NodeSpec, Phase, Stage, Step};
+use crate::lifecycle::spec::{Bootstrap, Drift, NetworkSource, NodeSpec, Phase, Stage, Step, unset_mtu};
 use crate::lifecycle::{Error, Subject, vm};
 use crate::talos::api::{self, TalosError};
 use crate::talos::config::Role;
@@ -35,7 +34,7 @@ impl Update<'_> {
     ) -> Result<(View, Observation), Error> {
         let (cluster, node, id) = (&self.wanted.cluster, self.wanted, self.wanted.cluster.id());
         let found = dc.index.require(self.vm).await?;
-        let mut listing = if is_waiting { dc.index.reload().await? } else { dc.index.cached(Clone::clone).await? };
+        let mut listing = dc.index.listing(is_waiting).await?;
         let marker = found.notes.marker.clone().unwrap_or_else(|| {
             let mut erased = node.lost_marker(self.vm);
             (erased.address, erased.bootstrap) =
@@ -96,7 +95,7 @@ impl Update<'_> {
     }
 
     fn health(&self, live: &Live, owned: &OwnedVm, etcd: &Etcd) -> Presence {
-        let stage = format!("it is in stage {}", live.stage.as_str_name().to_lowercase());
+        let stage = format!("it is in stage {}", live.stage);
         if !matches!(live.stage, api::Stage::Booting | api::Stage::Running) {
             return Presence::InTransit(stage);
         }

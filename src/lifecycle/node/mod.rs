@@ -6,7 +6,6 @@ mod boot;
 mod candidate;
 
 mod create;
-mod delete;
 mod look;
 mod observe;
 mod predecessor;
@@ -17,7 +16,6 @@ mod update;
 pub use self::boot::remove_seed;
 pub use self::candidate::{Candidate, examine};
 pub use self::create::create;
-pub use self::delete::delete;
 pub use self::refresh::refresh;
-pub use self::remove::Deletion;
+pub use self::remove::{Deletion, delete};
 pub use self::update::Update;

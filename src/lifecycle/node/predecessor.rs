@@ -33,7 +33,7 @@ pub async fn resolve_conflicts(
         None => Ok(None),
         Some(twin) if twin.marker.stage.is_finished() => {
             let detail = vm::exists_already(&twin);
-            Err(Finding::error(Subject::Setting("hostname"), "The node exists already", detail).into())
+            Err(Error::about("hostname", "The node exists already", detail))
         }
         Some(twin) if twin.marker.recipe.as_deref() == Some(recipe) && twin.vm.host == node.vm.host => Ok(Some(twin)),
         Some(twin) => remove(dc, op, cluster, &twin, Deletion::Replacement).await.map(|()| None),
@@ -90,5 +90,5 @@ async fn clear_namesakes(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec)
          backend? Nothing was changed.\n\n{way_out}",
         vms.join(", ")
     );
-    Err(Finding::error(Subject::Setting("cluster"), "Another cluster has this name", detail).into())
+    Err(Error::about("cluster", "Another cluster has this name", detail))
 }

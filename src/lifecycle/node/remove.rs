@@ -1,4 +1,4 @@
-//! Taking a marked VM out of its cluster and out of Proxmox, as the planner of departures decides.
+//! Taking a node out of its cluster and out of Proxmox, without losing etcd or data that nobody said could go.
 
 use std::time::Duration;
 
@@ -7,15 +7,14 @@ use futures::FutureExt;
 use tokio::sync::OnceCell;
 
 use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes};
-use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
-use crate::lifecycle::decide::Etcd;
-use crate::lifecycle::decide::Request;
+use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm, VmListing};
 use crate::lifecycle::decide::departure::{Action, Departure, Progress, Reach};
 use crate::lifecycle::decide::etcd::removal::Removal;
-use crate::lifecycle::decide::{Hold, Next};
+use crate::lifecycle::decide::{Etcd, Hold, Next, Request};
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
-use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, Phase, Stage, Step};
-use crate::lifecycle::{Error, vm};
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec, Phase, Stage, Step, VmRef};
+use crate::lifecycle::{Error, Finding, vm};
+use crate::talos::config::Role;
 
 /// How long a guest gets to shut down, in which Talos evicts its pods.
 const GRACE: Duration = Duration::from_secs(60);
@@ -30,6 +29,35 @@ pub enum Deletion {
     Removal,
     /// Another VM is going to take its place.
     Replacement,
+}
+
+/// Deletes the node, and returns what the user should know.
+pub async fn delete(
+    dc: &Datacenter,
+    op: &Operation,
+    node: &NodeSpec,
+    vm: &VmRef,
+    why: Deletion,
+) -> Result<Option<Finding>, Error> {
+    let cluster = &node.cluster;
+    op.step(format!("looking for VM {}", vm.id));
+    let found = match dc.index.locate(vm).await? {
+        Lookup::Present(found) => found,
+        gone => {
+            if node.role == Role::ControlPlane && dc.index.is_bootstrapped(cluster).await? {
+                membership::evict_members_without_vm(dc, op, cluster).await?;
+            }
+            return Ok(vm::left_alone(&gone, vm, &node.hostname));
+        }
+    };
+    let marker = found.notes.marker.clone().unwrap_or_else(|| node.lost_marker(vm));
+    let mut owned = OwnedVm { vm: found.vm.clone(), marker };
+    if found.notes.marker.is_none() {
+        // Its siblings are found by their markers, and so is it.
+        owned = dc.index.update_marker(&owned, |_| {}).await?;
+    }
+    vm::condemn(dc, &found, &owned.marker, &node.vm).await?;
+    remove(dc, op, cluster, &owned, why).await.map(|()| None)
 }
 
 pub async fn remove(
@@ -101,18 +129,14 @@ impl Procedure for Leaving<'_> {
     type Action = Action;
 
     async fn observe(&self, permit: &Permit<'_>, is_waiting: bool) -> Result<(View, usize), Error> {
-        let (dc, Departure { has_etcd, is_serving, .. }, progress) = (permit.dc, self.departure, &self.progress);
-        let is_due = !progress.destroyed && (permit.standing().queued || !self.departure.takes_turn());
-        let must_drain = is_due && is_serving && !progress.drained;
-        let is_stale = (must_drain && is_waiting) || (is_due && has_etcd && progress.asked.is_none());
-        let listing = if is_stale { dc.index.reload().await? } else { dc.index.cached(Clone::clone).await? };
+        let (dc, (must_drain, needs_etcd)) = (permit.dc, self.departure.needs(permit.standing(), &self.progress));
+        let is_stale =
+            (must_drain && is_waiting) || (needs_etcd && self.departure.has_etcd && self.progress.asked.is_none());
+        let listing = dc.index.listing(is_stale).await?;
         if must_drain {
             self.reach.get_or_try_init(|| self.reach(&listing)).await?;
         }
-        let etcd = match must_drain || (is_due && has_etcd) {
-            true => etcd::observe(dc, self.cluster, &listing).await?,
-            false => Etcd::default(),
-        };
+        let etcd = if needs_etcd { etcd::observe(dc, self.cluster, &listing).await? } else { Etcd::default() };
         let listed = listing.owned.get(&self.owned.vm.id).filter(|each| each.marker.token == self.owned.marker.token);
         let tolerated = vec!["nodeReady".to_owned()];
         let step = Step { phase: Phase::Begun, boot_id: String::new(), had_quorum: true, tolerated, cordoned: false };

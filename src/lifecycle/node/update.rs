@@ -8,9 +8,8 @@ use super::look::Observation;
 use crate::lifecycle::Error;
 use crate::lifecycle::cluster::{Permit, Procedure, View};
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::decide::Request;
 use crate::lifecycle::decide::planner::{self, Action, Progress, Situation};
-use crate::lifecycle::decide::{Hold, Next};
+use crate::lifecycle::decide::{Hold, Next, Request};
 use crate::lifecycle::operation::{Operation, Setback};
 use crate::lifecycle::spec::{Drift, NodeSpec, VmRef};
 use crate::talos::config::Role;
@@ -44,7 +43,7 @@ impl Update<'_> {
     /// Carries it out, in the node's turn if it needs one.
     pub async fn run(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
         let (NodeSpec { cluster, hostname, vm, .. }, id) = (self.wanted, self.vm.id);
-        dc.allow_destroy.guard_disks(Some(cluster.name()), hostname, &self.known.vm.dropped_disks(vm))?;
+        dc.allow_destroy.guard_disks(Some(cluster.name()), hostname, vm, &self.known.vm.dropped_disks(vm))?;
         Permit::follow((dc, op, cluster), id, Changing(self, Memory::default())).await
     }
 }

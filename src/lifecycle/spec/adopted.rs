@@ -68,8 +68,7 @@ impl NodeSpec {
         let addresses: Vec<IpConfig> = self.interfaces.iter().map(ip_config).collect();
         let mut keys = CloudInit { addresses: addresses.clone(), ..CloudInit::default() }.keys();
         for (index, wanted) in addresses.into_iter().enumerate() {
-            let key = format!("ipconfig{index}");
-            let found = IpConfig::parse(live.get(&key).unwrap_or_default());
+            let (key, found) = (format!("ipconfig{index}"), live.ip_config(index));
             // Talos asks for a lease on a link that the drive does not mention.
             if found == wanted || (found == IpConfig::default() && wanted == IpConfig { dhcp: true, ..found }) {
                 continue;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::vm::VmSpec;
 use crate::lifecycle::{Finding, Subject};
 
 /// The data that the user has agreed to lose: clusters as `prod`, and the data disks of nodes as `prod/w-1`.
@@ -14,7 +15,14 @@ impl AllowDestroy {
     }
 
     /// Refuses to lose data disks of a node or a VM, unless it or its cluster is listed.
-    pub fn guard_disks(&self, cluster: Option<&str>, name: &str, disks: &[String]) -> Result<(), Finding> {
+    pub fn guard_disks(
+        &self,
+        cluster: Option<&str>,
+        hostname: &str,
+        vm: &VmSpec,
+        disks: &[String],
+    ) -> Result<(), Finding> {
+        let name = if cluster.is_some() { hostname } else { &vm.hardware.name };
         let own = format!("{}/{name}", cluster.unwrap_or("vm"));
         if disks.is_empty() || self.names(&own) || cluster.is_some_and(|cluster| self.names(cluster)) {
             return Ok(());

@@ -44,7 +44,7 @@ impl<'a> Media<'a> {
             [usual, INSTALLER_DRIVE, SEED_DRIVE, "sata5", "sata4"].into_iter().find(is_free).unwrap_or("ide3")
         };
         for (file, usual) in wanted.into_iter().filter_map(|(file, usual)| Some((file?, usual))) {
-            if !live.cdroms().any(|(_, medium)| medium.as_ref() == Some(file)) {
+            if !live.holds(file) {
                 let key = free_drive(&edit, usual);
                 edit = edit.with_cdrom(key, Some(file));
             }
@@ -82,9 +82,9 @@ impl<'a> Media<'a> {
     /// How the live VM differs from this description of it, in ways that the guest notices only at a boot.
     pub fn boot_drift(self, live: &VmConfig) -> Vec<Drift> {
         let keys = self.keys(Some(self), live).set.into_keys().map(Drift::DriveKey);
-        let is_loaded = |file: &VolumeId| live.cdroms().any(|(_, medium)| medium.as_ref() == Some(file));
+
         let drives = [
-            (self.seed().is_some_and(|seed| !is_loaded(seed)), Drift::SeedEjected),
+            (self.seed().is_some_and(|seed| !live.holds(seed)), Drift::SeedEjected),
             (self.0.drive.is_some() && live.cloud_init_drive().is_none(), Drift::DriveMissing),
             (!self.clearing(Some(self), live).is_empty(), Drift::DriveMisplaced),
         ];

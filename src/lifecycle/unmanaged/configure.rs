@@ -137,7 +137,7 @@ impl Machine {
             self.name(),
             self.target.endpoint
         );
-        Finding::error(Subject::Setting("node"), "The node cannot be verified", detail).into()
+        Error::about("node", "The node cannot be verified", detail)
     }
 }
 

@@ -2,40 +2,14 @@
 
 use parking_lot::Mutex;
 
+use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{Marker, Notes, Token, VmSpec};
-use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::{ApiError, ConfigEdit, Vm, VmId};
 
 /// How often another process may take the free id from under us.
 const MAX_RACES: u32 = 50;
-
-/// Creates the VM, stopped, with its marker in place from the first moment.
-pub async fn allocate(
-    dc: &Datacenter,
-    op: &Operation,
-    spec: &VmSpec,
-    config: &ConfigEdit,
-    marker_for: impl Fn(VmId) -> Marker,
-    receipt: &Receipt,
-) -> Result<OwnedVm, Error> {
-    op.step(format!("creating the VM on {}", spec.host));
-    claim(dc, spec, Making::Fresh(config), marker_for, receipt).await
-}
-
-/// The same for a full copy of `source`, on that VM's host.
-pub async fn copy(
-    dc: &Datacenter,
-    op: &Operation,
-    spec: &VmSpec,
-    source: &Vm,
-    marker_for: impl Fn(VmId) -> Marker,
-    receipt: &Receipt,
-) -> Result<OwnedVm, Error> {
-    op.step(format!("cloning {source}"));
-    claim(dc, spec, Making::Copy(source), marker_for, receipt).await
-}
 
 /// Goes on with a VM that an earlier run began. The new token keeps the delete of a tainted instance, which may come
 /// after this, away from it.
@@ -52,8 +26,9 @@ pub async fn resume(
 }
 
 #[derive(Clone, Copy)]
-enum Making<'a> {
+pub enum Making<'a> {
     Fresh(&'a ConfigEdit),
+    /// A full copy of this VM, on its host.
     Copy(&'a Vm),
 }
 
@@ -74,14 +49,20 @@ impl Making<'_> {
     }
 }
 
-async fn claim(
+/// Creates the VM, stopped, with its marker in place from the first moment.
+pub async fn allocate(
     dc: &Datacenter,
+    op: &Operation,
     spec: &VmSpec,
     making: Making<'_>,
     marker_for: impl Fn(VmId) -> Marker,
     receipt: &Receipt,
 ) -> Result<OwnedVm, Error> {
-    let host = if let Making::Copy(source) = making { &source.host } else { &spec.host };
+    let (host, step) = match making {
+        Making::Fresh(_) => (&spec.host, format!("creating the VM on {}", spec.host)),
+        Making::Copy(source) => (&source.host, format!("cloning {source}")),
+    };
+    op.step(step);
     let mut tries = 0;
     loop {
         let id = match spec.id {
@@ -104,7 +85,7 @@ async fn claim(
         tries += 1;
         if error.says("already exists") && spec.id.is_some() {
             let detail = format!("Another guest has the id {id}. Choose another, or leave `vm_id` out.");
-            return Err(Finding::error(Subject::Setting("vm_id"), "VM id is taken", detail).into());
+            return Err(Error::about("vm_id", "VM id is taken", detail));
         }
         let lost_race = error.says("already exists") && tries < MAX_RACES;
         if !lost_race && !owned.vm.may_retry_creation(tries, &error).await {

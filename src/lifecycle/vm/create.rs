@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::allocate::{Receipt, allocate, copy, resume};
+use super::allocate::{Making, Receipt, allocate, resume};
 use super::boot::bring_up;
 use super::delete::destroy;
 use super::discover::{Discovered, discover};
@@ -54,10 +54,10 @@ pub async fn create(
             resumed.vm.shut_down(Duration::ZERO).await?;
             resumed
         }
-        (None, Some(original)) => copy(dc, op, &guest.vm, original, marker_for, receipt).await?,
+        (None, Some(original)) => allocate(dc, op, &guest.vm, Making::Copy(original), marker_for, receipt).await?,
         (None, None) => {
             let config = creation(dc, op, guest, &[INSTALLER_DRIVE, SEED_DRIVE]).await?;
-            allocate(dc, op, &guest.vm, &config, marker_for, receipt).await?
+            allocate(dc, op, &guest.vm, Making::Fresh(&config), marker_for, receipt).await?
         }
     };
     if let Some(live) = owned.vm.config().await? {
@@ -118,7 +118,7 @@ async fn resolve_conflicts(
     };
     match dc.index.cached(|listing| listing.owned.values().find(is_twin).cloned()).await? {
         Some(twin) if twin.marker.stage.is_finished() => {
-            Err(Finding::error(Subject::Setting("name"), "The VM exists already", exists_already(&twin)).into())
+            Err(Error::about("name", "The VM exists already", exists_already(&twin)))
         }
         Some(twin) if !is_resumable(&twin) => destroy(dc, op, &twin, Duration::ZERO).await.map(|()| None),
         twin => Ok(twin),

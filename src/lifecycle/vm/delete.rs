@@ -45,8 +45,13 @@ pub async fn condemn(dc: &Datacenter, found: &Found, marker: &Marker, spec: &VmS
         let own =
             config.disks().filter(|(key, volume)| *key != spec.hardware.disk.key() && volume.owner() == Some(vm.id));
         let cluster = marker.cluster.as_ref().map(|cluster| cluster.name.as_str());
-        let name = if cluster.is_some() { &marker.hostname } else { &spec.hardware.name };
-        dc.allow_destroy.guard_disks(cluster, name, &Vec::from_iter(own.map(|(_, volume)| volume.to_string())))?;
+
+        dc.allow_destroy.guard_disks(
+            cluster,
+            &marker.hostname,
+            spec,
+            &Vec::from_iter(own.map(|(_, volume)| volume.to_string())),
+        )?;
     }
     match config.get("protection") {
         // Otherwise a creation that failed could never be tried again.

@@ -57,7 +57,7 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
     let firewall = if hardware.filtered { handle.firewall().await? } else { None };
     hardware.filtered = firewall.is_some();
     let Notes { text: notes, marker, .. } = Notes::parse(config.description(), id);
-    let ip_config = |index| IpConfig::parse(config.get(&format!("ipconfig{index}")).unwrap_or_default());
+    let ip_config = |index| config.ip_config(index);
 
     let efi = Properties::parse(config.get("efidisk0").unwrap_or_default(), "file");
     Ok(Discovered {

@@ -12,7 +12,7 @@ mod refresh;
 mod reshape;
 mod update;
 
-pub use self::allocate::{Receipt, allocate, resume};
+pub use self::allocate::{Making, Receipt, allocate, resume};
 pub use self::boot::{await_lease, leased_address};
 pub use self::create::{create, creation, exists_already};
 pub use self::delete::{condemn, delete, destroy, left_alone};

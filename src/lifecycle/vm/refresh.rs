@@ -49,8 +49,8 @@ pub async fn refresh(dc: &Datacenter, guest: &Blueprint, held: &VmRef) -> Result
         let ask = leased_address(vm, guest.vm.mac(guest.primary), None);
         now.address = tokio::time::timeout(PATIENCE, ask).await.ok().and_then(Result::ok).flatten();
     }
-    let is_loaded = |file: &VolumeId| found.config.cdroms().any(|(_, medium)| medium.as_ref() == Some(file));
-    Ok(Some(Refreshed { cdrom: guest.cdrom.clone().filter(is_loaded), ..now }))
+
+    Ok(Some(Refreshed { cdrom: guest.cdrom.clone().filter(|file| found.config.holds(file)), ..now }))
 }
 
 /// What Proxmox says of any VM; `None` only if that is proven gone. In the usual case it costs one call beyond the

@@ -31,7 +31,7 @@ pub async fn update(
     op.step("checking Proxmox");
     dc.require(|| wanted.check(dc, Some(&known.vm), false)).await?;
     require_files(dc, wanted).await?;
-    dc.allow_destroy.guard_disks(None, &known.vm.hardware.name, &known.vm.dropped_disks(&wanted.vm))?;
+    dc.allow_destroy.guard_disks(None, &known.hostname, &known.vm, &known.vm.dropped_disks(&wanted.vm))?;
     let found = dc.index.require(held).await?;
     let OwnedVm { vm, marker } = owned(&found, held, known)?;
     let is_running = vm.is_running().await?;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
+use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use crate::lifecycle::decide::diff::fixed_settings;
 use crate::lifecycle::spec::{AllowDestroy, ClusterSpec};
@@ -124,7 +124,7 @@ impl ClusterResource {
     fn guard_destroy(&self, diags: &mut Diagnostics, prior: &ClusterModel) -> Option<()> {
         let Some(name) = prior.settings.name.as_deref_option() else {
             let detail = "Secrets were moved here, and no apply has named their cluster yet. Apply first.";
-            return diags.fail(AttributePath::root(), "This would destroy a cluster", detail);
+            return diags.fail("", "This would destroy a cluster", detail);
         };
         if self.may_destroy(name) {
             return Some(());
@@ -133,7 +133,7 @@ impl ClusterResource {
             "Destroying cluster {name} loses its CAs, and with its nodes all of its data. {}",
             AllowDestroy::advice(name)
         );
-        diags.fail(AttributePath::root(), "This would destroy a cluster", detail)
+        diags.fail("", "This would destroy a cluster", detail)
     }
 
     /// With leave to destroy the cluster, a typo can be mended before any node exists. Nodes refuse for themselves.
@@ -145,7 +145,7 @@ impl ClusterResource {
                  cluster. If this one has no nodes, TALOS_ALLOW_DESTROY={} permits the edit.",
                 was.name, was.name
             );
-            diags.reject(AttributePath::new(name), "This cannot change in a cluster that exists", detail);
+            diags.reject(name, "This cannot change in a cluster that exists", detail);
         }
     }
 }

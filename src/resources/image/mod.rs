@@ -7,27 +7,25 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
+use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use self::model::ImageModel;
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::operation::Operation;
 use crate::plugin::{Plan, Report, Resource};
 use crate::proxmox::{Content, HostName, VolumeId};
-use crate::resources::support::{Choices, Context, Input, Unset, maybe_text, on_host, outcome, text, timeouts};
+use crate::resources::support::{Context, Input, Unset, maybe_text, on_host, outcome, text, timeouts};
 
 pub struct ImageResource(pub Arc<Context>);
 
 impl ImageResource {
     async fn dry_run(&self, diags: &mut Diagnostics, dc: Option<&Datacenter>, mut model: ImageModel) -> ImageModel {
-        let facts = on_host::facts(diags, dc, &model.host).await;
-        let mut choices = Choices { facts: facts.as_deref(), ..Choices::default() };
-        model.choose(&mut choices, self.0.factory());
-        outcome::report(diags, choices.findings);
+        let dc = on_host::try_choices(diags, dc, model.host.clone(), |choices| model.choose(choices, self.0.factory()))
+            .await;
         timeouts::parse(&mut Input::configuration(diags), &model.timeouts);
-        if let Some((image, dc)) = model.parse(&mut Input::configuration(diags)).zip(dc.filter(|_| facts.is_some())) {
+        if let Some((image, dc)) = model.parse(&mut Input::configuration(diags)).zip(dc) {
             on_host::report(diags, image.check(dc).await);
         }
         model
@@ -102,7 +100,7 @@ impl Resource for ImageResource {
                  resource leaves it. To fetch it afresh, delete the file or choose another `file_name`.",
                 image.host, image.file
             );
-            diags.warn(AttributePath::new("file_name"), "The file was there already", detail);
+            diags.warn("file_name", "The file was there already", detail);
         }
         (owned || result.is_some()).then(|| ImageModel {
             owned: owned.into(),
@@ -121,7 +119,7 @@ impl Resource for ImageResource {
             (Some(Some(found)), Value::Value(known)) if found != *known => {
                 let detail =
                     format!("{file} on {host} is no longer the file that was recorded, and will not be deleted.");
-                diags.warn(AttributePath::root(), "The image was replaced", detail);
+                diags.warn("", "The image was replaced", detail);
                 (state.owned, state.stamp) = (false.into(), text(found));
             }
             _ => {}
@@ -138,7 +136,7 @@ impl Resource for ImageResource {
         let work = dc.discard_image(&op, (&host, &file), prior.stamp.as_deref_option());
         if let Some(why) = self.0.perform(diags, &op, &format!("delete {file}"), work).await? {
             let detail = format!("{file} stays on {host}: {why}. Delete it by hand once nothing needs it.");
-            diags.warn(AttributePath::root(), "The image was left in place", detail);
+            diags.warn("", "The image was left in place", detail);
         }
         Some(())
     }

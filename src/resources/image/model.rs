@@ -13,11 +13,11 @@ use crate::lifecycle::spec::{ImageSource, ImageSpec};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, required, schema, strings};
 use crate::plugin::on_change::{OnChange, with_effects};
 use crate::proxmox::{Compression, Content, HostName, Remote, VolumeId};
-use crate::resources::support::syntax::{self, word};
+use crate::resources::shared::Contents;
+use crate::resources::support::syntax::word;
 use crate::resources::support::timeouts::{self, TimeoutsModel};
 use crate::resources::support::{Choices, Flag, Input, Text, Texts, Unset, maybe_text, text};
 use crate::talos::factory::{Build, Factory, Install, Platform, SchematicId};
-use crate::talos::schematic::Schematic;
 use crate::talos::version::TalosVersion;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -107,24 +107,13 @@ impl ImageModel {
             input.at(name).require(!value.is_value(), CONFLICT, "applies only to a `url`; leave it out")?;
         }
         let version = input.at("talos_version").parse::<TalosVersion>(&self.talos_version);
-        let extensions =
-            input.at("extensions").list(&self.extensions, |input, name| input.parse_with(name, syntax::extension));
-        let kernel_args =
-            input.at("kernel_args").list(&self.kernel_args, |input, argument| input.checked(argument, syntax::line));
+        let contents = Contents::parse(input, &self.extensions, &self.kernel_args);
         let named = input.at("schematic_id").optional(&self.schematic_id, Input::parse::<SchematicId>);
         let secure_boot = self.secure_boot.or(false.into()).as_option();
 
-        let (mut extensions, kernel_args) = (extensions?, kernel_args?);
-        extensions.sort();
-        extensions.dedup();
-        let own = SchematicId::from(&Schematic::new(extensions.clone(), kernel_args.clone()));
-        let schematic = named?.unwrap_or(own.clone());
-        input.at("schematic_id").require(
-            schematic == own || (extensions.is_empty() && kernel_args.is_empty()),
-            CONFLICT,
-            "stands for the whole image, so `extensions` and `kernel_args` would do nothing; keep one or the other",
-        )?;
-        let extensions = Some(extensions).filter(|_| schematic == own);
+        let contents = contents?;
+        let schematic = named?.unwrap_or(contents.id());
+        let (extensions, kernel_args) = (contents.extensions_of(input, &schematic)?, contents.kernel_args);
         Some(Source::Factory {
             build: Build { version: version?, schematic, secure_boot: secure_boot?, platform: Platform::NoCloud },
             extensions,

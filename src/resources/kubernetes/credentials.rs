@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::AttributeType::String as StringType;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use crate::cause;
 use crate::lifecycle::spec::{ClusterSpec, Member};
@@ -96,8 +96,7 @@ impl Exports {
         members: &[Member],
         ttl: Duration,
     ) -> Option<()> {
-        let failed =
-            |error| diags.reject(AttributePath::new("cluster"), "Could not issue credentials", cause::chain(&error));
+        let failed = |error| diags.reject("cluster", "Could not issue credentials", cause::chain(&error));
         self.sign(cluster, members, ttl).map_err(failed).ok()
     }
 

@@ -5,16 +5,16 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::AttributeType::{AttributeList, String as StringType};
 use tf_provider::schema::Schema;
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{DataSource, Diagnostics};
+use tf_provider::value::Value;
 
 use super::credentials::Exports;
 use super::model::{self, Members};
 use crate::lifecycle::spec::{ClusterSpec, Member};
-use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, optional, schema};
+use crate::plugin::{DataSource, Report};
 use crate::resources::shared::{Handle, handle_attribute, member, parse_handle};
 use crate::resources::support::{Context, Input, Text, syntax, text};
 
@@ -47,11 +47,10 @@ impl EphemeralCredentials {
 
 #[async_trait]
 impl DataSource for EphemeralCredentials {
-    type State<'a> = Value<EphemeralModel>;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = EphemeralModel;
 
     #[rustfmt::skip]
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         let mut all = attributes([
             ("cluster", handle_attribute()),
             ("nodes", optional(AttributeList(member::schema()), "Members, whose control planes become the \
@@ -61,27 +60,20 @@ impl DataSource for EphemeralCredentials {
             ("expires_at", computed(StringType, "When they end, in RFC 3339 form.")),
         ]);
         all.extend(Exports::attributes("It lasts for `ttl`."));
-        Some(schema(0, "A short-lived kubeconfig and talosconfig, signed locally and never stored.", all))
+        schema(0, "A short-lived kubeconfig and talosconfig, signed locally and never stored.", all)
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Self::State<'a>) -> Option<()> {
-        self.parse(diags, &config.as_option()?);
-        diags.passed()
+    fn validate(&self, diags: &mut Diagnostics, config: EphemeralModel) {
+        self.parse(diags, &config);
     }
 
-    async fn read<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        config: Self::State<'a>,
-        _: ValueEmpty,
-    ) -> Option<Self::State<'a>> {
-        let mut model = config.as_option()?;
+    async fn read(&self, diags: &mut Diagnostics, mut model: EphemeralModel) -> Option<EphemeralModel> {
         let has_secrets = model.cluster.as_ref_option().is_some_and(|handle| handle.has_secrets(&self.0));
         (model.exports, model.expires_at) = (Exports::unknown(), Value::Unknown);
         if let Some((cluster, members, ttl)) = self.parse(diags, &model).filter(|_| has_secrets) {
             model.exports.issue(diags, &cluster, &members, ttl)?;
             model.expires_at = text(humantime::format_rfc3339_seconds(SystemTime::now() + ttl));
         }
-        diags.passed().map(|()| model.into())
+        diags.passed().map(|()| model)
     }
 }

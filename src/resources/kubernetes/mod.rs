@@ -79,8 +79,8 @@ impl KubernetesResource {
                 Operation::new(is.cluster.name(), if was.is_some() { is.timeouts.update } else { is.timeouts.create });
             let (previous, restore_from) = (was.as_ref().map(|was| &was.members[..]), is.restore_from.as_deref());
             let roster = Roster { members: &is.members, previous, restore_from, is_upgrade };
-            let result = op.run(&self.0.stop, campaign::converge(dc, &op, &is.cluster, roster, is.wait_for)).await;
-            let findings = outcome::conclude(diags, &format!("bring up cluster {}", is.cluster.name()), result)?;
+            let work = campaign::converge(dc, &op, &is.cluster, roster, is.wait_for);
+            let findings = self.0.perform(diags, &op, &format!("bring up cluster {}", is.cluster.name()), work).await?;
             outcome::report(diags, findings);
         }
         issue(diags, planned, &is)

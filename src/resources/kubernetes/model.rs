@@ -13,7 +13,7 @@ use crate::lifecycle::spec::{ClusterSpec, Member};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, required, schema, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
 use crate::resources::shared::member::{self, MemberModel};
-use crate::resources::shared::{Handle, handle_attribute, parse_handle};
+use crate::resources::shared::{Handle, borrow_secrets, handle_attribute, parse_handle};
 use crate::resources::support::timeouts::{self, Timeouts, TimeoutsModel};
 use crate::resources::support::{Context, Input, Text, Texts, field};
 use crate::talos::config::Role;
@@ -113,9 +113,7 @@ impl KubernetesModel {
 
     /// This state, as the starting point of a change to `config`.
     pub fn before(mut self, config: &Self) -> Self {
-        if let (Value::Value(handle), Value::Value(newer)) = (&mut self.cluster, &config.cluster) {
-            handle.borrow_secrets(newer);
-        }
+        borrow_secrets(&mut self.cluster, &config.cluster);
         self
     }
 

@@ -19,8 +19,8 @@ use crate::resources::support::{Context, Input, maybe_text, on_host, outcome, te
 
 /// Makes the choices that are open, for a VM that has these `disks` already.
 async fn choose<M: MachineModel>(dc: &Datacenter, model: &M, disks: &[OtherDisk]) -> Result<M, Error> {
-    on_host::choose(dc, &model.hardware().host, model, |model, choices| {
-        choices.occupied = model.hardware_mut().claim_disks(disks);
+    on_host::choose(dc, &model.common().host, model, |model, choices| {
+        choices.occupied = model.common_mut().claim_disks(disks);
         model.make_choices(choices);
     })
     .await
@@ -50,7 +50,7 @@ pub async fn create<M: MachineModel>(
     context.claims.begin_apply();
     let dc = context.datacenter(diags)?;
     let (op, action) =
-        begin("create", &model, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.create);
+        begin("create", &model, timeouts::parse(&mut Input::configuration(diags), &model.common().timeouts)?.create);
     let mut model = context.perform(diags, &op, &action, choose(dc, &model, disks)).await?;
     let described = model.describe(&mut Input::configuration(diags), context)?;
 
@@ -61,15 +61,9 @@ pub async fn create<M: MachineModel>(
     };
     let address = context.perform(diags, &op, &action, work).await;
     let (id, token) = receipt.into_vm()?;
-    model.hardware_mut().vm_id = i64::from(id).into();
-    let outputs = Outputs {
-        address: maybe_text(address.unwrap_or(described.guest.static_address())),
-        creation_id: text(token.0),
-        change: described.creation(),
-        drift: texts([""; 0]),
-        seen: Vec::new(),
-    };
-    model.publish(outputs, Some(&described));
+    model.common_mut().vm_id = i64::from(id).into();
+    let address = maybe_text(address.unwrap_or(described.guest.static_address()));
+    model.publish(Outputs::first(address, text(token.0), described.creation()), Some(&described));
     Some(model)
 }
 
@@ -83,7 +77,7 @@ pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context
     if !state.has_secrets(context) {
         return Some(state.into());
     }
-    let ((was, vm), before) = (held(diags, context, &state)?, state.outputs().clone());
+    let ((was, vm), before) = (held(diags, context, &state)?, state.common().outputs.clone());
     let Some(dc) = context.datacenter_if_known(diags) else { return Some(state.into()) };
     let (noun, look) = match &was.node {
         Some(node) => ("Node", node::refresh(dc, node, &vm, before.last_address()).boxed()),
@@ -93,7 +87,7 @@ pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context
         return Some(state.into());
     };
     let Some(now) = now else { return Some(Value::Null) };
-    state.hardware_mut().record(&was.guest.vm, &now.vm);
+    state.common_mut().record(&was.guest.vm, &now.vm);
     state.record(&now);
     outcome::report(diags, now.warnings);
     let drift = texts(now.drift.iter().map(|drift| was.words(drift, now.vm.started)));
@@ -109,13 +103,13 @@ pub async fn update<M: MachineModel>(
     planned: M,
     model: M,
 ) -> Option<M> {
-    let (before, mut outputs) = (prior.outputs(), planned.outputs().clone());
+    let (before, mut outputs) = (&prior.common().outputs, planned.common().outputs.clone());
     if outputs.change == before.change {
         return Some(planned);
     }
     let ((was, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
     let (op, action) =
-        begin("update", prior, timeouts::parse(&mut Input::configuration(diags), model.timeouts())?.update);
+        begin("update", prior, timeouts::parse(&mut Input::configuration(diags), &model.common().timeouts)?.update);
     let mut model = context.perform(diags, &op, &action, choose_again(dc, &model, &vm, &was.guest.vm)).await?;
     let is = model.describe(&mut Input::configuration(diags), context)?;
 
@@ -143,7 +137,8 @@ pub async fn delete<M: MachineModel>(
     why: Deletion,
 ) -> Option<()> {
     let ((was, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
-    let (op, action) = begin("delete", prior, timeouts::parse(&mut Input::state(diags), prior.timeouts())?.delete);
+    let (op, action) =
+        begin("delete", prior, timeouts::parse(&mut Input::state(diags), &prior.common().timeouts)?.delete);
     let work = match &was.node {
         Some(node) => node::delete(dc, &op, node, &vm, why).boxed(),
         None => vm::delete(dc, &op, &was.guest, &vm).boxed(),

@@ -19,7 +19,7 @@ pub fn claim(
     described: Option<&Described>,
     fate: Fate,
 ) -> Option<()> {
-    let (hardware, (cluster, hostname)) = (model.hardware(), model.membership());
+    let (hardware, (cluster, hostname)) = (model.common(), model.membership());
     let (noun, name, claim, at) = if cluster.is_null() {
         let (host, name) = (hardware.host.clone().as_option()?, hardware.name.as_ref_option()?);
         ("VM", name, Claim::Name { host, name: name.clone() }, "name")

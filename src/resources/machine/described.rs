@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
-use tf_provider::{AttributePath, Diagnostics};
+use tf_provider::Diagnostics;
 
+use super::hardware::CommonModel;
 use super::{MachineModel, takeover};
 use crate::lifecycle::decide::diff::{self, Edit};
 use crate::lifecycle::spec::{Blueprint, Drift, NodeSpec, VmRef};
@@ -35,7 +36,7 @@ pub fn held(diags: &mut Diagnostics, context: &Context, state: &impl MachineMode
     takeover::require_read(diags, state)?;
     let mut input = Input::state(diags);
     let described = state.describe(&mut input, context)?;
-    let vm = member::vm_ref(&mut input, &state.hardware().vm_id, &state.outputs().creation_id)?;
+    let vm = member::vm_ref(&mut input, &state.common().vm_id, &state.common().outputs.creation_id)?;
     let mac = described.guest.vm.mac(0);
     Some((described, VmRef { mac, ..vm }))
 }
@@ -68,20 +69,32 @@ impl Described {
         }
     }
 
-    /// Refuses a plan that destroys these data disks, unless that is allowed. It `removes_more` with the VM or its TPM.
-    pub fn guard(&self, diags: &mut Diagnostics, context: &Context, disks: &[String], removes_more: bool) {
-        let (hardware, cluster) = (&self.guest.vm.hardware, self.node.as_ref().map(|node| node.cluster.name()));
-        let name = if cluster.is_some() { &self.guest.hostname } else { &hardware.name };
+    /// What its `change` calls a restart.
+    pub fn restart_words(&self, is_adoption: bool) -> &'static str {
+        match self.node {
+            Some(_) => "drain; reboot",
+            None if is_adoption => "leave what needs a restart to the next apply",
+            None => "restart",
+        }
+    }
+
+    /// Refuses a plan that destroys its data disks unasked, or anything that is protected. It `becomes` this, or goes.
+    pub fn guard(&self, diags: &mut Diagnostics, context: &Context, becomes: Option<&CommonModel>) {
+        let (Blueprint { vm, hostname, .. }, cluster) =
+            (&self.guest, self.node.as_ref().map(|node| node.cluster.name()));
+        let stays = |name| becomes.is_some_and(|is| is.data_disks.is_unknown() || is.data_disk_names().contains(name));
+        let lost = Vec::from_iter(vm.hardware.data_disks.keys().filter(|name| !stays(*name)).cloned());
         outcome::report(
             diags,
-            context.allow_destroy().and_then(|listed| listed.guard_disks(cluster, name, disks).err()),
+            context.allow_destroy().and_then(|listed| listed.guard_disks(cluster, hostname, vm, &lost).err()),
         );
-        if (removes_more || !disks.is_empty()) && hardware.is_protected() {
+        let removes_more = becomes.is_none_or(|is| vm.hardware.settings.tpm && is.settings.tpm == false.into());
+        if (removes_more || !lost.is_empty()) && vm.hardware.is_protected() {
             let detail = format!(
-                "Proxmox removes neither {name} nor a disk of it while it has `protection`. Switch that off in an apply \
+                "Proxmox removes neither {hostname} nor a disk of it while it has `protection`. Switch that off in an apply \
                  of its own."
             );
-            diags.reject(AttributePath::root(), "The VM is protected", detail);
+            diags.reject("", "The VM is protected", detail);
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The plan for a guest that exists.
 
-use crate::lifecycle::spec::unset_mtu;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
@@ -9,10 +8,10 @@ use super::described::{Described, held};
 use super::plan::dry_run;
 use super::{MachineModel, Outputs, difference, takeover};
 use crate::lifecycle::decide::diff::{self, Edit, Effect};
-use crate::lifecycle::spec::{Drift, NodeSpec};
+use crate::lifecycle::spec::{Drift, unset_mtu};
 use crate::lifecycle::{Finding, Subject};
 use crate::plugin::Plan;
-use crate::resources::support::{Choices, Context, Fate, Input, Unset, change, maybe_text, outcome, texts};
+use crate::resources::support::{Choices, Context, Fate, Input, change, maybe_text, outcome, texts};
 use crate::talos::config::Role;
 
 /// `foregone` are edits that the caller knows of although their values are unknown.
@@ -23,7 +22,7 @@ pub async fn update<M: MachineModel>(
     mut model: M,
     foregone: Vec<Edit>,
 ) -> Option<Plan<M>> {
-    let ((was, _), before) = (held(diags, context, prior)?, prior.outputs());
+    let ((was, _), before) = (held(diags, context, prior)?, &prior.common().outputs);
     let is = dry_run(diags, context, None, &model, (None, false)).await;
     claim(diags, context, &model, is.as_ref(), Fate::Kept);
     let is = is.filter(|_| model.has_secrets(context) && difference::is_settled(&model));
@@ -33,13 +32,7 @@ pub async fn update<M: MachineModel>(
     };
     let is_adoption = takeover::is_adoption(prior);
     let replace = judge(diags, &was, &edits, is_adoption);
-    let mut lost = prior.hardware().data_disk_names();
-    if replace.is_empty() {
-        let kept = model.hardware().data_disk_names();
-        lost.retain(|name| !model.hardware().data_disks.is_unknown() && !kept.contains(name));
-    }
-    let drops_tpm = was.guest.vm.hardware.settings.tpm && model.hardware().settings.tpm == false.into();
-    was.guard(diags, context, &lost, drops_tpm || !replace.is_empty());
+    was.guard(diags, context, Some(model.common()).filter(|_| replace.is_empty()));
 
     let mut steps = match was.node {
         Some(_) => edits.iter().map(|edit| edit.text.clone()).collect(),
@@ -51,43 +44,25 @@ pub async fn update<M: MachineModel>(
         let dc = context.datacenter_if_known(diags);
         dry_run(diags, context, dc, &model, (Some(&was.guest.vm), false)).await;
     }
-    if let Some((was, is)) = was.node.as_ref().zip(is.as_ref().and_then(|is| is.node.as_ref()))
-        && replace.is_empty()
-    {
+    if let Some(is) = is.as_ref().filter(|_| replace.is_empty()) {
         let restarts = diff::restarts(&edits) || before.seen.iter().any(Drift::takes_restart);
-        check_node(diags, context, was, is, restarts).await;
+        check_talos(diags, context, (&was, is), restarts).await;
     }
 
-    let own_seed = is.as_ref().filter(|is| is.node.is_none() && is.guest.has_own_seed);
-    if let Some(nic) = own_seed.and_then(|is| unset_mtu(&was.guest.interfaces, &is.guest.interfaces)) {
-        let detail = "Reboot it once more after this apply, or set `mtu` to that of the bridge.";
-        outcome::report(
-            diags,
-            [Finding::warning(Subject::Nic(nic, "mtu"), "The node keeps its MTU for one boot", detail)],
-        );
-    }
-    let mut outputs = Outputs { drift: texts([""; 0]), ..before.clone() };
     let restarts = is.as_ref().is_some_and(|is| was.guest.vm.started && is.guest.vm.started) && diff::restarts(&edits);
-    // A guest on DHCP may come back from a start with another lease. A node's shows at the next refresh.
     let keeps_lease = was.guest.asks_agent() && !restarts && mends.is_empty();
     steps.extend(mends);
-    match &is {
-        _ if was.node.is_some() => {}
-        None => outputs.address = Value::Unknown,
-        Some(_) if steps.is_empty() => {}
-        Some(is) if !is.guest.asks_agent() => outputs.address = maybe_text(is.guest.static_address()),
-        Some(_) if keeps_lease => outputs.address.defer(),
-        Some(_) => outputs.address = Value::Unknown,
-    }
-    let restart = match was.node {
-        Some(_) => "drain; reboot",
-        None if is_adoption => "leave what needs a restart to the next apply",
-        None => "restart",
+    // A guest on DHCP may come back from a start with another lease. A node's shows at the next refresh.
+    let address = match &is {
+        _ if was.node.is_some() || (is.is_some() && steps.is_empty()) => before.address.clone(),
+        Some(is) if !is.guest.asks_agent() => maybe_text(is.guest.static_address()),
+        Some(_) if keeps_lease => before.address.clone().or(Value::Unknown),
+        _ => Value::Unknown,
     };
-    steps.extend((restarts && !steps.is_empty()).then(|| restart.to_owned()));
-    outputs.change = if is.is_some() { change::next(&before.change, &steps) } else { Value::Unknown };
+    steps.extend((restarts && !steps.is_empty()).then(|| was.restart_words(is_adoption).to_owned()));
+    let change = if is.is_some() { change::next(&before.change, &steps) } else { Value::Unknown };
     model.leave_choices();
-    model.publish(outputs, is.as_ref());
+    model.publish(Outputs { address, change, drift: texts([""; 0]), ..before.clone() }, is.as_ref());
     Some((model, replace))
 }
 
@@ -98,7 +73,7 @@ fn certain_edits<M: MachineModel>(context: &Context, (prior, was): (&M, &Describ
         model.make_choices(&mut Choices::default());
         model.describe(&mut Input::state(&mut Diagnostics::default()), context)
     });
-    let mut edits = so_far.map(|is| was.edits(&is, prior.outputs().last_address())).unwrap_or_default();
+    let mut edits = so_far.map(|is| was.edits(&is, prior.common().outputs.last_address())).unwrap_or_default();
     // Several inputs go into a cluster's identity, its endpoint and the route of an upgrade.
     edits.retain(|edit| {
         edit.effect >= Effect::Replace && !matches!(edit.subject, Subject::Setting("cluster" | "talos_version"))
@@ -137,13 +112,21 @@ fn judge(diags: &mut Diagnostics, was: &Described, edits: &[Edit], is_adoption: 
 }
 
 /// Refuses what a stopped node cannot take, and warns of restarting a control plane that etcd cannot do without.
-async fn check_node(
+async fn check_talos(
     diags: &mut Diagnostics,
     context: &Context,
-    was: &NodeSpec,
-    is: &NodeSpec,
+    (was, is): (&Described, &Described),
     restarts: bool,
 ) -> Option<()> {
+    let Some((was, is)) = was.node.as_ref().zip(is.node.as_ref()) else {
+        let nic = unset_mtu(&was.guest.interfaces, &is.guest.interfaces).filter(|_| is.guest.has_own_seed)?;
+        let detail = "Reboot it once more after this apply, or set `mtu` to that of the bridge.";
+        outcome::report(
+            diags,
+            [Finding::warning(Subject::Nic(nic, "mtu"), "The node keeps its MTU for one boot", detail)],
+        );
+        return None;
+    };
     let needs_guest = was.interfaces != is.interfaces || was.labels != is.labels || was.taints != is.taints;
     let detail = "is false, but only a running node can take new network settings, labels or taints. Make those \
                   edits while it runs";

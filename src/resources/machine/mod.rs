@@ -13,10 +13,8 @@ pub mod hardware;
 pub mod plan;
 pub mod takeover;
 
-use std::net::IpAddr;
-
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 
 pub use self::claims::claim;
@@ -24,61 +22,56 @@ pub use self::described::{Described, held};
 pub use self::difference::is_settled;
 pub use self::drive::complete_drive;
 pub use self::effects::with_rules;
-use self::hardware::HardwareModel;
-use crate::lifecycle::spec::Drift;
+use self::hardware::CommonModel;
+pub use self::hardware::Outputs;
 use crate::lifecycle::vm::{Discovered, Refreshed};
 use crate::resources::shared::Handle;
-use crate::resources::support::timeouts::TimeoutsModel;
-use crate::resources::support::{Choices, Context, Input, Text, TextMap, Texts};
-
-/// What the provider says of a guest.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Outputs {
-    pub address: Text,
-    pub creation_id: Text,
-    pub change: Text,
-    pub drift: Texts,
-    /// What `drift` says in words. It is kept as private data, from the refresh through the plan to the apply.
-    #[serde(skip)]
-    pub seen: Vec<Drift>,
-}
-
-impl Outputs {
-    /// Where the guest was last seen.
-    pub fn last_address(&self) -> Option<IpAddr> {
-        self.address.as_deref_option()?.parse().ok()
-    }
-}
+use crate::resources::support::{Choices, Context, Input, Text};
 
 /// A model that describes a guest.
 pub trait MachineModel: Clone + Serialize + DeserializeOwned + Send + Sync {
     /// The state of a VM that is taken over, with what it inherits. The error says why this type cannot hold it.
     fn found(found: &Discovered) -> Result<Self, &'static str>;
-    fn hardware(&self) -> &HardwareModel;
-    fn hardware_mut(&mut self) -> &mut HardwareModel;
-    fn timeouts(&self) -> &Value<TimeoutsModel>;
-    fn inherited(&self) -> &TextMap;
-
-    fn outputs(&self) -> &Outputs;
-
-    fn outputs_mut(&mut self) -> &mut Outputs;
+    fn common(&self) -> &CommonModel;
+    fn common_mut(&mut self) -> &mut CommonModel;
 
     /// Its `cluster`, and what it calls itself.
     fn membership(&self) -> (&Value<Handle>, &Text) {
-        (&Value::Null, &self.hardware().name)
+        (&Value::Null, &self.common().name)
     }
     /// Makes every choice that is still open, except the VM's id.
     fn make_choices(&mut self, choices: &mut Choices<'_>);
     /// Marks what is yet to be chosen as known only after the apply.
-    fn leave_choices(&mut self);
+    fn leave_choices(&mut self) {
+        self.common_mut().defer_choices();
+    }
     /// Reads a model whose choices are made.
     fn describe(&self, input: &mut Input<'_>, context: &Context) -> Option<Described>;
     /// Takes in what a refresh found besides the hardware.
     fn record(&mut self, now: &Refreshed);
 
     /// Sets its outputs, and whatever follows from them. It is not `described` while part of it is unknown.
-    fn publish(&mut self, outputs: Outputs, _described: Option<&Described>) {
-        *self.outputs_mut() = outputs;
+    fn publish(&mut self, outputs: Outputs, described: Option<&Described>);
+
+    /// A state with what it inherits.
+    fn restored(mut self) -> Self {
+        self.common_mut().edit_inheritance(|common, inherited| common.take_inherited(inherited));
+        self
+    }
+
+    /// As a plan holds it. Its inheritance `is_open` while an unknown may yet turn out to be null, and so inherit.
+    fn planned(mut self, is_open: bool) -> Self {
+        self = self.stored();
+        if is_open {
+            self.common_mut().inherited = Value::Unknown;
+        }
+        self
+    }
+
+    /// As a state holds it.
+    fn stored(mut self) -> Self {
+        self.common_mut().edit_inheritance(CommonModel::store_inherited);
+        self
     }
 
     /// Whether the secrets of its cluster, if it has one, are to be had now.

@@ -9,7 +9,7 @@ pub use super::edit::update;
 use super::{MachineModel, Outputs};
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::spec::{Blueprint, NodeSpec, VmSpec};
-use crate::resources::support::{Choices, Context, Fate, Input, maybe_text, on_host, outcome, texts, timeouts};
+use crate::resources::support::{Context, Fate, Input, maybe_text, on_host, outcome, timeouts};
 
 /// Reads a model as the apply would after making its choices, without keeping them. With `dc`, it is checked there as
 /// a new guest or an edited one, of a VM that `has` some hardware already.
@@ -20,19 +20,17 @@ pub async fn dry_run<M: MachineModel>(
     model: &M,
     (has, is_new): (Option<&VmSpec>, bool),
 ) -> Option<Described> {
-    let facts = on_host::facts(diags, dc, &model.hardware().host).await;
-    let (mut trial, mut choices) = (model.clone(), Choices { facts: facts.as_deref(), ..Choices::default() });
-    trial.make_choices(&mut choices);
-    outcome::report(diags, choices.findings);
+    let mut trial = model.clone();
+    let dc = on_host::try_choices(diags, dc, model.common().host.clone(), |choices| trial.make_choices(choices)).await;
 
     let mut input = Input::configuration(diags);
-    timeouts::parse(&mut input, model.timeouts());
+    timeouts::parse(&mut input, &model.common().timeouts);
     let described = trial.describe(&mut input, context)?;
     warn_of_overruled(&mut input, &described.guest);
     if let Some(Ok((_, findings)) | Err(findings)) = described.node.as_ref().map(NodeSpec::render) {
         outcome::report(diags, findings);
     }
-    if let Some(dc) = dc.filter(|_| facts.is_some()) {
+    if let Some(dc) = dc {
         // A node of a cluster needs its image again for an upgrade.
         on_host::report(diags, described.guest.check(dc, has, is_new || described.node.is_some()).await);
     }
@@ -55,13 +53,9 @@ pub async fn create<M: MachineModel>(
     let described = dry_run(diags, context, dc, &model, (None, true)).await;
     fate.and_then(|fate| claim(diags, context, &model, described.as_ref(), fate));
     let fixed = described.as_ref().map(|described| &described.guest).filter(|guest| !guest.asks_agent());
-    let outputs = Outputs {
-        address: fixed.map_or(Value::Unknown, |guest| maybe_text(guest.static_address())),
-        creation_id: Value::Unknown,
-        change: described.as_ref().map_or(Value::Unknown, Described::creation),
-        drift: texts([""; 0]),
-        seen: Vec::new(),
-    };
+    let address = fixed.map_or(Value::Unknown, |guest| maybe_text(guest.static_address()));
+    let outputs =
+        Outputs::first(address, Value::Unknown, described.as_ref().map_or(Value::Unknown, Described::creation));
     model.leave_choices();
     model.publish(outputs, described.as_ref());
     model
@@ -69,7 +63,7 @@ pub async fn create<M: MachineModel>(
 
 pub fn destroy<M: MachineModel>(diags: &mut Diagnostics, context: &Context, prior: &M) -> Option<()> {
     let (was, _) = held(diags, context, prior)?;
-    was.guard(diags, context, &prior.hardware().data_disk_names(), true);
+    was.guard(diags, context, None);
     claim(diags, context, prior, Some(&was), Fate::Destroyed)
 }
 

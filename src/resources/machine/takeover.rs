@@ -4,8 +4,8 @@
 //! what it inherited, and its first disk need not be the boot disk.
 
 use serde_json::{Value as Json, json};
+use tf_provider::Diagnostics;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use super::{MachineModel, Outputs, apply};
 use crate::lifecycle::Subject;
@@ -30,28 +30,30 @@ pub fn moved(diags: &mut Diagnostics, source_type: &str, stored: &Json) -> Optio
     let id = stored["id"].as_i64().or_else(|| stored["id"].as_str()?.parse().ok());
     let Some(id) = id.filter(|id| VmId::try_from(*id).is_ok()) else {
         let detail = format!("The state of this `{source_type}` holds no VM id. Use `removed` and `import` blocks.");
-        return diags.fail(AttributePath::root(), "Unreadable state", detail);
+        return diags.fail("", "Unreadable state", detail);
     };
     Some(json!({ "vm_id": id, "host": stored["node_name"].as_str(), "name": stored["name"].as_str() }))
 }
 
 /// The id of a VM that was moved and has not been read yet.
 pub fn unread(state: &impl MachineModel) -> Option<VmId> {
-    state.hardware().vm_id.as_option()?.try_into().ok().filter(|_| state.outputs().creation_id.is_null())
+    state.common().vm_id.as_option()?.try_into().ok().filter(|_| state.common().outputs.creation_id.is_null())
 }
 
 /// Refuses to plan for a VM that is yet to be read.
 pub fn require_read(diags: &mut Diagnostics, state: &impl MachineModel) -> Option<()> {
     let Some(id) = unread(state) else { return Some(()) };
     let detail = format!("VM {id} was moved here, and has yet to be read from Proxmox. Plan without `-refresh=false`.");
-    diags.fail(AttributePath::root(), "The VM is not known yet", detail)
+    diags.fail("", "The VM is not known yet", detail)
 }
 
 /// Whether the next apply is the one that makes this VM ours: it has no marker, it has had no change, and we did not
 /// make it. Not even a clone inherits its power.
 pub fn is_adoption(state: &impl MachineModel) -> bool {
-    let is_found = state.inherited().iter().any(|inherited| inherited.contains_key("started"));
-    is_found && change::number(&state.outputs().change) == 1 && state.outputs().seen.contains(&Drift::Unmarked)
+    let is_found = state.common().inherited.iter().any(|inherited| inherited.contains_key("started"));
+    is_found
+        && change::number(&state.common().outputs.change) == 1
+        && state.common().outputs.seen.contains(&Drift::Unmarked)
 }
 
 /// The state of the VM that an import names.
@@ -82,9 +84,9 @@ async fn describe<M: MachineModel>(diags: &mut Diagnostics, context: &Context, i
     match described {
         Ok(mut state) => {
             let creation_id = text(found.token.unwrap_or_else(Token::generate).0);
-            *state.outputs_mut() = Outputs { creation_id, change: text("#1: import"), ..Outputs::default() };
+            state.common_mut().outputs = Outputs { creation_id, change: text("#1: import"), ..Outputs::default() };
             Some(state)
         }
-        Err(obstacle) => diags.fail(AttributePath::root(), format!("VM {id} cannot be taken over"), obstacle),
+        Err(obstacle) => diags.fail("", format!("VM {id} cannot be taken over"), obstacle),
     }
 }

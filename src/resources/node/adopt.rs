@@ -3,8 +3,8 @@
 //! Only now are there secrets with which to ask the node who it is. A plan has to come out the same when it is made
 //! again, so it leaves what the node says to the apply, and tells of it in warnings.
 
+use tf_provider::Diagnostics;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use super::model::NodeModel;
 use crate::lifecycle::Error;
@@ -30,7 +30,7 @@ async fn examine(
     trial.make_choices(&mut Choices::default());
     let node = trial.parse(&mut Input::configuration(diags), context)?;
 
-    Some(node::examine(dc, &node, vm, prior.outputs.last_address()).await.map(|found| {
+    Some(node::examine(dc, &node, vm, prior.common.outputs.last_address()).await.map(|found| {
         let mut prior = prior.clone();
         prior.take_in(&found, config, &node.image.build.schematic.to_string());
         (found, config.clone().filled(Some(&prior), context.factory()))
@@ -42,12 +42,12 @@ fn check_edits(diags: &mut Diagnostics, was: &Blueprint, is: &NodeSpec) {
     if was.has_own_seed && was.talos().is_some() && was.interfaces != is.interfaces {
         let detail =
             "Adoption restarts nothing, so edit `network` in an apply before or after the one that sets `cluster`.";
-        diags.reject(AttributePath::new("network"), "The network cannot change during adoption", detail);
+        diags.reject("network", "The network cannot change during adoption", detail);
     }
     for name in was.vm.dropped_disks(&is.vm) {
         let detail =
             format!("Adoption destroys nothing, so remove {name} in an apply after the one that sets `cluster`.");
-        diags.reject(AttributePath::new("data_disks"), "A data disk cannot go during adoption", detail);
+        diags.reject("data_disks", "A data disk cannot go during adoption", detail);
     }
 }
 
@@ -83,8 +83,12 @@ pub async fn plan(
     (model.hostname, model.schematic_id) = (stated(&config.hostname), stated(&config.schematic_id));
     model.installer_image = stated(&config.installer_image);
     let name = field(&config.cluster, |handle| &handle.settings.name);
-    let change = name.and_then(|name| change::next(&prior.outputs.change, &[format!("adopt into cluster {name}")]));
-    model.publish(Outputs { address: Value::Unknown, change, drift: texts([""; 0]), ..prior.outputs.clone() }, None);
+    let change =
+        name.and_then(|name| change::next(&prior.common.outputs.change, &[format!("adopt into cluster {name}")]));
+    model.publish(
+        Outputs { address: Value::Unknown, change, drift: texts([""; 0]), ..prior.common.outputs.clone() },
+        None,
+    );
     Some(model)
 }
 
@@ -98,7 +102,7 @@ pub async fn apply(
     let ((Described { guest: was, .. }, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
     let op = Operation::new(
         &was.vm.hardware.name,
-        timeouts::parse(&mut Input::configuration(diags), &config.timeouts)?.update,
+        timeouts::parse(&mut Input::configuration(diags), &config.common.timeouts)?.update,
     );
     let action = format!("adopt {}", was.vm.hardware.name);
     let examined = examine(diags, (context, dc), (prior, &vm), &config).await?;
@@ -109,6 +113,6 @@ pub async fn apply(
     let (found, mut model) = context.perform(diags, &op, &action, prepare).await?;
     let node = model.parse(&mut Input::configuration(diags), context)?;
     context.perform(diags, &op, &action, found.adopt(dc, &op, (&was.vm, &node), &vm)).await?;
-    model.publish(Outputs { address: maybe_text(found.address), ..planned.outputs }, Some(&node.into()));
+    model.publish(Outputs { address: maybe_text(found.address), ..planned.common.outputs }, Some(&node.into()));
     Some(model)
 }

@@ -1,62 +1,38 @@
 //! The attributes that say what a node runs.
 
-use tf_provider::value::Value;
 use url::Url;
 
 use super::model::NodeModel;
 use crate::lifecycle::spec::{ImageSource, ImageSpec};
 use crate::proxmox::{Content, VolumeId};
+use crate::resources::shared::Contents;
 use crate::resources::support::syntax::{self, word};
 use crate::resources::support::{Input, Text, field};
 use crate::talos::factory::{Build, Install, Platform, SchematicId};
-use crate::talos::schematic::Schematic;
 
 const GUEST_AGENT: &str = "siderolabs/qemu-guest-agent";
 
 /// What the node's and the cluster's attributes put into its image.
-pub struct Contents {
-    /// Sorted, since their order would change the schematic's id and nothing else.
-    extensions: Vec<String>,
-    kernel_args: Vec<String>,
-}
-
-impl Contents {
-    pub fn parse(input: &mut Input<'_>, model: &NodeModel) -> Option<Self> {
-        let read = |input: &mut Input<'_>, name: &Text| input.parse_with(name, syntax::extension);
-        let own = input.at("extensions").list(&model.extensions, read);
-        let shared = input
-            .at("cluster")
-            .at("extensions")
-            .list(&field(&model.cluster, |handle| &handle.settings.extensions), read);
-        let kernel_args =
-            input.at("kernel_args").list(&model.kernel_args, |input, argument| input.checked(argument, syntax::line));
-
-        let (mut extensions, agent) = ([own?, shared?].concat(), model.hardware.settings.agent.as_option()?);
-        let detail = format!(
-            "is false, but the image has {GUEST_AGENT}, which would keep Talos from ever finishing its \
-             boot. Set it to true, or drop the extension"
-        );
-        input.at("agent").require(
-            agent || !extensions.iter().any(|name| name == GUEST_AGENT),
-            "The guest agent has no channel",
-            detail,
-        )?;
-        extensions.extend(agent.then(|| GUEST_AGENT.to_owned()));
-        extensions.sort();
-        extensions.dedup();
-        Some(Self { extensions, kernel_args: kernel_args? })
-    }
-
-    pub fn id(&self) -> SchematicId {
-        (&Schematic::new(self.extensions.clone(), self.kernel_args.clone())).into()
-    }
+pub fn contents(input: &mut Input<'_>, model: &NodeModel) -> Option<Contents> {
+    let shared = field(&model.cluster, |handle| &handle.settings.extensions);
+    let shared = input.at("cluster").at("extensions").each_with(&shared, syntax::extension);
+    let mut contents = Contents::parse(input, &model.extensions, &model.kernel_args)?;
+    contents.extensions.extend(shared?);
+    let agent = model.common.settings.agent.as_option()?;
+    let detail = format!(
+        "is false, but the image has {GUEST_AGENT}, which would keep Talos from ever finishing its \
+         boot. Set it to true, or drop the extension"
+    );
+    let has_channel = agent || !contents.extensions.contains(GUEST_AGENT);
+    input.at("agent").require(has_channel, "The guest agent has no channel", detail)?;
+    contents.extensions.extend(agent.then(|| GUEST_AGENT.to_owned()));
+    Some(contents)
 }
 
 pub fn build(input: &mut Input<'_>, model: &NodeModel) -> Option<Build> {
     let version = input.at("talos_version").parse(&model.talos_version);
     let schematic = input.at("schematic_id").parse(&model.schematic_id);
-    let (secure_boot, platform) =
-        (model.hardware.secure_boot.as_option()?, model.adopted().unwrap_or_default().platform);
+    let (secure_boot, platform) = (model.common.secure_boot.as_option()?, model.adopted().unwrap_or_default().platform);
     Some(Build { version: version?, schematic: schematic?, secure_boot, platform })
 }
 
@@ -91,30 +67,19 @@ fn parse_source(text: &str) -> Result<ImageSource, String> {
 }
 
 pub fn parse(input: &mut Input<'_>, model: &NodeModel) -> Option<ImageSpec> {
-    let (contents, build, source) = (Contents::parse(input, model), build(input, model), source(input, &model.image));
-    let platform =
-        (!model.inherited.is_unknown() && !model.is_seedless()).then(|| model.adopted().unwrap_or_default().platform);
+    let (contents, build, source) = (contents(input, model), build(input, model), source(input, &model.image));
+    let platform = (!model.common.inherited.is_unknown() && !model.is_seedless())
+        .then(|| model.adopted().unwrap_or_default().platform);
     let installer =
         input.at("installer_image").checked(&model.installer_image, |image| check_installer(image, platform));
     let install = input.at("install").parse::<Install>(&model.install);
     let storage = input.at("image_storage").parse(&model.image_storage);
 
     let (contents, build) = (contents?, build?);
-    let is_ours = contents.id() == build.schematic;
-    let is_bare = |list: &Value<Vec<Text>>| list.as_ref_option().is_none_or(Vec::is_empty);
-    let detail =
-        "stands for the whole image, so `extensions` and `kernel_args` would do nothing; keep one or the other";
-    input.at("schematic_id").require(
-        is_ours || (is_bare(&model.extensions) && is_bare(&model.kernel_args)),
-        "Conflicting image",
-        detail,
-    )?;
-    let Contents { extensions, kernel_args } = contents;
-    let extensions = Some(extensions).filter(|_| is_ours);
     Some(ImageSpec {
+        extensions: contents.extensions_of(input, &build.schematic)?,
         build,
-        extensions,
-        kernel_args,
+        kernel_args: contents.kernel_args,
         installer: installer?,
         install: install?,
         source: source?,

@@ -6,8 +6,8 @@ use super::model::NodeModel;
 use crate::lifecycle::node::Candidate;
 use crate::lifecycle::spec::Adopted;
 use crate::lifecycle::vm::Discovered;
-use crate::resources::machine::hardware::{HardwareModel, Inherited, inheritance, unclaimed_disks};
-use crate::resources::machine::is_settled;
+use crate::resources::machine::hardware::{CommonModel, Inherited, unclaimed_disks};
+use crate::resources::shared::borrow_secrets;
 use crate::resources::support::{field, text, text_map};
 
 /// It has no seed of our making, and gets none.
@@ -24,18 +24,18 @@ const ADOPTED: &str = "talos";
 impl NodeModel {
     /// The state of a VM that is taken over. What runs in it can be read only with its cluster's secrets.
     pub fn discovered(found: &Discovered) -> Self {
-        let (hardware, mut inherited) = HardwareModel::discovered(found);
+        let (common, mut inherited) = CommonModel::discovered(found);
         let is_foreign = !found.has_own_seed;
         let flags = [(VERSION, true), (SEEDLESS, is_foreign), (DRIVE, is_foreign && found.addresses.is_some())];
         inherited.extend(flags.into_iter().filter(|(_, holds)| *holds).map(|(key, _)| (key.to_owned(), String::new())));
         inherited.extend(unclaimed_disks(&found.other_disks));
         let hostname = text(found.hostname.to_lowercase());
-        Self { hardware, hostname, inherited: text_map(&inherited), ..Self::default() }
+        Self { common: CommonModel { inherited: text_map(&inherited), ..common }, hostname, ..Self::default() }
     }
 
     /// Whether it keeps what it was found with at this path. In a validation, which knows no state, it may.
     pub fn inherits(&self, path: &str) -> bool {
-        self.inherited.is_unknown() || self.inherited.iter().any(|inherited| inherited.contains_key(path))
+        self.common.inherited.is_unknown() || self.common.inherited.iter().any(|inherited| inherited.contains_key(path))
     }
 
     pub fn is_seedless(&self) -> bool {
@@ -43,7 +43,7 @@ impl NodeModel {
     }
 
     pub fn has_found_drive(&self) -> bool {
-        self.inherited.is_value() && self.inherits(DRIVE)
+        self.common.inherited.is_value() && self.inherits(DRIVE)
     }
 
     pub fn may_lack_version(&self) -> bool {
@@ -51,17 +51,17 @@ impl NodeModel {
     }
 
     pub fn adopted(&self) -> Option<Adopted> {
-        serde_json::from_str(self.inherited.as_ref_option()?.get(ADOPTED)?.as_deref_option()?).ok()
+        serde_json::from_str(self.common.inherited.as_ref_option()?.get(ADOPTED)?.as_deref_option()?).ok()
     }
 
     /// Gives a configuration what is left of the `prior` state's inheritance.
     pub(super) fn succeed(&mut self, prior: &Self) {
-        let mut inherited = inheritance(&prior.inherited);
-        self.hardware.override_inherited(&mut inherited);
-        self.hardware.take_inherited(&inherited);
+        let mut inherited = prior.common.inheritance();
+        self.common.override_inherited(&mut inherited);
+        self.common.take_inherited(&inherited);
         // The guest agent is part of the image.
         let is_image_unset =
-            self.is_image_unset() && self.hardware.settings.agent.or(true.into()) == prior.hardware.settings.agent;
+            self.is_image_unset() && self.common.settings.agent.or(true.into()) == prior.common.settings.agent;
         inherited.retain(|key, _| match key.as_str() {
             SEEDLESS | DRIVE => self.cluster.is_null() && self.nocloud.is_null(),
             VERSION => self.cluster.is_null() && self.talos_version.is_null(),
@@ -81,7 +81,7 @@ impl NodeModel {
 
     /// Takes into a state without `cluster` what its node says of itself, for the `config` that adopts it.
     pub(super) fn take_in(&mut self, found: &Candidate, config: &Self, default_schematic: &str) {
-        let mut inherited = inheritance(&self.inherited);
+        let mut inherited = self.common.inheritance();
         let adopted = found.adopted.as_ref().and_then(|adopted| serde_json::to_string(adopted).ok());
         inherited.extend(adopted.map(|json| (ADOPTED.to_owned(), json)));
         let schematic = found.schematic.as_ref().map(ToString::to_string).filter(|id| id != default_schematic);
@@ -93,45 +93,19 @@ impl NodeModel {
         self.set_inherited(&inherited);
     }
 
-    /// A state with what it inherits.
-    pub fn restored(mut self) -> Self {
-        self.hardware.take_inherited(&inheritance(&self.inherited));
-        self
-    }
-
-    /// The same, as the starting point of a change to `config`.
+    /// A state with what it inherits, as the starting point of a change to `config`.
     pub fn before(mut self, config: &Self) -> Self {
-        let mut inherited = inheritance(&self.inherited);
-        self.hardware.claim(&config.hardware, &mut inherited);
-        if self.cluster.is_null() && !config.cluster.is_null() {
-            self.hardware.lease_if_unaddressed(&mut inherited);
-        }
-        if let (Value::Value(handle), Value::Value(newer)) = (&mut self.cluster, &config.cluster) {
-            handle.borrow_secrets(newer);
-        }
-        self.set_inherited(&inherited);
+        self.common.edit_inheritance(|common, inherited| {
+            common.claim(&config.common, inherited);
+            if self.cluster.is_null() && !config.cluster.is_null() {
+                common.lease_if_unaddressed(inherited);
+            }
+        });
+        borrow_secrets(&mut self.cluster, &config.cluster);
         self
-    }
-
-    /// As a state holds it.
-    pub fn stored(mut self) -> Self {
-        let mut inherited = inheritance(&self.inherited);
-        self.hardware.store_inherited(&mut inherited);
-        self.set_inherited(&inherited);
-        self
-    }
-
-    /// As a plan holds it. An unknown in `config` may yet turn out to be null, and so go on inheriting.
-    pub fn planned(self, prior: &Self, config: &Self) -> Self {
-        let mut planned = self.stored();
-        let is_adoption = prior.cluster.is_null() && !config.cluster.is_null();
-        if is_adoption || (prior.inherited.is_value() && !is_settled(config)) {
-            planned.inherited = Value::Unknown;
-        }
-        planned
     }
 
     fn set_inherited(&mut self, inherited: &Inherited) {
-        self.inherited = if inherited.is_empty() { Value::Null } else { text_map(inherited) };
+        self.common.inherited = if inherited.is_empty() { Value::Null } else { text_map(inherited) };
     }
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
+use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use self::model::NodeModel;
 use crate::lifecycle::decide::diff::other_identity;
 use crate::lifecycle::node::Deletion;
 use crate::plugin::{Plan, Private, Report, Resource};
-use crate::resources::machine::{apply, plan, takeover};
+use crate::resources::machine::{MachineModel, apply, is_settled, plan, takeover};
 use crate::resources::support::{Context, Fate, Input, Text, field};
 
 mod adopt;
@@ -47,7 +47,7 @@ impl NodeResource {
                  Upgrade it to the new `installer_image` by your own means, or rebuild it with `-replace`.",
                 model.hostname.clone().unwrap_or_default()
             );
-            diags.warn(AttributePath::new("talos_version"), "The node is not upgraded", detail);
+            diags.warn("talos_version", "The node is not upgraded", detail);
         }
         let [was, is] = [prior, &model].map(|model| field(&model.cluster, |handle| &handle.id));
         plan::update(diags, &self.0, prior, model, Vec::from_iter(differs(&was, &is).then(other_identity))).await
@@ -57,7 +57,7 @@ impl NodeResource {
 /// Rules that only a node which is yet to be installed has to keep.
 fn check_new(input: &mut Input<'_>, config: &NodeModel) {
     input.at("started").require(
-        !config.cluster.is_value() || config.hardware.started != false.into(),
+        !config.cluster.is_value() || config.common.started != false.into(),
         "A new node has to boot",
         "must be true: a node takes its config at its first boot",
     );
@@ -71,7 +71,7 @@ fn check_new(input: &mut Input<'_>, config: &NodeModel) {
 fn refuse_leaving<T>(diags: &mut Diagnostics) -> Option<T> {
     let detail = "This node has a `cluster`, which is what lets it be restarted and deleted safely. Put `cluster` back, \
         or remove the node.";
-    diags.fail(AttributePath::new("cluster"), "`cluster` cannot be removed", detail)
+    diags.fail("cluster", "`cluster` cannot be removed", detail)
 }
 
 #[async_trait]
@@ -87,13 +87,13 @@ impl Resource for NodeResource {
     }
 
     fn private(model: &mut NodeModel) -> Option<&mut dyn Private> {
-        Some(&mut model.outputs.seen)
+        Some(&mut model.common.outputs.seen)
     }
 
-    async fn validate(&self, diags: &mut Diagnostics, config: NodeModel) {
+    async fn validate(&self, diags: &mut Diagnostics, mut config: NodeModel) {
         // A node that was taken over inherits, and only the plan knows whether this is one.
-        let mut config = NodeModel { inherited: Value::Unknown, ..config };
-        config.hardware.await_inheritance();
+        config.common.inherited = Value::Unknown;
+        config.common.await_inheritance();
         // A `cluster` that is still unknown may turn out to be null.
         if !(config.cluster.is_unknown() && config.role.is_null()) {
             plan::validate(diags, &self.0, &config.filled(None, None)).await;
@@ -120,7 +120,8 @@ impl Resource for NodeResource {
             (false, true) => refuse_leaving(diags)?,
             _ => self.plan_edit(diags, &prior, config.clone()).await?,
         };
-        Some((planned.planned(&prior, &config), replace))
+        let is_adoption = prior.cluster.is_null() && !config.cluster.is_null();
+        Some((planned.planned(is_adoption || (prior.common.inherited.is_value() && !is_settled(&config))), replace))
     }
 
     fn plan_destroy(&self, diags: &mut Diagnostics, prior: NodeModel) {

@@ -9,19 +9,18 @@ use crate::lifecycle::Subject;
 use crate::lifecycle::spec::{ImageSource, ImageSpec, Token};
 use crate::lifecycle::vm::{Discovered, Refreshed};
 use crate::proxmox::Content;
-use crate::resources::machine::hardware::HardwareModel;
+use crate::resources::machine::hardware::CommonModel;
 use crate::resources::machine::{Described, MachineModel, Outputs};
 use crate::resources::shared::Handle;
 use crate::resources::shared::member::MemberModel;
 use crate::resources::shared::seed::SeedModel;
-use crate::resources::support::timeouts::TimeoutsModel;
 use crate::resources::support::{Choices, Context, Input, Text, TextMap, Texts, Unset, field, text, text_map};
 use crate::talos::factory::{Factory, Install};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct NodeModel {
     #[serde(flatten)]
-    pub hardware: HardwareModel,
+    pub common: CommonModel,
     pub cluster: Value<Handle>,
     pub role: Text,
     pub hostname: Text,
@@ -38,25 +37,21 @@ pub struct NodeModel {
     pub labels: TextMap,
     pub taints: TextMap,
     pub patches: Texts,
-    pub timeouts: Value<TimeoutsModel>,
     pub member: Value<MemberModel>,
-    pub inherited: TextMap,
-    #[serde(flatten)]
-    pub outputs: Outputs,
 }
 
 impl NodeModel {
     /// Fills in the defaults, and what was chosen when the `prior` node was made. What is yet to be chosen stays null.
     pub fn filled(mut self, prior: Option<&Self>, factory: Option<&Factory>) -> Self {
         prior.inspect(|prior| self.succeed(prior));
-        self.hardware.settings.agent.default_to(true);
-        self.hardware.fill(prior.map(|prior| &prior.hardware));
+        self.common.settings.agent.default_to(true);
+        self.common.fill(prior.map(|prior| &prior.common));
         if let Some(prior) = prior {
             self.hostname.inherit(&prior.hostname);
             self.install.inherit(&prior.install);
             self.image_storage.inherit(&prior.image_storage);
         }
-        self.hostname.inherit(&self.hardware.name.as_deref().map(str::to_lowercase));
+        self.hostname.inherit(&self.common.name.as_deref().map(str::to_lowercase));
         self.talos_version.inherit(&field(&self.cluster, |handle| &handle.settings.talos_version));
 
         if self.has_no_image() {
@@ -65,7 +60,7 @@ impl NodeModel {
 
         // Whatever is wrong with the inputs of these two is reported when the model is parsed.
         let mut ignored = Diagnostics::default();
-        let contents = image::Contents::parse(&mut Input::state(&mut ignored), &self);
+        let contents = image::contents(&mut Input::state(&mut ignored), &self);
         self.schematic_id.inherit(&contents.map_or(Value::Unknown, |contents| text(contents.id())));
         let build = image::build(&mut Input::state(&mut ignored), &self);
         self.installer_image
@@ -95,28 +90,12 @@ impl MachineModel for NodeModel {
         }
     }
 
-    fn hardware(&self) -> &HardwareModel {
-        &self.hardware
+    fn common(&self) -> &CommonModel {
+        &self.common
     }
 
-    fn hardware_mut(&mut self) -> &mut HardwareModel {
-        &mut self.hardware
-    }
-
-    fn timeouts(&self) -> &Value<TimeoutsModel> {
-        &self.timeouts
-    }
-
-    fn inherited(&self) -> &TextMap {
-        &self.inherited
-    }
-
-    fn outputs(&self) -> &Outputs {
-        &self.outputs
-    }
-
-    fn outputs_mut(&mut self) -> &mut Outputs {
-        &mut self.outputs
+    fn common_mut(&mut self) -> &mut CommonModel {
+        &mut self.common
     }
 
     fn membership(&self) -> (&Value<Handle>, &Text) {
@@ -130,7 +109,7 @@ impl MachineModel for NodeModel {
             Value::Null => Token::generate().0,
             _ => format!("{id}\n{}", self.hostname.as_deref_option().unwrap_or_default()),
         };
-        self.hardware.choose(choices);
+        self.common.choose(choices);
         if self.has_no_image() {
             return;
         }
@@ -159,7 +138,7 @@ impl MachineModel for NodeModel {
     }
 
     fn leave_choices(&mut self) {
-        self.hardware.defer_choices();
+        self.common.defer_choices();
         self.defer_image_choices();
     }
 
@@ -186,12 +165,12 @@ impl MachineModel for NodeModel {
             cluster_id: field(&self.cluster, |handle| &handle.id),
             hostname: self.hostname.clone(),
             role: self.role.clone(),
-            host: self.hardware.host.clone(),
-            vm_id: self.hardware.vm_id,
+            host: self.common.host.clone(),
+            vm_id: self.common.vm_id,
             creation_id: outputs.creation_id.clone(),
             address: outputs.address.clone(),
             admin_labels,
         };
-        (self.member, self.outputs) = ((!self.cluster.is_null()).then_some(member).into(), outputs);
+        (self.member, self.common.outputs) = ((!self.cluster.is_null()).then_some(member).into(), outputs);
     }
 }

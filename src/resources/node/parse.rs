@@ -43,12 +43,11 @@ impl NodeModel {
             with `network` and `patches` instead";
         input.at("nocloud").require(!(self.nocloud.is_value() && self.cluster.is_value()), "Two seeds", detail);
         let machine =
-            self.hardware.parse(input).filter(|machine| self.check_machine(input, machine, role, None).is_some());
+            self.common.parse(input).filter(|machine| self.check_machine(input, machine, role, None).is_some());
         let hostname = input.at("hostname").checked(&self.hostname, check_hostname);
         let image = image::parse(input, self);
-        let nameservers = input
-            .at("nameservers")
-            .optional(&self.nameservers, |input, list| input.list(list, |input, ip| input.parse_with(ip, syntax::ip)));
+        let nameservers =
+            input.at("nameservers").optional(&self.nameservers, |input, list| input.each_with(list, syntax::ip));
         let labels = input.at("labels").entries(&self.labels, check_label);
         let taints = input.at("taints").map(&self.taints, |input, key, taint| {
             input.optional(taint, |input, taint| input.checked(taint, |_| check_taint_key(key)).and(input.parse(taint)))
@@ -91,7 +90,7 @@ impl NodeModel {
             uses_dhcp || seeded.is_some() || interface.is_some_and(|interface| interface.statics().next().is_some());
         let least_memory = if role == Some(Role::ControlPlane) { 2048 } else { 1024 };
         let (cpu, needs_no_address) = (&hardware.settings.cpu_type, self.cluster.is_null() && self.is_seedless());
-        let is_found = |path| self.inherited.is_value() && self.inherits(path);
+        let is_found = |path| self.common.inherited.is_value() && self.inherits(path);
         let verdicts = [
             input.at("cpu_type").require(
                 !TOO_OLD_CPUS.contains(&cpu.as_str()) || is_found("cpu_type"),

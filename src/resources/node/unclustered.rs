@@ -37,9 +37,9 @@ impl NodeModel {
             input.at("talos_version").checked(version, |_| image.build.version.check_supported()).map(|_| image)
         });
         let role = input.at("role").optional(&self.role, Input::parse);
-        let (machine, seed) = (self.hardware.parse(input), seed::parse(input, &self.nocloud));
+        let (machine, seed) = (self.common.parse(input), seed::parse(input, &self.nocloud));
         let hostname = input.at("hostname").checked(&self.hostname, check_hostname);
-        let nameservers = input.at("nameservers").list(&self.nameservers, |input, ip| input.parse_with(ip, syntax::ip));
+        let nameservers = input.at("nameservers").each_with(&self.nameservers, syntax::ip);
 
         let (machine, image, seed, nameservers) = (machine?, image?, seed?, nameservers?);
         self.check_machine(input, &machine, role?, seed.as_ref())?;
@@ -56,7 +56,7 @@ impl NodeModel {
         let Machine { vm, interfaces, primary } = machine;
         Some(Blueprint {
             hostname: hostname?,
-            secure_boot: self.hardware.secure_boot.as_option()?,
+            secure_boot: self.common.secure_boot.as_option()?,
             origin: image.map_or(Origin::FoundTalos, |image| Origin::Talos(Box::new(image))),
             cdrom: None,
             template: false,

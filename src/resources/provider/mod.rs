@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use self::ssh::SshModel;
 use crate::lifecycle::datacenter::Datacenter;
@@ -143,7 +143,7 @@ impl ProviderModel {
             match std::fs::read_to_string(&file) {
                 Ok(pem) => proxmox.ca_pem = text(pem),
                 Err(error) => diags.reject(
-                    AttributePath::root(),
+                    "",
                     "Unreadable CA file",
                     format!("PROXMOX_VE_CA_FILE names {file}, which cannot be read: {error}."),
                 ),
@@ -152,9 +152,7 @@ impl ProviderModel {
         match variable("PROXMOX_VE_INSECURE").map(|flag| flag.trim().to_lowercase()).as_deref_option() {
             Some("true" | "1") => proxmox.insecure.default_to(true),
             Some("false" | "0") | None => {}
-            Some(_) => {
-                diags.reject(AttributePath::root(), "Invalid value", "PROXMOX_VE_INSECURE must be `true` or `false`.")
-            }
+            Some(_) => diags.reject("", "Invalid value", "PROXMOX_VE_INSECURE must be `true` or `false`."),
         }
         self
     }
@@ -166,7 +164,7 @@ fn settings(diags: &mut Diagnostics, model: &ProviderModel) -> Settings {
     let factory = input.at("image_factory_url").secret().parse::<Factory>(&url).map(Arc::new);
     let allowed = input.at("allow_destroy").list(&model.allow_destroy, |input, name| input.text(name));
     let allow_destroy = allowed.map(|names| AllowDestroy(names.into_iter().collect()));
-    let lost_hosts = input.at("lost_hosts").list(&model.lost_hosts, |input, host| input.parse(host));
+    let lost_hosts = input.at("lost_hosts").each_with(&model.lost_hosts, str::parse);
     let proxmox = model.proxmox.clone().or(Value::Value(ProxmoxModel::default()));
     let connection = proxmox.as_ref_option().and_then(|proxmox| connection(&mut input.at("proxmox"), proxmox));
     let ssh = field(&proxmox, |proxmox| &proxmox.ssh).or(Value::Value(SshModel::default()));
@@ -187,15 +185,14 @@ fn settings(diags: &mut Diagnostics, model: &ProviderModel) -> Settings {
 
 /// The inner error says what is missing.
 fn connection(input: &mut Input<'_>, model: &ProxmoxModel) -> Option<Result<Connection, String>> {
-    let endpoints = input.at("endpoints").secret().list(&model.endpoints, |input, endpoint| input.parse(endpoint));
+    let endpoints = input.at("endpoints").secret().each_with(&model.endpoints, str::parse);
     let token = input.at("api_token").secret().optional(&model.api_token, Input::parse);
     let has_realm =
         |name: &str| if name.contains('@') { Ok(()) } else { Err("add the user's realm, as in terraform@pve") };
     let username = input.at("username").maybe_checked(&model.username, has_realm);
     let password = input.at("password").optional(&model.password, Input::text);
     let authorities = input.at("ca_pem").secret().maybe_with(&model.ca_pem, Trust::parse_authorities);
-    let fingerprints =
-        input.at("fingerprints").list(&model.fingerprints, |input, fingerprint| input.parse(fingerprint));
+    let fingerprints = input.at("fingerprints").each_with(&model.fingerprints, str::parse);
     let insecure = input.at("insecure").optional(&model.insecure, |input, flag| input.known(flag).copied());
 
     let trust = Trust { authorities: authorities?, fingerprints: fingerprints?, insecure: insecure?.unwrap_or(false) };

@@ -1,9 +1,9 @@
 //! The `machine_secrets` object, in the shape that `siderolabs/talos` gave it.
 
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::{Attribute, AttributeType};
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use crate::plugin::Report;
 use crate::plugin::attributes::{Attributes, attributes, sensitive};
@@ -158,6 +158,6 @@ pub async fn generate(diags: &mut Diagnostics) -> Option<Secrets> {
     let generated = tokio::task::spawn_blocking(Secrets::generate).await;
     match generated.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic())) {
         Ok(secrets) => Some(secrets),
-        Err(error) => diags.fail(AttributePath::root(), "Cannot generate the secrets", format!("{error}.")),
+        Err(error) => diags.fail("", "Cannot generate the secrets", format!("{error}.")),
     }
 }

@@ -6,13 +6,12 @@ use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 
-use super::caller::{Access, Caller};
-use super::client_configuration::ClientConfiguration;
-use super::connection::{self, Timeouts};
-use crate::plugin::attributes::{attributes, computed, optional, schema};
+use super::caller::Caller;
+use super::connection::{Access, Client, exactly_one};
+use crate::plugin::attributes::{computed, schema, with};
 use crate::plugin::on_change::{OnChange, with_effects};
 use crate::plugin::{Plan, Resource};
-use crate::resources::support::{Text, outcome, text};
+use crate::resources::support::{Input, Text, outcome, text};
 
 const ID: &str = "machine_bootstrap";
 
@@ -20,22 +19,14 @@ const ID: &str = "machine_bootstrap";
 #[derive(Default, Serialize, Deserialize)]
 pub struct Model {
     id: Text,
-    node: Text,
-    endpoint: Text,
-    client_configuration: Value<ClientConfiguration>,
-    client_configuration_wo: Value<ClientConfiguration>,
-    timeouts: Timeouts,
+    #[serde(flatten)]
+    access: Access,
+    client_configuration_wo: Client,
 }
 
 impl Model {
-    fn access(&self) -> Access<'_> {
-        let Self { node, endpoint, timeouts, .. } = self;
-        let (client, client_wo) = (&self.client_configuration, Some(&self.client_configuration_wo));
-        Access { client, client_wo, endpoint, node, timeouts }
-    }
-
     fn into_state(self) -> Self {
-        Self { id: text(ID), endpoint: self.access().planned_endpoint(), client_configuration_wo: Value::Null, ..self }
+        Self { id: text(ID), access: self.access.filled(), client_configuration_wo: Value::Null }
     }
 }
 
@@ -47,20 +38,21 @@ impl Resource for BootstrapResource {
     type Model = Model;
 
     fn schema(&self) -> Schema {
-        let attributes = attributes([
-            ("id", computed(AttributeType::String, "Always `machine_bootstrap`.")),
-            ("node", connection::node_attribute()),
-            ("endpoint", connection::endpoint_attribute()),
-            ("client_configuration", connection::client_attribute(optional)),
-            ("client_configuration_wo", connection::write_only_client_attribute()),
-            ("timeouts", connection::timeouts_attribute(&["create"])),
-        ]);
+        let id = computed(AttributeType::String, "Always `machine_bootstrap`.");
+        let attributes = with(Access::attributes_with_write_only(&["create"]), [("id", id)]);
         let attributes = with_effects(attributes, &[(OnChange::Nothing, &["*"])]);
         schema(1, "Starts etcd on one control plane, unless the cluster has one.", attributes)
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: Model) {
-        config.access().validate(diags);
+        let mut input = Input::configuration(diags);
+        config.access.validate(&mut input);
+        exactly_one(
+            &mut input,
+            "client_configuration",
+            &config.access.client_configuration,
+            &config.client_configuration_wo,
+        );
     }
 
     async fn plan_create(&self, _: &mut Diagnostics, config: Model) -> Model {
@@ -72,13 +64,9 @@ impl Resource for BootstrapResource {
     }
 
     async fn create(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
-        let call = self.0.prepare(diags, &config.access(), "create")?;
+        let call = self.0.prepare(diags, (&config.access, &config.client_configuration_wo), "create")?;
         let skipped = call.run(diags, "bootstrap", call.machine.bootstrap(&call.op)).await?;
         outcome::report(diags, skipped);
-        Some(config.into_state())
-    }
-
-    async fn update(&self, _: &mut Diagnostics, [_, _, config]: [Model; 3]) -> Option<Model> {
         Some(config.into_state())
     }
 

@@ -5,53 +5,11 @@ use std::sync::Arc;
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::client_configuration::ClientConfiguration;
-use super::connection::{self, Timeouts};
+use super::connection::{self, Access, Client};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::unmanaged::{Machine, Machines};
 use crate::lifecycle::{Error, Failure};
-use crate::resources::support::{Context, Input, Text, outcome};
-
-/// The arguments that say how to reach a node.
-pub struct Access<'a> {
-    pub client: &'a Value<ClientConfiguration>,
-    /// `None` for a type that has no `client_configuration_wo`.
-    pub client_wo: Option<&'a Value<ClientConfiguration>>,
-    pub endpoint: &'a Text,
-    pub node: &'a Text,
-    pub timeouts: &'a Timeouts,
-}
-
-impl Access<'_> {
-    /// Checks all but the credentials, which may be about to be renewed.
-    pub fn validate(&self, diags: &mut Diagnostics) {
-        let mut input = Input::configuration(diags);
-        connection::target(&mut input, self.endpoint, self.node);
-        for operation in ["create", "read", "update", "delete"] {
-            connection::timeout(&mut input, self.timeouts, operation);
-        }
-        if let Some(client_wo) = self.client_wo {
-            exactly_one(&mut input, "client_configuration", self.client, client_wo);
-        }
-    }
-
-    /// The `endpoint` to store.
-    pub fn planned_endpoint(&self) -> Text {
-        if self.endpoint.is_null() { self.node.clone() } else { self.endpoint.clone() }
-    }
-}
-
-/// Requires either the argument `name` or its write-only twin.
-pub fn exactly_one<T>(input: &mut Input<'_>, name: &'static str, plain: &Value<T>, write_only: &Value<T>) {
-    let mut input = input.at(name);
-    input.require(
-        !(plain.is_null() && write_only.is_null()),
-        "Missing argument",
-        format!("or `{name}_wo` must be set"),
-    );
-    let detail = format!("and `{name}_wo` are both set; keep one");
-    input.require(!(plain.is_value() && write_only.is_value()), "Conflicting arguments", detail);
-}
+use crate::resources::support::{Context, Input};
 
 /// Shared by the types that call nodes, so that they take turns.
 #[derive(Clone)]
@@ -64,7 +22,7 @@ pub struct Caller {
 pub struct Call<'a> {
     pub machine: Machine,
     pub op: Operation,
-    context: &'a Context,
+    pub context: &'a Context,
 }
 
 impl Caller {
@@ -73,15 +31,20 @@ impl Caller {
     }
 
     /// Prepares the operation that is called `operation` in `timeouts`. `None` too while an argument is unknown.
-    pub fn prepare(&self, diags: &mut Diagnostics, access: &Access<'_>, operation: &'static str) -> Option<Call<'_>> {
-        let (name, client) = match access.client_wo.filter(|client| !client.is_null()) {
-            Some(client) => ("client_configuration_wo", client),
-            None => ("client_configuration", access.client),
+    pub fn prepare(
+        &self,
+        diags: &mut Diagnostics,
+        (access, write_only): (&Access, &Client),
+        operation: &'static str,
+    ) -> Option<Call<'_>> {
+        let (name, client) = match write_only {
+            Value::Null => ("client_configuration", &access.client_configuration),
+            client => ("client_configuration_wo", client),
         };
         let mut input = Input::configuration(diags);
         let dialer = connection::dialer(&mut input.at(name), client);
-        let target = connection::target(&mut input, access.endpoint, access.node);
-        let limit = connection::timeout(&mut input, access.timeouts, operation)?;
+        let target = access.target(&mut input);
+        let limit = connection::timeout(&mut input, &access.timeouts, operation)?;
         let ca = client.as_ref_option()?.credentials().ok()?.ca_pem;
         let machine = Machine { all: self.all.clone(), ca, dialer: dialer?, target: target? };
         Some(Call { op: Operation::new(machine.name(), limit), machine, context: &self.context })
@@ -96,8 +59,7 @@ impl Call<'_> {
         action: &str,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Option<T> {
-        let result = self.op.run(&self.context.stop, work).await;
-        outcome::conclude(diags, &format!("{action} {}", self.machine.name()), result)
+        self.context.perform(diags, &self.op, &format!("{action} {}", self.machine.name()), work).await
     }
 }
 

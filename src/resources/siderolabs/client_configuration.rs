@@ -2,13 +2,15 @@
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{AttributePath, DataSource, Diagnostics};
+use tf_provider::value::Value;
 
-use crate::plugin::Report;
-use crate::plugin::attributes::{Attributes, attributes, computed, optional, required, schema, sensitive, strings};
-use crate::resources::support::{Text, Texts};
+use crate::plugin::attributes::{
+    Attributes, attributes, computed, optional, required, schema, sensitive, strings, with,
+};
+use crate::plugin::{DataSource, Report};
+use crate::resources::support::{Text, Texts, text};
 use crate::talos::credentials::{ClientCredentials, CredentialsError};
 
 /// A client's credentials for the Talos API, each as base64 of PEM.
@@ -50,15 +52,39 @@ impl From<ClientCredentials> for ClientConfiguration {
     }
 }
 
+/// A `talosconfig`, with the addresses in it.
+#[derive(Serialize, Deserialize)]
+pub struct Talosconfig {
+    endpoints: Texts,
+    nodes: Texts,
+    talos_config: Text,
+}
+
+impl Talosconfig {
+    pub fn attributes() -> Attributes {
+        let endpoints = "The addresses that `talosctl` connects to: the control planes. Default: none.";
+        attributes([
+            ("endpoints", optional(strings(), endpoints)),
+            ("nodes", optional(strings(), "The nodes that a command is for when it names none. Default: none.")),
+            ("talos_config", sensitive(computed(AttributeType::String, "The text of the `talosconfig`."))),
+        ])
+    }
+
+    pub fn write(&mut self, cluster: &str, credentials: &ClientCredentials) {
+        let [endpoints, nodes] =
+            [&self.endpoints, &self.nodes].map(|list| Vec::from_iter(list.iter().flatten().flatten().cloned()));
+        self.talos_config = text(credentials.talosconfig(cluster, &endpoints, &nodes));
+    }
+}
+
 /// The state of `talos_client_configuration`.
 #[derive(Serialize, Deserialize)]
 pub struct Model {
     id: Text,
     cluster_name: Text,
     client_configuration: Value<ClientConfiguration>,
-    endpoints: Texts,
-    nodes: Texts,
-    talos_config: Text,
+    #[serde(flatten)]
+    file: Talosconfig,
 }
 
 /// Writes a `talosconfig`. It does no I/O.
@@ -66,41 +92,31 @@ pub struct ClientConfigurationSource;
 
 #[async_trait]
 impl DataSource for ClientConfigurationSource {
-    type State<'a> = Model;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = Model;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         let credentials = AttributeType::AttributeSingle(ClientConfiguration::attributes());
-        let attributes = attributes([
+        let own = [
             ("id", computed(AttributeType::String, "The cluster's name.")),
             ("cluster_name", required(AttributeType::String, "The name of the file's one context.")),
             ("client_configuration", required(credentials, "The credentials, as `talos_machine_secrets` gives them.")),
-            (
-                "endpoints",
-                optional(strings(), "The addresses that `talosctl` connects to: the control planes. Default: none."),
-            ),
-            ("nodes", optional(strings(), "The nodes that a command is for when it names none. Default: none.")),
-            ("talos_config", sensitive(computed(AttributeType::String, "The text of the `talosconfig`."))),
-        ]);
-        Some(schema(0, "A `talosconfig` file for `talosctl`.", attributes))
+        ];
+        schema(0, "A `talosconfig` file for `talosctl`.", with(Talosconfig::attributes(), own))
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Model) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: Model) {
         super::check_cluster_name(diags, &config.cluster_name);
-        diags.passed()
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, config: Model, _: ValueEmpty) -> Option<Model> {
+    async fn read(&self, diags: &mut Diagnostics, mut config: Model) -> Option<Model> {
         let credentials = match config.client_configuration.as_ref_option()?.credentials() {
             Ok(credentials) => credentials,
             Err(error) => {
                 let detail = format!("{error}. Each field is base64 of PEM, as `talos_machine_secrets` gives it.");
-                return diags.fail(AttributePath::new("client_configuration"), "Invalid client configuration", detail);
+                return diags.fail("client_configuration", "Invalid client configuration", detail);
             }
         };
-        let addresses = |list: &Texts| list.iter().flatten().flatten().cloned().collect::<Vec<_>>();
-        let name = config.cluster_name.as_deref_option()?;
-        let text = credentials.talosconfig(name, &addresses(&config.endpoints), &addresses(&config.nodes));
-        Some(Model { id: config.cluster_name.clone(), talos_config: Value::Value(text), ..config })
+        config.file.write(config.cluster_name.as_deref_option()?, &credentials);
+        Some(Model { id: config.cluster_name.clone(), ..config })
     }
 }

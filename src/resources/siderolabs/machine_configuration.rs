@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::schema::{Attribute, AttributeConstraint, AttributeType, Schema};
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{AttributePath, DataSource, Diagnostics};
+use tf_provider::value::Value;
+use tf_provider::{AttributePath, Diagnostics};
 
 use super::{DEFAULT_TALOS_VERSION, Form, LIBRARY, patches};
-use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, required, schema, sensitive, strings};
+use crate::plugin::{DataSource, Report};
 use crate::resources::shared::machine_secrets::{self, MachineSecrets};
 use crate::resources::support::{Flag, Input, Text, Texts, Unset};
 use crate::talos::config::{Config, Generator, Problem, Release, Role, check_patches};
@@ -44,10 +44,9 @@ pub struct MachineConfigurationSource(pub Form);
 
 #[async_trait]
 impl DataSource for MachineConfigurationSource {
-    type State<'a> = Model;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = Model;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         use AttributeType::{Bool, String};
         let version = if self.0 == Form::Ephemeral { defaulted } else { optional };
         let mut attributes = attributes([
@@ -65,11 +64,11 @@ impl DataSource for MachineConfigurationSource {
         if self.0 == Form::DataSource {
             attributes.insert("id".into(), computed(String, "The cluster's name."));
         }
-        Some(schema(0, "A Talos machine config, with the bytes that `siderolabs/talos` 0.11 gives.", attributes))
+        schema(0, "A Talos machine config, with the bytes that `siderolabs/talos` 0.11 gives.", attributes)
     }
 
     /// Patches are checked as soon as they are known, since the read waits for the secrets, and so often for the apply.
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Model) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: Model) {
         super::check_cluster_name(diags, &config.cluster_name);
         config.check_endpoint(diags);
         let _reported = (config.role(diags), config.kubernetes(diags));
@@ -78,10 +77,9 @@ impl DataSource for MachineConfigurationSource {
         {
             patches::reject(diags, errors);
         }
-        diags.passed()
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, mut config: Model, _: ValueEmpty) -> Option<Model> {
+    async fn read(&self, diags: &mut Diagnostics, mut config: Model) -> Option<Model> {
         config.talos_version.default_to(DEFAULT_TALOS_VERSION);
         config.kubernetes_version.default_to(DEFAULT_KUBERNETES_VERSION);
         config.check_endpoint(diags);
@@ -105,7 +103,7 @@ impl DataSource for MachineConfigurationSource {
         if role == Role::ControlPlane && contract >= SECRETBOX && secrets.parts().aescbc_encryption_secret.is_some() {
             let detail = "Talos's generator loses the aescbc key of an old bundle, and so does this data source. Unless a \
                           patch adds it back, the API server cannot read the Secrets that were written with it.";
-            diags.warn(AttributePath::new("machine_secrets"), "The aescbc key is not in effect", detail);
+            diags.warn("machine_secrets", "The aescbc key is not in effect", detail);
         }
         let id = (self.0 == Form::DataSource).then(|| name.to_owned());
         Some(Model { id, machine_configuration: Value::Value(text), ..config })
@@ -118,31 +116,28 @@ impl Model {
         let contract = super::contract(diags, or_default(&self.talos_version, DEFAULT_TALOS_VERSION)?)?;
         if contract < OLDEST_CONTRACT {
             let detail = format!("Contract {contract} is too old; use {OLDEST_CONTRACT} or later.");
-            return diags.fail(AttributePath::new("talos_version"), "Unsupported contract", detail);
+            return diags.fail("talos_version", "Unsupported contract", detail);
         }
         Some(contract)
     }
 
     fn kubernetes(&self, diags: &mut Diagnostics) -> Option<KubernetesVersion> {
-        let at = AttributePath::new("kubernetes_version");
         let parsed = or_default(&self.kubernetes_version, DEFAULT_KUBERNETES_VERSION)?.parse();
-        parsed.map_err(|error| diags.reject(at, "Invalid Kubernetes version", format!("{error}."))).ok()
+        parsed
+            .map_err(|error| diags.reject("kubernetes_version", "Invalid Kubernetes version", format!("{error}.")))
+            .ok()
     }
 
     fn role(&self, diags: &mut Diagnostics) -> Option<Role> {
         let parsed = self.machine_type.as_deref_option()?.parse();
-        parsed
-            .map_err(|error| {
-                diags.reject(AttributePath::new("machine_type"), "Invalid machine type", format!("{error}."))
-            })
-            .ok()
+        parsed.map_err(|error| diags.reject("machine_type", "Invalid machine type", format!("{error}."))).ok()
     }
 
     fn check_endpoint(&self, diags: &mut Diagnostics) {
         let is_valid = |text: &str| text.to_lowercase().starts_with("https://") && url::Url::parse(text).is_ok();
         if self.cluster_endpoint.as_deref_option().is_some_and(|endpoint| !is_valid(endpoint)) {
             let detail = "Give an https URL with a host, such as https://192.0.2.10:6443.";
-            diags.reject(AttributePath::new("cluster_endpoint"), "Invalid cluster endpoint", detail);
+            diags.reject("cluster_endpoint", "Invalid cluster endpoint", detail);
         }
     }
 
@@ -155,7 +150,7 @@ impl Model {
         for (name, _) in [("docs", self.docs), ("examples", self.examples)].iter().filter(|(_, on)| on.contains(&true))
         {
             let detail = format!("`{name}` adds Talos's own comments, which this provider does not carry. Remove it.");
-            diags.warn(AttributePath::new(*name), "No comments are written", detail);
+            diags.warn(*name, "No comments are written", detail);
         }
         let (at, newest) = (AttributePath::new("talos_version"), Release::newest().contract);
         if contract > newest {

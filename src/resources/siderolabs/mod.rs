@@ -21,7 +21,7 @@ mod secrets;
 
 use std::sync::Arc;
 
-use tf_provider::{AttributePath, Diagnostics};
+use tf_provider::Diagnostics;
 
 use self::machine_configuration::MachineConfigurationSource;
 use crate::plugin::{Registry, Report};
@@ -47,10 +47,10 @@ pub fn register(registry: &mut Registry, context: &Arc<Context>) {
     registry.resource("talos_machine_configuration_apply", apply::ApplyResource(caller.clone()));
     registry.resource("talos_machine_bootstrap", bootstrap::BootstrapResource(caller.clone()));
     registry.resource("talos_cluster_kubeconfig", kubeconfig::KubeconfigResource(caller.clone()));
-    registry.data_source("talos_cluster_kubeconfig", kubeconfig::KubeconfigSource(caller));
+    registry.data_source("talos_cluster_kubeconfig", kubeconfig::KubeconfigSource(caller.clone()));
     registry.data_source("talos_machine_configuration", MachineConfigurationSource(Form::DataSource));
     registry.data_source("talos_client_configuration", client_configuration::ClientConfigurationSource);
-    registry.data_source("talos_machine_disks", disks::DisksSource(context.clone()));
+    registry.data_source("talos_machine_disks", disks::DisksSource(caller));
     registry.data_source("talos_cluster_health", health::Health(Form::DataSource, context.clone()));
     registry.ephemeral("talos_cluster_health", health::Health(Form::Ephemeral, context.clone()));
     registry.ephemeral("talos_machine_secrets", ephemeral_secrets::EphemeralSecrets);
@@ -62,13 +62,12 @@ pub fn register(registry: &mut Registry, context: &Arc<Context>) {
 
 /// Reads a `talos_version`, of which only the minor counts.
 fn contract(diags: &mut Diagnostics, talos_version: &str) -> Option<Contract> {
-    let invalid =
-        |error| diags.reject(AttributePath::new("talos_version"), "Invalid Talos version", format!("{error}."));
+    let invalid = |error| diags.reject("talos_version", "Invalid Talos version", format!("{error}."));
     talos_version.parse().map_err(invalid).ok()
 }
 
 fn check_cluster_name(diags: &mut Diagnostics, name: &Text) {
     if name.as_ref_option().is_some_and(String::is_empty) {
-        diags.reject(AttributePath::new("cluster_name"), "Empty cluster name", "Give the cluster a name.");
+        diags.reject("cluster_name", "Empty cluster name", "Give the cluster a name.");
     }
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use super::client_configuration::ClientConfiguration;
 use super::{DEFAULT_TALOS_VERSION, renewal};
-use crate::plugin::attributes::{as_computed, attributes, computed, defaulted, schema};
+use crate::plugin::attributes::{Attributes, as_computed, attributes, computed, defaulted, schema, with};
 use crate::plugin::on_change::{OnChange, with_effects};
 use crate::plugin::{Plan, Report, Resource};
 use crate::resources::shared::machine_secrets::{self, MachineSecrets};
@@ -44,7 +44,7 @@ impl Model {
 
     /// A bundle does not say which Talos made it, so its version is the oldest that could have.
     fn from_file(diags: &mut Diagnostics, text: &str) -> Option<Self> {
-        let invalid = |error| diags.reject(AttributePath::root(), "Invalid Talos secrets", format!("{error}."));
+        let invalid = |error| diags.reject("", "Invalid Talos secrets", format!("{error}."));
         let secrets = Secrets::from_yaml(text).map_err(invalid).ok()?;
         let oldest = if secrets.parts().aescbc_encryption_secret.is_some() { "v1.2" } else { "v1.3" };
         Self::new(diags, &secrets, Value::Value(oldest.into()))
@@ -56,10 +56,20 @@ impl Model {
     }
 }
 
+/// With these descriptions of `talos_version` and `client_configuration`.
+pub(super) fn shared_attributes(version: &str, client: &str) -> Attributes {
+    let output = |fields, description| computed(AttributeType::AttributeSingle(as_computed(fields)), description);
+    attributes([
+        ("talos_version", defaulted(AttributeType::String, version)),
+        ("machine_secrets", output(machine_secrets::schema(computed), "The cluster's identity, tokens and CAs.")),
+        ("client_configuration", output(ClientConfiguration::attributes(), client)),
+    ])
+}
+
 pub(super) fn issue(diags: &mut Diagnostics, secrets: &Secrets) -> Option<ClientConfiguration> {
     match ClientCredentials::talos_admin(secrets, CERTIFICATE_LIFETIME) {
         Ok(credentials) => Some(credentials.into()),
-        Err(error) => diags.fail(AttributePath::root(), "Cannot issue the client certificate", format!("{error}.")),
+        Err(error) => diags.fail("", "Cannot issue the client certificate", format!("{error}.")),
     }
 }
 
@@ -71,18 +81,10 @@ impl Resource for MachineSecretsResource {
     type Model = Model;
 
     fn schema(&self) -> Schema {
-        let output = |fields| AttributeType::AttributeSingle(as_computed(fields));
         let version = "Recorded, and otherwise without effect: no edit changes the secrets. Default: `v1.13`.";
         let client = "Admin credentials for the Talos API. They last a year; a plan renews them in their last 30 days.";
-        let attributes = attributes([
-            ("id", computed(AttributeType::String, "Always `machine_secrets`.")),
-            ("talos_version", defaulted(AttributeType::String, version)),
-            (
-                "machine_secrets",
-                computed(output(machine_secrets::schema(computed)), "The cluster's identity, tokens and CAs."),
-            ),
-            ("client_configuration", computed(output(ClientConfiguration::attributes()), client)),
-        ]);
+        let id = computed(AttributeType::String, "Always `machine_secrets`.");
+        let attributes = with(shared_attributes(version, client), [("id", id)]);
         schema(1, "The secrets of a Talos cluster.", with_effects(attributes, &[(OnChange::Nothing, &["*"])]))
     }
 
@@ -130,7 +132,7 @@ impl Resource for MachineSecretsResource {
             // The id is not repeated: someone may have given the file's text in place of its path.
             Err(error) => {
                 let detail = format!("{error}. The id is the path of a secrets.yaml, from the working directory.");
-                diags.fail(AttributePath::root(), "Cannot read the secrets", detail)
+                diags.fail("", "Cannot read the secrets", detail)
             }
         }
     }

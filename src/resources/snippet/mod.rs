@@ -3,16 +3,14 @@
 mod function;
 mod model;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
+use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 pub use self::function::NetworkConfig;
 use self::model::SnippetModel;
@@ -22,34 +20,23 @@ use crate::lifecycle::host::{Delivery, SeedLocation, Stamps};
 use crate::lifecycle::operation::Operation;
 use crate::plugin::{Plan, Report, Resource};
 use crate::proxmox::sftp::Ssh;
-use crate::resources::support::{Choices, Context, Input, TextMap, Unset, on_host, outcome, text, texts};
+use crate::resources::support::{Claim, Claimant, Context, Fate, Input, TextMap, Unset, on_host, outcome, text, texts};
 
-pub struct SnippetResource {
-    context: Arc<Context>,
-    /// The seeds that this plan writes. An upload overwrites silently, so two must not share their files.
-    planned: Mutex<BTreeSet<String>>,
-}
+pub struct SnippetResource(pub Arc<Context>);
 
 impl SnippetResource {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self { context, planned: Mutex::default() }
-    }
-
     async fn dry_run(&self, diags: &mut Diagnostics, dc: Option<&Datacenter>, mut model: SnippetModel) -> SnippetModel {
-        let facts = on_host::facts(diags, dc, &model.host).await;
-        let mut choices = Choices { facts: facts.as_deref(), ..Choices::default() };
-        model.choose(&mut choices);
-        outcome::report(diags, choices.findings);
+        let dc = on_host::try_choices(diags, dc, model.host.clone(), |choices| model.choose(choices)).await;
         let mut input = Input::configuration(diags);
         let (location, contents) = (model.location(&mut input), model.contents(&mut input));
-        if let Some((location, dc)) = location.zip(dc.filter(|_| facts.is_some())) {
+        if let Some((location, dc)) = location.zip(dc) {
             on_host::report(diags, location.check(dc).await);
-            let ssh = self.context.settings.get().and_then(|settings| settings.ssh.as_ref());
+            let ssh = self.0.settings.get().and_then(|settings| settings.ssh.as_ref());
             if location.delivery == Delivery::Snippets && ssh.is_some_and(|ssh| !ssh.has_credentials()) {
                 let detail = "`delivery` is `snippets`, which only SSH can write. Set `proxmox.ssh.private_key` \
                               or `password`, or run an SSH agent; or use `delivery = \"iso\"`, which needs only \
                               the API token.";
-                diags.reject(AttributePath::new("delivery"), "No SSH login", detail);
+                diags.reject("delivery", "No SSH login", detail);
             }
         }
         model.publish(contents.as_ref());
@@ -58,20 +45,22 @@ impl SnippetResource {
 
     fn claim(&self, diags: &mut Diagnostics, model: &SnippetModel) {
         let Some(location) = model.location(&mut Input::state(&mut Diagnostics::default())) else { return };
-        if !self.planned.lock().insert(format!("{} {}", location.import_id(), location.delivery)) {
+        // An upload overwrites silently.
+        let claimant = Claimant { name: location.name.clone(), fate: Fate::Kept };
+        if self.0.claims.make(Claim::Seed(location.import_id(), location.delivery), claimant).is_some() {
             let detail = format!(
                 "Two seeds of this plan are called {} on {}. Give each its own `name`.",
                 location.name, location.host
             );
-            diags.reject(AttributePath::new("name"), "Two seeds cannot share a name", detail);
+            diags.reject("name", "Two seeds cannot share a name", detail);
         }
     }
 
     fn connections(&self, diags: &mut Diagnostics) -> Option<(&Datacenter, &Ssh)> {
-        let dc = self.context.datacenter(diags)?;
+        let dc = self.0.datacenter(diags)?;
         let detail = "`proxmox.ssh` depends on a value that is still unknown. Apply what it depends on first.";
-        let ssh = self.context.settings.get()?.ssh.as_ref();
-        Some((dc, ssh.or_else(|| diags.fail(AttributePath::root(), "Proxmox is not configured", detail))?))
+        let ssh = self.0.settings.get()?.ssh.as_ref();
+        Some((dc, ssh.or_else(|| diags.fail("", "Proxmox is not configured", detail))?))
     }
 }
 
@@ -92,7 +81,7 @@ impl Resource for SnippetResource {
     }
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: SnippetModel) -> SnippetModel {
-        let dc = self.context.datacenter_if_known(diags);
+        let dc = self.0.datacenter_if_known(diags);
         let model = self.dry_run(diags, dc, config).await;
         self.claim(diags, &model);
         SnippetModel { stamps: Value::Unknown, ..model }
@@ -116,7 +105,7 @@ impl Resource for SnippetResource {
         if replace.is_empty() {
             self.claim(diags, &model);
             if (&model.seed, &model.drift) != (&prior.seed, &prior.drift) {
-                let dc = self.context.datacenter_if_known(diags);
+                let dc = self.0.datacenter_if_known(diags);
                 model = SnippetModel { stamps: Value::Unknown, ..self.dry_run(diags, dc, config).await };
             }
         }
@@ -127,16 +116,14 @@ impl Resource for SnippetResource {
         let ((dc, ssh), name) = (self.connections(diags)?, config.name.clone().unwrap_or_default());
         let (op, action) = (Operation::new(&name, on_host::LIMIT), format!("write the seed {name}"));
         let choice = on_host::choose(dc, &config.host, &config, SnippetModel::choose);
-        let mut model = self.context.perform(diags, &op, &action, choice).await?;
+        let mut model = self.0.perform(diags, &op, &action, choice).await?;
         let mut input = Input::configuration(diags);
         let (location, contents) = (model.location(&mut input)?, model.contents(&mut input)?);
         diags.warnings.clear();
 
         let touched = AtomicBool::new(false);
-        let stamps = self
-            .context
-            .perform(diags, &op, &action, location.create(dc, &op, ssh, &contents.documents, &touched))
-            .await;
+        let stamps =
+            self.0.perform(diags, &op, &action, location.create(dc, &op, ssh, &contents.documents, &touched)).await;
         model.publish(Some(&contents));
         model.stamps = stamps.as_ref().map_or(Value::Null, recorded);
         touched.load(Relaxed).then_some(model)
@@ -144,11 +131,11 @@ impl Resource for SnippetResource {
 
     async fn read(&self, diags: &mut Diagnostics, mut state: SnippetModel) -> Option<Value<SnippetModel>> {
         let location = state.location(&mut Input::state(diags))?;
-        let (Some(dc), Value::Value(known)) = (self.context.datacenter_if_known(diags), &state.stamps) else {
+        let (Some(dc), Value::Value(known)) = (self.0.datacenter_if_known(diags), &state.stamps) else {
             return Some(state.into());
         };
         if let Some(found) =
-            self.context.observe(diags, &format!("Seed {}", location.name), location.look(&dc.proxmox.brief())).await
+            self.0.observe(diags, &format!("Seed {}", location.name), location.look(&dc.proxmox.brief())).await
         {
             if found.is_empty() {
                 return Some(Value::Null);
@@ -174,16 +161,15 @@ impl Resource for SnippetResource {
         diags.warnings.clear();
         let ((dc, ssh), op) = (self.connections(diags)?, Operation::new(&location.name, on_host::LIMIT));
         let action = format!("write the seed {}", location.name);
-        let stamps =
-            self.context.perform(diags, &op, &action, location.write(dc, &op, ssh, &contents.documents)).await?;
+        let stamps = self.0.perform(diags, &op, &action, location.write(dc, &op, ssh, &contents.documents)).await?;
         Some(SnippetModel { stamps: recorded(&stamps), ..planned })
     }
 
     async fn delete(&self, diags: &mut Diagnostics, prior: SnippetModel) -> Option<()> {
-        let (location, dc) = (prior.location(&mut Input::state(diags))?, self.context.datacenter(diags)?);
+        let (location, dc) = (prior.location(&mut Input::state(diags))?, self.0.datacenter(diags)?);
         let (op, action) =
             (Operation::new(&location.name, on_host::LIMIT), format!("delete the seed {}", location.name));
-        self.context.perform(diags, &op, &action, location.delete(dc, &op, prior.stamps.is_null())).await
+        self.0.perform(diags, &op, &action, location.delete(dc, &op, prior.stamps.is_null())).await
     }
 
     /// No call reads a file's content, so the first apply after an import writes it.
@@ -201,7 +187,7 @@ impl Resource for SnippetResource {
         let (Some(iso), Some(snippets)) = (location(Delivery::Iso), location(Delivery::Snippets)) else {
             return outcome::malformed_id(diags, id, "HOST/STORAGE/NAME, such as pve1/local/cp-1");
         };
-        let (dc, op) = (self.context.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
+        let (dc, op) = (self.0.datacenter(diags)?, Operation::new(id, on_host::LIMIT));
         let look = async {
             for location in [&iso, &snippets] {
                 let stamps = location.look(&dc.proxmox).await?;
@@ -214,7 +200,7 @@ impl Resource for SnippetResource {
                 format!("{} has neither {} nor snippets of that name.", iso.host, iso.iso()),
             ))
         };
-        let (delivery, stamps) = self.context.perform(diags, &op, &format!("import the seed {id}"), look).await?;
+        let (delivery, stamps) = self.0.perform(diags, &op, &format!("import the seed {id}"), look).await?;
         Some(SnippetModel {
             host: text(iso.host),
             storage: text(iso.storage),

@@ -11,10 +11,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use crate::lifecycle::host::Delivery;
 use crate::mac::Mac;
 use crate::proxmox::VmId;
 
-/// Something that only one VM can have.
+/// Something that only one resource can have.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Claim {
     #[error("the hostname {hostname}")]
@@ -27,6 +28,8 @@ pub enum Claim {
     VmId(VmId),
     #[error("the MAC address {0}")]
     Mac(Mac),
+    #[error("the files of the seed {0}")]
+    Seed(String, Delivery),
 }
 
 /// What a plan does with the instance that makes a claim.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use tf_provider::Diagnostics;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 use tokio_util::sync::CancellationToken;
 
 use super::claims::Claims;
@@ -70,7 +70,7 @@ impl Context {
     pub fn datacenter_if_known(&self, diags: &mut Diagnostics) -> Option<&Datacenter> {
         match self.settings.get()?.dc.as_ref()? {
             Ok(dc) => Some(dc),
-            Err(missing) => diags.fail(AttributePath::root(), "Proxmox is not configured", missing),
+            Err(missing) => diags.fail("", "Proxmox is not configured", missing),
         }
     }
 
@@ -79,6 +79,6 @@ impl Context {
         let dc = self.datacenter_if_known(diags);
         diags.passed()?;
         let detail = "The provider block depends on a value that is still unknown. Apply what it depends on first.";
-        dc.or_else(|| diags.fail(AttributePath::root(), "Proxmox is not configured", detail))
+        dc.or_else(|| diags.fail("", "Proxmox is not configured", detail))
     }
 }

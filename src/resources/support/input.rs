@@ -140,6 +140,18 @@ impl<'a> Input<'a> {
         items.into_iter().collect::<Option<_>>().filter(|_| !list.is_unknown())
     }
 
+    pub fn each_with<T, E: Display>(&mut self, list: &Texts, parse: impl Fn(&str) -> Result<T, E>) -> Option<Vec<T>> {
+        self.list(list, |input, item| input.parse_with(item, &parse))
+    }
+
+    pub fn each_checked<E: Display>(
+        &mut self,
+        list: &Texts,
+        check: impl Fn(&str) -> Result<(), E>,
+    ) -> Option<Vec<String>> {
+        self.list(list, |input, item| input.checked(item, &check))
+    }
+
     /// Null is the empty map.
     pub fn map<V, T>(
         &mut self,

@@ -1,6 +1,5 @@
 //! What the resources that live on one host share: looking at it for a plan, a refresh or an apply.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tf_provider::Diagnostics;
@@ -9,17 +8,28 @@ use super::choices::Choices;
 use super::context::Context;
 use super::outcome;
 use super::values::Text;
-use crate::lifecycle::datacenter::{Datacenter, HostFacts};
+use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::{Error, Finding};
 
 /// How long work on a file or a bridge may take.
 pub const LIMIT: Duration = Duration::from_secs(20 * 60);
 
-/// The storages and bridges of a host, if it is known and answers.
-pub async fn facts(diags: &mut Diagnostics, dc: Option<&Datacenter>, host: &Text) -> Option<Arc<HostFacts>> {
-    let host = host.as_deref_option()?.parse().ok()?;
-    dc?.host(&host).await.map_err(|error| outcome::report_unchecked(diags, error)).ok()
+/// Makes a model's open choices for a plan. Returns Proxmox again if the host is known and answers.
+pub async fn try_choices<'a>(
+    diags: &mut Diagnostics,
+    dc: Option<&'a Datacenter>,
+    host: Text,
+    choose: impl FnOnce(&mut Choices<'_>),
+) -> Option<&'a Datacenter> {
+    let facts = match dc.zip(host.as_deref_option().and_then(|host| host.parse().ok())) {
+        Some((dc, host)) => dc.host(&host).await.map_err(|error| outcome::report_unchecked(diags, error)).ok(),
+        None => None,
+    };
+    let mut choices = Choices { facts: facts.as_deref(), ..Choices::default() };
+    choose(&mut choices);
+    outcome::report(diags, choices.findings);
+    facts.and(dc)
 }
 
 /// Reports what a check at plan found, or why it could not be made.
@@ -57,7 +67,7 @@ pub async fn choose<M: Clone>(
 }
 
 impl Context {
-    /// Runs a job to its end or to Ctrl-C, and reports a failure. `action` is such as "create VM web".
+    /// Runs an operation to its end or to Ctrl-C, and reports a failure. `action` is such as "create VM web".
     pub async fn perform<T>(
         &self,
         diags: &mut Diagnostics,

@@ -35,15 +35,6 @@ pub fn report(diags: &mut Diagnostics, findings: impl IntoIterator<Item = Findin
     }
 }
 
-/// Reports findings during an apply, when it is too late for what is missing.
-pub fn refuse(diags: &mut Diagnostics, findings: impl IntoIterator<Item = Finding>) {
-    let due = |finding: Finding| match finding.severity {
-        Severity::NotYet => Finding { severity: Severity::Error, ..finding },
-        _ => finding,
-    };
-    report(diags, findings.into_iter().map(due));
-}
-
 /// The CLI points at an attribute only where the configuration spells it out, so the text names it too.
 fn parts(Finding { subject, summary, detail, .. }: Finding) -> (AttributePath, String, String) {
     let at = path(subject);
@@ -56,13 +47,9 @@ pub fn report_unchecked(diags: &mut Diagnostics, error: Error) {
     match error {
         Error::Refused(findings) => report(diags, findings),
         Error::Proxmox(error) if error.is_uncertain() || matches!(error, ApiError::Refused { status: 595, .. }) => {
-            diags.warn(
-                AttributePath::root(),
-                "Proxmox could not be checked",
-                format!("The apply checks again: {error}."),
-            );
+            diags.warn("", "Proxmox could not be checked", format!("The apply checks again: {error}."));
         }
-        error => diags.reject(AttributePath::root(), "Proxmox cannot be used", sentence(&error)),
+        error => diags.reject("", "Proxmox cannot be used", sentence(&error)),
     }
 }
 
@@ -71,18 +58,25 @@ pub fn report_unchecked(diags: &mut Diagnostics, error: Error) {
 pub fn report_unrefreshed(diags: &mut Diagnostics, name: &str, error: &Error) {
     use ApiError::{SecondFactor, Unauthorized, Untrusted};
     if matches!(error, Error::Proxmox(Unauthorized { .. } | Untrusted { .. } | SecondFactor(_))) {
-        diags.reject(AttributePath::root(), "Proxmox cannot be used", sentence(error));
+        diags.reject("", "Proxmox cannot be used", sentence(error));
     } else {
         let detail = format!("{} Its state is kept as it was.", sentence(error));
-        diags.warn(AttributePath::root(), format!("{name} could not be refreshed"), detail);
+        diags.warn("", format!("{name} could not be refreshed"), detail);
     }
 }
 
-/// Reports a failed job, and gives the value of one that worked. `action` is such as "create node cp-1".
+/// Reports a failed operation, and gives the value of one that worked. `action` is such as "create node cp-1".
 pub fn conclude<T>(diags: &mut Diagnostics, action: &str, result: Result<T, Failure>) -> Option<T> {
     match result {
         Ok(value) => return Some(value),
-        Err(Failure { error: Error::Refused(findings), .. }) => refuse(diags, findings),
+        Err(Failure { error: Error::Refused(mut findings), .. }) => {
+            // By now it is too late for what is missing.
+            findings
+                .iter_mut()
+                .filter(|each| each.severity == Severity::NotYet)
+                .for_each(|each| each.severity = Severity::Error);
+            report(diags, findings);
+        }
         Err(Failure { step, advice, error }) => {
             let advice = advice.filter(|_| !matches!(error, Error::Interrupted));
             let advice = advice.map(|advice| format!("\n\n{advice}")).unwrap_or_default();
@@ -92,7 +86,7 @@ pub fn conclude<T>(diags: &mut Diagnostics, action: &str, result: Result<T, Fail
                 ""
             };
             let detail = format!("While {step}: {}{advice}{limit}", ended(cause::chain(&error)));
-            diags.reject(AttributePath::root(), format!("Could not {action}"), detail);
+            diags.reject("", format!("Could not {action}"), detail);
         }
     }
     None
@@ -116,5 +110,5 @@ pub fn replaced_by<const N: usize>(verdicts: [(&'static str, bool); N]) -> Vec<A
 
 /// Refuses the id of an import that is not of the given form.
 pub fn malformed_id<T>(diags: &mut Diagnostics, id: &str, form: &str) -> Option<T> {
-    diags.fail(AttributePath::root(), "Invalid import id", format!("The id is {id:?}. Write it as {form}."))
+    diags.fail("", "Invalid import id", format!("The id is {id:?}. Write it as {form}."))
 }

@@ -40,6 +40,10 @@ pub fn line(text: &str) -> Result<(), &'static str> {
     if text.is_empty() || text.contains(char::is_control) { Err("give one line of text") } else { Ok(()) }
 }
 
+pub fn comment(text: &str) -> Result<(), &'static str> {
+    if text.contains(char::is_control) { Err("keep it on one line") } else { Ok(()) }
+}
+
 /// An official extension's full name; its `siderolabs/` may be left out.
 pub fn extension(text: &str) -> Result<String, String> {
     word("-_./")(text)?;

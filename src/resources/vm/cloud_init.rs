@@ -51,9 +51,8 @@ impl CloudInitModel {
         let password = secret("password", &self.password);
         // It may be unknown until the apply, and no plan depends on it.
         let hidden = if self.password_wo.is_unknown() { Some(None) } else { secret("password_wo", &self.password_wo) };
-        let ssh_keys =
-            input.at("ssh_keys").secret().list(&self.ssh_keys, |input, keys| input.checked(keys, check_keys));
-        let nameservers = input.at("nameservers").list(&self.nameservers, |input, ip| input.parse_with(ip, syntax::ip));
+        let ssh_keys = input.at("ssh_keys").secret().each_checked(&self.ssh_keys, check_keys);
+        let nameservers = input.at("nameservers").each_with(&self.nameservers, syntax::ip);
         let domain = input.at("domain").maybe_checked(&self.domain, syntax::dns_name);
         let storage = input.at("storage").optional(&self.storage, Input::parse);
         let version = input.optional(&self.password_wo_version, |input, version| input.known(version).copied())?;

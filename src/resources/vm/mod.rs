@@ -19,7 +19,7 @@ use crate::lifecycle::vm::discover;
 use crate::plugin::{Plan, Private, Resource};
 use crate::proxmox::VmId;
 use crate::resources::machine::hardware::Inherited;
-use crate::resources::machine::{apply, is_settled, plan, takeover};
+use crate::resources::machine::{MachineModel, apply, is_settled, plan, takeover};
 use crate::resources::support::{Context, Fate, Unset, outcome};
 
 pub struct VmResource(pub Arc<Context>);
@@ -28,8 +28,7 @@ impl VmResource {
     async fn plan_new(&self, diags: &mut Diagnostics, config: VmModel, fate: Option<Fate>) -> VmModel {
         let is_clone = !config.clone.is_null();
         self.dry_run_clone(diags, &config).await;
-        let planned = plan::create(diags, &self.0, outline(config), fate).await.stored();
-        if is_clone { VmModel { inherited: Value::Unknown, ..planned } } else { planned }
+        plan::create(diags, &self.0, outline(config), fate).await.planned(is_clone)
     }
 
     /// Checks a clone against its source as that is now, if it is there yet.
@@ -56,8 +55,8 @@ fn outline(mut config: VmModel) -> VmModel {
         return config.filled(Inherited::new(), None);
     }
     config.template.default_to(false);
-    config.hardware.started.inherit(&config.template.map(|template| !template));
-    config.hardware.await_inheritance();
+    config.common.started.inherit(&config.template.map(|template| !template));
+    config.common.await_inheritance();
     config.filled(Inherited::new(), None)
 }
 
@@ -70,12 +69,12 @@ impl Resource for VmResource {
     }
 
     fn private(model: &mut VmModel) -> Option<&mut dyn Private> {
-        Some(&mut model.outputs.seen)
+        Some(&mut model.common.outputs.seen)
     }
 
     async fn validate(&self, diags: &mut Diagnostics, mut config: VmModel) {
         // An imported VM inherits too, and only the plan knows whether this is one.
-        config.hardware.await_inheritance();
+        config.common.await_inheritance();
         plan::validate(diags, &self.0, &outline(config)).await;
     }
 
@@ -88,16 +87,15 @@ impl Resource for VmResource {
     }
 
     async fn plan_update(&self, diags: &mut Diagnostics, prior: VmModel, config: VmModel) -> Option<Plan<VmModel>> {
-        let (prior, is_open) = (prior.before(&config), !is_settled(&config.hardware));
+        let (prior, is_open) = (prior.before(&config), !is_settled(&config.common));
         let has_origin = !(prior.image.is_null() && prior.clone.is_null());
         let unknown = [("image", config.image.is_unknown()), ("clone", config.clone.is_unknown())];
         let foregone = unknown.into_iter().filter(|(_, is)| *is && has_origin).map(|(name, _)| other_origin(name));
-        let inherited = prior.inheritance();
+        let inherited = prior.common.inheritance();
         let is_open = is_open && !inherited.is_empty();
         let (planned, replace) =
             plan::update(diags, &self.0, &prior, config.filled(inherited, Some(&prior)), foregone.collect()).await?;
-        let planned = planned.stored();
-        Some((if is_open { VmModel { inherited: Value::Unknown, ..planned } } else { planned }, replace))
+        Some((planned.planned(is_open), replace))
     }
 
     fn plan_destroy(&self, diags: &mut Diagnostics, prior: VmModel) {
@@ -121,7 +119,7 @@ impl Resource for VmResource {
 
     async fn update(&self, diags: &mut Diagnostics, [prior, planned, config]: [VmModel; 3]) -> Option<VmModel> {
         let prior = prior.before(&config);
-        let model = config.filled(prior.inheritance(), Some(&prior));
+        let model = config.filled(prior.common.inheritance(), Some(&prior));
         Some(apply::update(diags, &self.0, &prior, planned.restored(), model).await?.stored())
     }
 

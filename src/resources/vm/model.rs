@@ -11,11 +11,10 @@ use crate::lifecycle::vm::{Discovered, Refreshed};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, schema};
 use crate::plugin::on_change::{Effects, OnChange};
 use crate::proxmox::{Content, VolumeId};
-use crate::resources::machine::hardware::{self, HardwareModel, Inherited, Machine};
+use crate::resources::machine::hardware::{self, CommonModel, Inherited, Machine};
 use crate::resources::machine::{Described, MachineModel, Outputs, complete_drive, with_rules};
 use crate::resources::shared::seed::{self, SeedModel};
-use crate::resources::support::timeouts::TimeoutsModel;
-use crate::resources::support::{Choices, Context, Flag, Input, Number, Text, TextMap, Unset, maybe_text, text_map};
+use crate::resources::support::{Choices, Context, Flag, Input, Number, Text, Unset, maybe_text, text_map};
 
 /// In an inheritance: the VM was found with a cloud-init drive.
 const DRIVE: &str = "cloud_init";
@@ -25,17 +24,13 @@ const TEMPLATE: &str = "template";
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct VmModel {
     #[serde(flatten)]
-    pub hardware: HardwareModel,
+    pub common: CommonModel,
     pub image: Text,
     pub cdrom: Text,
     pub clone: Number,
     pub template: Flag,
     pub nocloud: Value<SeedModel>,
     pub cloud_init: Value<CloudInitModel>,
-    pub timeouts: Value<TimeoutsModel>,
-    pub inherited: TextMap,
-    #[serde(flatten)]
-    pub outputs: Outputs,
 }
 
 /// The arguments that have no rule.
@@ -69,19 +64,15 @@ pub fn resource() -> Schema {
 impl VmModel {
     /// What a clone takes from its source: all but its place and its power.
     pub fn inherited_from(source: &Discovered) -> Inherited {
-        let (_, mut inherited) = HardwareModel::discovered(source);
+        let (_, mut inherited) = CommonModel::discovered(source);
         inherited.retain(|path, _| path != "started" && path != "pool");
         inherited.extend(drive_of(source));
         inherited
     }
 
-    pub fn inheritance(&self) -> Inherited {
-        hardware::inheritance(&self.inherited)
-    }
-
     /// A configuration with what is left of an inheritance, its defaults, and what was chosen for the `prior` VM.
     pub fn filled(mut self, mut inherited: Inherited, prior: Option<&Self>) -> Self {
-        self.hardware.override_inherited(&mut inherited);
+        self.common.override_inherited(&mut inherited);
         inherited.retain(|path, _| {
             (path != DRIVE || self.cloud_init.is_null()) && (path != TEMPLATE || self.template.is_null())
         });
@@ -92,31 +83,17 @@ impl VmModel {
         if self.template == true.into() {
             inherited.remove("started");
         }
-        self.hardware.take_inherited(&inherited);
-        self.hardware.started.inherit(&self.template.map(|template| !template));
-        self.hardware.fill(prior.map(|prior| &prior.hardware));
-        Self { inherited: text_map(&inherited), ..self }
-    }
-
-    /// A state with what it inherits.
-    pub fn restored(mut self) -> Self {
-        self.hardware.take_inherited(&self.inheritance());
+        self.common.take_inherited(&inherited);
+        self.common.started.inherit(&self.template.map(|template| !template));
+        self.common.fill(prior.map(|prior| &prior.common));
+        self.common.inherited = text_map(&inherited);
         self
     }
 
-    /// The same, as the starting point of a change to `config`.
+    /// A state with what it inherits, as the starting point of a change to `config`.
     pub fn before(mut self, config: &Self) -> Self {
-        let mut inherited = self.inheritance();
-        self.hardware.claim(&config.hardware, &mut inherited);
-        Self { inherited: text_map(&inherited), ..self }
-    }
-
-    /// As a plan or a state holds it.
-    pub fn stored(mut self) -> Self {
-        let mut inherited = self.inheritance();
-        self.hardware.store_inherited(&mut inherited);
-        self.cloud_init.iter_mut().for_each(|cloud_init| cloud_init.password_wo = Value::Null);
-        Self { inherited: text_map(&inherited), ..self }
+        self.common.edit_inheritance(|common, inherited| common.claim(&config.common, inherited));
+        self
     }
 
     fn origin(&self, input: &mut Input<'_>) -> Option<Origin> {
@@ -146,7 +123,7 @@ impl VmModel {
             return input.at("cloud_init").require(given.is_none(), "Two seeds", detail).map(|()| None);
         }
         let has_address = machine.interfaces.iter().any(|nic| nic.statics().next().is_some());
-        let is_needed = seed.is_some() || has_address || self.inheritance().contains_key(DRIVE);
+        let is_needed = seed.is_some() || has_address || self.common.inheritance().contains_key(DRIVE);
         let Some(mut drive) = given.or_else(|| is_needed.then(Drive::default)) else { return Some(None) };
         complete_drive(input, &mut drive, &machine.interfaces, seed)?;
         let twice = drive.settings.keys().into_keys().find(|key| machine.vm.hardware.extra.contains_key(key));
@@ -177,49 +154,29 @@ impl MachineModel for VmModel {
         if found.has_own_seed || found.cluster.is_some() {
             return Err("It is one of our Talos nodes. Take it over as a `talos_proxmox_node`.");
         }
-        let (hardware, mut inherited) = HardwareModel::discovered(found);
+        let (common, mut inherited) = CommonModel::discovered(found);
         inherited.extend(drive_of(found).into_iter().chain([(TEMPLATE.to_owned(), String::new())]));
         inherited.extend(hardware::unclaimed_disks(&found.other_disks));
-        Ok(Self { hardware, template: found.template.into(), inherited: text_map(&inherited), ..Self::default() })
+        let common = CommonModel { inherited: text_map(&inherited), ..common };
+        Ok(Self { common, template: found.template.into(), ..Self::default() })
     }
 
-    fn hardware(&self) -> &HardwareModel {
-        &self.hardware
+    fn common(&self) -> &CommonModel {
+        &self.common
     }
 
-    fn hardware_mut(&mut self) -> &mut HardwareModel {
-        &mut self.hardware
-    }
-
-    fn timeouts(&self) -> &Value<TimeoutsModel> {
-        &self.timeouts
-    }
-
-    fn inherited(&self) -> &TextMap {
-        &self.inherited
-    }
-
-    fn outputs(&self) -> &Outputs {
-        &self.outputs
-    }
-
-    fn outputs_mut(&mut self) -> &mut Outputs {
-        &mut self.outputs
+    fn common_mut(&mut self) -> &mut CommonModel {
+        &mut self.common
     }
 
     fn make_choices(&mut self, choices: &mut Choices<'_>) {
         // Nothing lasting tells a VM from all others: names and hosts change, and are used again.
         choices.identity = Token::generate().0;
-        self.hardware.choose(choices);
-    }
-
-    fn leave_choices(&mut self) {
-        self.hardware.defer_choices();
+        self.common.choose(choices);
     }
 
     fn describe(&self, input: &mut Input<'_>, _: &Context) -> Option<Described> {
-        let (machine, origin, seed) =
-            (self.hardware.parse(input), self.origin(input), seed::parse(input, &self.nocloud));
+        let (machine, origin, seed) = (self.common.parse(input), self.origin(input), seed::parse(input, &self.nocloud));
         let cdrom = input.at("cdrom").optional(&self.cdrom, |input, file| {
             let iso = |text: &str| text.parse::<VolumeId>().ok().filter(|file| file.content() == Some(Content::Iso));
             input.parse_with(file, |text| iso(text).ok_or("write a file under `iso/`, such as local:iso/debian.iso"))
@@ -242,7 +199,7 @@ impl MachineModel for VmModel {
             hostname: vm.hardware.name.clone(),
             origin: origin?,
             cdrom: cdrom?,
-            secure_boot: self.hardware.secure_boot.as_option()?,
+            secure_boot: self.common.secure_boot.as_option()?,
             nameservers: Vec::new(),
             has_own_seed: false,
             vm,
@@ -252,6 +209,11 @@ impl MachineModel for VmModel {
             seed,
             drive,
         }))
+    }
+
+    fn publish(&mut self, outputs: Outputs, _: Option<&Described>) {
+        self.cloud_init.iter_mut().for_each(|cloud_init| cloud_init.password_wo = Value::Null);
+        self.common.outputs = outputs;
     }
 
     fn record(&mut self, now: &Refreshed) {

@@ -3,6 +3,21 @@
 //! A [`Node`] is always behind verified mutual TLS. Whatever answers at a node's address could otherwise be handed the
 //! cluster's secrets, so a node in maintenance mode is a type of its own, and has to be asked for.
 
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use prost::Message;
+use tonic::{Code, Response, Status};
+
+use self::dial::Channel;
+use self::proto::cosi;
+use self::proto::cosi::state_client::StateClient;
+use self::proto::machine::machine_service_client::MachineServiceClient;
+use self::proto::machine::{self, Empty};
+use super::version::TalosVersion;
+use crate::cause;
+
 mod cluster;
 mod dial;
 mod etcd;
@@ -14,26 +29,15 @@ mod state;
 mod target;
 mod upgrade;
 
-use std::net::IpAddr;
-use std::time::Duration;
-
-use prost::Message;
-use tonic::{Code, Response, Status};
-
-use self::dial::Channel;
 pub use self::dial::Dialer;
 pub use self::etcd::EtcdMember;
 pub use self::identity::Identity;
 pub use self::inventory::Disk;
 pub use self::maintenance::{Maintenance, Reached};
 pub use self::proto::cosi::machine_status::Stage;
-use self::proto::cosi::{self, state_client::StateClient};
-use self::proto::machine::{self, Empty, machine_service_client::MachineServiceClient};
 pub use self::reset::Reset;
 pub use self::state::{Applying, Unmet};
 pub use self::target::{Endpoint, Target};
-use super::version::TalosVersion;
-use crate::cause;
 
 #[allow(missing_docs, clippy::all, reason = "generated")]
 mod proto {
@@ -97,6 +101,12 @@ impl TalosError {
         use Code::{Aborted, Cancelled, DeadlineExceeded, FailedPrecondition, Unavailable};
         let passing = [Aborted, Cancelled, DeadlineExceeded, FailedPrecondition, Unavailable];
         matches!(self, Self::Unreachable(..)) || passing.into_iter().any(|code| self.is(code))
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.as_str_name().to_lowercase())
     }
 }
 

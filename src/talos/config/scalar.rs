@@ -1,12 +1,10 @@
 //! Reading and writing one scalar by its field's type.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
 use super::address::{self, Url};
 use super::release::Dialect;
 use super::schema::{Enum, Scalar};
 use super::units;
+use crate::talos::wrapped;
 use crate::talos::yaml::{self, Node, Value};
 
 impl Scalar {
@@ -55,10 +53,7 @@ impl Scalar {
             Self::Cidr => address::parse_cidr(text).map(text_value),
             Self::IpPort => address::normalise_ip_port(text).map(Value::Text),
             Self::Mac => address::normalise_mac(text).map(Value::Text),
-            Self::Base64 => {
-                let unwrapped = text.replace(['\n', '\r'], "");
-                BASE64_STANDARD.decode(&unwrapped).is_ok().then_some(Value::Text(unwrapped))
-            }
+            Self::Base64 => wrapped::bytes(text).map(|_| Value::Text(text.replace(['\n', '\r'], ""))),
             Self::ByteSize | Self::ByteSizeOrPercent => {
                 let size = text.strip_prefix('-').filter(|_| dialect.reads_negative_sizes).unwrap_or(text);
                 keep_if(match size.strip_suffix('%').filter(|_| self == Self::ByteSizeOrPercent) {

@@ -5,13 +5,12 @@ use std::time::Duration;
 use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use rcgen::{CertificateParams, DistinguishedName, DnType, Issuer, KeyPair, PKCS_RSA_SHA256, RsaKeySize};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use time::OffsetDateTime;
 
 use super::{CertificateAndKey, SecretsError};
+use crate::talos::wrapped;
 
 pub(crate) const CERTIFICATE: &str = "CERTIFICATE";
 pub(crate) const EC_KEY: &str = "EC PRIVATE KEY";
@@ -32,11 +31,6 @@ pub(crate) fn to_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
 }
 
-/// The text inside a base64 field, which may be wrapped over several lines.
-pub(crate) fn from_base64(encoded: &str) -> Option<String> {
-    String::from_utf8(BASE64_STANDARD.decode(encoded.replace(['\n', '\r'], "")).ok()?).ok()
-}
-
 pub(crate) fn certificate_der(text: &str) -> Option<CertificateDer<'static>> {
     pem::parse(text).ok().filter(|block| block.tag() == CERTIFICATE).map(|block| block.into_contents().into())
 }
@@ -53,7 +47,7 @@ pub(crate) fn key_der(text: &str) -> Option<PrivateKeyDer<'static>> {
 
 fn unwrap_field(field: &str, encoded: &str) -> Result<String, SecretsError> {
     let problem = if encoded.is_empty() { "is missing" } else { "is not base64 of PEM text" };
-    (from_base64(encoded).filter(|text| !text.is_empty()))
+    (wrapped::text(encoded).filter(|text| !text.is_empty()))
         .ok_or_else(|| SecretsError::Field { field: field.to_owned(), problem })
 }
 

@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
 
 use super::{Entry, Node, Origin, Value};
+use crate::talos::wrapped;
 
 /// The largest input, before and after aliases are expanded. Talos's API takes no larger config in one message.
 pub const MAX_BYTES: usize = 4 << 20;
@@ -182,10 +181,9 @@ fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, 
     };
     match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
         Some("int" | "float" | "bool" | "null" | "timestamp" | "merge") => Ok(Value::Plain(text)),
-        Some("binary") => (BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")).ok())
-            .and_then(|bytes| String::from_utf8(bytes).ok())
-            .map(Value::Text)
-            .ok_or_else(|| "a `!!binary` value is not base64 of UTF-8 text".into()),
+        Some("binary") => {
+            wrapped::text(&text).map(Value::Text).ok_or_else(|| "a `!!binary` value is not base64 of UTF-8 text".into())
+        }
         // Talos drops a tag and keeps what is left, which turns the subnet `!10.0.0.0/8` into an empty string.
         None if text.is_empty() || tag.original() == "!" => {
             Err("a value that starts with `!` is a YAML tag; put it in quotes".into())

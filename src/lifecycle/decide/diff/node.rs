@@ -1,12 +1,11 @@
 //! The edits to a node of a cluster. How it was first installed does not matter to one that exists.
 
-use crate::lifecycle::spec::unset_mtu;
 use std::net::IpAddr;
 
 use super::vm::{SECURE_BOOT, of_vm};
 use super::{Edit, Edits, Effect, Rule, rules};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::{ClusterSpec, NetworkSource, NodeSpec};
+use crate::lifecycle::spec::{ClusterSpec, NetworkSource, NodeSpec, unset_mtu};
 use crate::talos::config::Difference;
 use crate::talos::version::{KubernetesVersion, TalosVersion};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use aws_lc_rs::digest::{SHA256, digest};
 use tf_provider::value::Value;
 
-use super::model::HardwareModel;
+use super::model::CommonModel;
 use crate::lifecycle::vm::OtherDisk;
 use crate::lifecycle::{Finding, Subject};
 use crate::mac::Mac;
@@ -13,7 +13,7 @@ use crate::proxmox::Content;
 use crate::proxmox::hardware::Bus;
 use crate::resources::support::{Choices, Unset, items, maybe_text};
 
-impl HardwareModel {
+impl CommonModel {
     /// Gives each data disk whose place is open that of the disk with its serial among those that a VM has. Returns the
     /// slots that the other disks take.
     pub fn claim_disks(&mut self, found: &[OtherDisk]) -> BTreeSet<String> {

@@ -7,7 +7,7 @@ use tf_provider::value::Value;
 
 use super::disks::DiskModel;
 use super::inherit::{Inherited, disk_places};
-use super::model::HardwareModel;
+use super::model::CommonModel;
 use crate::lifecycle::vm::OtherDisk;
 use crate::resources::support::{Unset, text};
 
@@ -30,7 +30,7 @@ pub fn unclaimed_disks(found: &[OtherDisk]) -> Inherited {
     inherited
 }
 
-impl HardwareModel {
+impl CommonModel {
     /// Gives this state the found disks that a configuration names for the first time, by their place or their serial.
     /// They then count as having been there all along, so that only what the configuration changes is an edit.
     pub fn claim(&mut self, config: &Self, inherited: &mut Inherited) {

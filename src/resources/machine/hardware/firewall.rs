@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 
 use crate::proxmox::firewall::{Action, Firewall, Rule, Verdict};
-use crate::resources::support::syntax::word;
+use crate::resources::support::syntax::{self, word};
 use crate::resources::support::{Input, Text, Unset, maybe_text, text};
 
 const LOG_LEVELS: [&str; 9] = ["nolog", "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"];
@@ -68,8 +68,7 @@ impl RuleModel {
             if LOG_LEVELS.contains(&level) { Ok(()) } else { Err(format!("write one of: {}", LOG_LEVELS.join(", "))) }
         };
         let log = input.at("log").maybe_checked(&self.log, is_level);
-        let is_line = |text: &str| if text.contains(char::is_control) { Err("keep it on one line") } else { Ok(()) };
-        let comment = input.at("comment").maybe_checked(&self.comment, is_line);
+        let comment = input.at("comment").maybe_checked(&self.comment, syntax::comment);
 
         let verdict = match group? {
             Some(group) => {

@@ -11,19 +11,14 @@ use tf_provider::value::Value;
 
 use super::claim::claimed_key;
 use super::disks::DiskModel;
-use super::model::HardwareModel;
+use super::model::CommonModel;
 use super::network::NicModel;
 use crate::lifecycle::spec::VmSpec;
 use crate::lifecycle::vm::Discovered;
-use crate::resources::support::{TextMap, Unset, items, maybe_text, text};
+use crate::resources::support::{Unset, items, maybe_text, text, text_map};
 
 /// Values as JSON, by path, such as `network.0.vlan`. Under `network` itself is the number of NICs.
 pub type Inherited = BTreeMap<String, String>;
-
-/// Reads the `inherited` attribute.
-pub fn inheritance(stored: &TextMap) -> Inherited {
-    stored.iter().flatten().map(|(path, json)| (path.clone(), json.clone().unwrap_or_default())).collect()
-}
 
 /// One attribute, whatever its type.
 pub trait Slot {
@@ -67,7 +62,21 @@ pub fn disk_places<'a>(prefix: &str, disk: &'a mut DiskModel) -> [Place<'a>; 8] 
     places!(prefix, disk; shown: storage size_gib bus slot discard ssd iothread; hidden: cache)
 }
 
-impl HardwareModel {
+impl CommonModel {
+    /// Reads the `inherited` attribute.
+    pub fn inheritance(&self) -> Inherited {
+        self.inherited.iter().flatten().map(|(path, json)| (path.clone(), json.clone().unwrap_or_default())).collect()
+    }
+
+    /// Changes that, without emptying it.
+    pub fn edit_inheritance(&mut self, change: impl FnOnce(&mut Self, &mut Inherited)) {
+        let mut inherited = self.inheritance();
+        change(self, &mut inherited);
+        if !inherited.is_empty() {
+            self.inherited = text_map(&inherited);
+        }
+    }
+
     fn places(&mut self) -> Vec<Place<'_>> {
         let mut all = self.settings.places();
         all.extend(places!("", self; shown: secure_boot started; hidden: description pool pci firewall));

@@ -14,8 +14,8 @@ mod schema;
 mod settings;
 
 pub use self::claim::unclaimed_disks;
-pub use self::inherit::{Inherited, inheritance};
-pub use self::model::HardwareModel;
+pub use self::inherit::Inherited;
+pub use self::model::{CommonModel, Outputs};
 pub use self::network::{GuestNics, NicModel, guest_network};
 pub use self::parse::Machine;
 pub use self::schema::{attributes, guest_nics};

@@ -1,6 +1,7 @@
-//! The hardware attributes as they travel, and their defaults. A default never changes between releases.
+//! The attributes that every VM has, as they travel, and their defaults. A default never changes between releases.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
@@ -9,11 +10,13 @@ use super::disks::DiskModel;
 use super::firewall::FirewallModel;
 use super::network::NicModel;
 use super::settings::SettingsModel;
+use crate::lifecycle::spec::Drift;
 use crate::mac::Mac;
-use crate::resources::support::{Flag, Number, Text, TextMap, Unset, items, maybe_text};
+use crate::resources::support::timeouts::TimeoutsModel;
+use crate::resources::support::{Flag, Number, Text, TextMap, Texts, Unset, items, maybe_text, texts};
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct HardwareModel {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct CommonModel {
     pub name: Text,
     pub host: Text,
     pub vm_id: Number,
@@ -29,6 +32,33 @@ pub struct HardwareModel {
     pub firewall: Value<FirewallModel>,
     pub started: Flag,
     pub extra_config: TextMap,
+    pub timeouts: Value<TimeoutsModel>,
+    pub inherited: TextMap,
+    #[serde(flatten)]
+    pub outputs: Outputs,
+}
+
+/// What the provider says of a guest.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Outputs {
+    pub address: Text,
+    pub creation_id: Text,
+    pub change: Text,
+    pub drift: Texts,
+    /// What `drift` says in words. It is kept as private data, from the refresh through the plan to the apply.
+    #[serde(skip)]
+    pub seen: Vec<Drift>,
+}
+
+impl Outputs {
+    pub fn first(address: Text, creation_id: Text, change: Text) -> Self {
+        Self { address, creation_id, change, drift: texts([""; 0]), seen: Vec::new() }
+    }
+
+    /// Where the guest was last seen.
+    pub fn last_address(&self) -> Option<IpAddr> {
+        self.address.as_deref_option()?.parse().ok()
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +71,7 @@ pub struct PciModel {
     pub mdev: Text,
 }
 
-impl HardwareModel {
+impl CommonModel {
     /// Fills in the defaults, and what was chosen when the `prior` VM was made. What is yet to be chosen stays null.
     pub fn fill(&mut self, prior: Option<&Self>) {
         let none = Self::default();

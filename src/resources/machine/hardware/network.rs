@@ -107,7 +107,7 @@ pub fn guest_network(
         let nic = input.known(nic)?;
         nic.interface(input).zip(nic.primary.as_option())
     });
-    let nameservers = input.at("nameservers").list(nameservers, |input, ip| input.parse_with(ip, syntax::ip));
+    let nameservers = input.at("nameservers").each_with(nameservers, syntax::ip);
     let parsed = parsed?;
     let primary = parsed.iter().find(|(nic, is_primary)| *is_primary && nic.ipv4 != Addressing::Dhcp);
     let address = primary.and_then(|(nic, _)| nic.statics().next()).map(|fixed| fixed.address.addr());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::model::{HardwareModel, PciModel};
+use super::model::{CommonModel, PciModel};
 use crate::lifecycle::spec::{Notes, VmSpec};
 use crate::nocloud::Interface;
 use crate::proxmox::Properties;
@@ -17,7 +17,7 @@ pub struct Machine {
     pub primary: usize,
 }
 
-impl HardwareModel {
+impl CommonModel {
     /// Reads a model whose defaults are filled in and whose choices are made.
     pub fn parse(&self, input: &mut Input<'_>) -> Option<Machine> {
         let name = input.at("name").checked(&self.name, syntax::dns_name);

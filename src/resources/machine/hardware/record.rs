@@ -2,7 +2,7 @@
 
 use tf_provider::value::Value;
 
-use super::model::{HardwareModel, PciModel};
+use super::model::{CommonModel, PciModel};
 use crate::lifecycle::spec::VmSpec;
 use crate::proxmox::hardware::{Extra, PciDevice, PciSource};
 use crate::resources::support::{TextMap, items, maybe_text, text, text_map};
@@ -24,7 +24,7 @@ pub fn note_extra(model: &mut TextMap, known: &Extra, seen: &Extra) {
     model.note(known, seen, text_map);
 }
 
-impl HardwareModel {
+impl CommonModel {
     /// Brings a state that stands for `known` up to what was `seen`.
     pub fn record(&mut self, known: &VmSpec, seen: &VmSpec) {
         let (was, is) = (&known.hardware, &seen.hardware);

@@ -65,7 +65,7 @@ settings! {
     cpu_flags: Vec<Text> => Vec<String> = Row::new(
         strings(),
         "CPU flags, such as `+pdpe1gb`. Default: none.",
-        |input, flags| input.list(flags, |input, flag| input.checked(flag, check_cpu_flag)),
+        |input, flags| input.each_checked(flags, check_cpu_flag),
         |flags| texts(flags),
     );
     numa: bool => bool = flag("Whether the guest sees a NUMA topology. Default: `false`.").or(false);
@@ -141,7 +141,7 @@ impl From<Startup> for StartupModel {
 }
 
 fn read_tags(input: &mut Input<'_>, tags: &Texts) -> Option<BTreeSet<String>> {
-    Some(input.list(tags, |input, tag| input.checked(tag, check_tag))?.iter().map(|tag| tag.to_lowercase()).collect())
+    Some(input.each_checked(tags, check_tag)?.iter().map(|tag| tag.to_lowercase()).collect())
 }
 
 fn check_tag(tag: &str) -> Result<(), String> {

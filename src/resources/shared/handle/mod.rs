@@ -62,11 +62,11 @@ impl Handle {
             yaml => context.parse_secrets(yaml.as_deref_option()?).ok(),
         }
     }
+}
 
-    /// Lets a stored handle be read after the secrets have moved from the provider block back into the state.
-    pub fn borrow_secrets(&mut self, newer: &Self) {
-        if self.id == newer.id {
-            self.secrets_yaml.inherit(&newer.secrets_yaml);
-        }
+/// Lets a stored handle be read after the secrets have moved from the provider block back into the state.
+pub fn borrow_secrets(stored: &mut Value<Handle>, newer: &Value<Handle>) {
+    if let Some((stored, newer)) = stored.as_mut_option().zip(newer.as_ref_option()).filter(|(a, b)| a.id == b.id) {
+        stored.secrets_yaml.inherit(&newer.secrets_yaml);
     }
 }

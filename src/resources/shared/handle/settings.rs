@@ -84,12 +84,10 @@ impl SettingsModel {
         });
         let subnets = self.subnets(input);
         let dns_domain = input.at("dns_domain").checked(&self.dns_domain, syntax::dns_name);
-        let cert_sans = input.at("cert_sans").list(&self.cert_sans, |input, name| input.checked(name, check_san));
-        let extensions =
-            input.at("extensions").list(&self.extensions, |input, name| input.parse_with(name, syntax::extension));
-        let nameservers = input.at("nameservers").list(&self.nameservers, |input, ip| input.parse_with(ip, syntax::ip));
-        let search_domains =
-            input.at("search_domains").list(&self.search_domains, |input, name| input.checked(name, syntax::dns_name));
+        let cert_sans = input.at("cert_sans").each_checked(&self.cert_sans, check_san);
+        let extensions = input.at("extensions").each_with(&self.extensions, syntax::extension);
+        let nameservers = input.at("nameservers").each_with(&self.nameservers, syntax::ip);
+        let search_domains = input.at("search_domains").each_checked(&self.search_domains, syntax::dns_name);
         let rollout = rollout(&mut input.at("rollout"), &self.rollout);
 
         let ((talos_version, kubernetes_version, contract), (pod_subnets, service_subnets)) = (versions?, subnets?);
@@ -138,7 +136,7 @@ impl SettingsModel {
     fn subnets(&self, input: &mut Input<'_>) -> Option<(Vec<IpNet>, Vec<IpNet>)> {
         let mut read = |name, list: &Texts| {
             let mut input = input.at(name);
-            let subnets = input.list(list, |input, subnet| input.parse_with(subnet, self::subnet))?;
+            let subnets = input.each_with(list, self::subnet)?;
             let families = |ipv4: bool| subnets.iter().filter(|subnet| subnet.addr().is_ipv4() == ipv4).count();
             let fits = !subnets.is_empty() && families(true) < 2 && families(false) < 2;
             input

@@ -7,13 +7,14 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
+use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
-use tf_provider::{AttributePath, Diagnostics};
 
 use self::model::Model;
 use self::render::Payload;
-use super::caller::{Caller, exactly_one};
+use super::caller::Caller;
+use super::connection::exactly_one;
 use crate::lifecycle::unmanaged::{ApplyMode, Change, Delivery};
 use crate::plugin::{Plan, Report, Resource, no_import};
 use crate::resources::support::{Input, Text, outcome, text};
@@ -47,17 +48,17 @@ impl ApplyResource {
         {
             let detail = "The config is unchanged, so it is not sent again. It takes effect when the node next boots, \
                           if it has not since it was staged.";
-            diags.warn(AttributePath::new("apply_mode"), "A staged config stays staged", detail);
+            diags.warn("apply_mode", "A staged config stays staged", detail);
         }
         if planned.cannot_reset() {
-            diags.warn(AttributePath::new("on_destroy"), "The node cannot be reset", NO_CREDENTIALS);
+            diags.warn("on_destroy", "The node cannot be reset", NO_CREDENTIALS);
         }
         planned.without_write_only()
     }
 
     /// Resolves `staged_if_needing_reboot` by a dry run. Without an answer it is left to the apply.
     async fn foresee(&self, diags: &mut Diagnostics, config: &Model, bytes: &str) -> Text {
-        let Some(call) = self.0.prepare(diags, &config.access(), "update") else { return Value::Unknown };
+        let Some(call) = self.0.prepare(diags, config.access(), "update") else { return Value::Unknown };
         match call.machine.needs_reboot(&call.op, bytes).await {
             Ok(false) => text(ApplyMode::Auto),
             Ok(true) => {
@@ -66,7 +67,7 @@ impl ApplyResource {
             }
             Err(error) => {
                 let detail = format!("The apply asks again, and reboots in neither case: {error}.");
-                diags.warn(AttributePath::new("apply_mode"), "Cannot tell whether the change needs a reboot", detail);
+                diags.warn("apply_mode", "Cannot tell whether the change needs a reboot", detail);
                 Value::Unknown
             }
         }
@@ -90,7 +91,7 @@ impl ApplyResource {
         let asked = model.mode(diags)?;
         let mode = if is_staged(&model.resolved_apply_mode) { ApplyMode::Staged } else { asked };
         let change = Change { text: &bytes, mode, is_known: prior.is_some_and(|prior| prior.has_node_of(&model)) };
-        let call = self.0.prepare(diags, &model.access(), if prior.is_some() { "update" } else { "create" })?;
+        let call = self.0.prepare(diags, model.access(), if prior.is_some() { "update" } else { "create" })?;
         let delivery = OnceLock::new();
         let ended = call.run(diags, "configure", call.machine.configure(&call.op, &change, &delivery)).await;
         // State follows what the node has. But a failed create would be tainted, and its replacement may reset the node.
@@ -101,7 +102,7 @@ impl ApplyResource {
             warn_of_staging(diags, &call.machine.name());
         } else if mode == ApplyMode::Staged && delivery == Delivery::First {
             let detail = format!("{} was in maintenance mode, so its first config took effect.", call.machine.name());
-            diags.warn(AttributePath::new("apply_mode"), "The config was not staged", detail);
+            diags.warn("apply_mode", "The config was not staged", detail);
         }
         if model.resolved_apply_mode.is_unknown() {
             let conditional = if delivery == Delivery::Staged { ApplyMode::Staged } else { ApplyMode::Auto };
@@ -118,7 +119,7 @@ fn is_staged(mode: &Text) -> bool {
 fn warn_of_staging(diags: &mut Diagnostics, node: &str) {
     let detail =
         format!("The change needs a reboot, so {node} only saves it. Then run `talosctl reboot --nodes {node}`.");
-    diags.warn(AttributePath::new("apply_mode"), "The config waits for a reboot", detail);
+    diags.warn("apply_mode", "The config waits for a reboot", detail);
 }
 
 #[async_trait]
@@ -134,9 +135,16 @@ impl Resource for ApplyResource {
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: Model) {
-        config.access().validate(diags);
+        let mut input = Input::configuration(diags);
+        config.access.validate(&mut input);
+        exactly_one(
+            &mut input,
+            "client_configuration",
+            &config.access.client_configuration,
+            &config.client_configuration_wo,
+        );
         let (plain, write_only) = (&config.machine_configuration_input, &config.machine_configuration_input_wo);
-        exactly_one(&mut Input::configuration(diags), "machine_configuration_input", plain, write_only);
+        exactly_one(&mut input, "machine_configuration_input", plain, write_only);
         render::check(diags, &config);
         config.with_defaults().mode(diags);
     }
@@ -151,7 +159,7 @@ impl Resource for ApplyResource {
 
     fn plan_destroy(&self, diags: &mut Diagnostics, prior: Model) {
         if prior.cannot_reset() {
-            diags.reject(AttributePath::new("on_destroy"), "The node cannot be reset", NO_CREDENTIALS);
+            diags.reject("on_destroy", "The node cannot be reset", NO_CREDENTIALS);
         }
     }
 
@@ -168,7 +176,7 @@ impl Resource for ApplyResource {
         // A replacement makes no destroy plan.
         self.plan_destroy(diags, prior.clone());
         diags.passed()?;
-        let call = self.0.prepare(diags, &prior.access(), "delete")?;
+        let call = self.0.prepare(diags, prior.access(), "delete")?;
         let doubt = call.run(diags, "reset", call.machine.reset(&call.op, how)).await?;
         outcome::report(diags, doubt);
         Some(())

@@ -8,11 +8,9 @@ use tf_provider::value::Value;
 
 use super::render::{self, hash};
 use crate::lifecycle::unmanaged::ApplyMode;
-use crate::plugin::attributes::{attributes, computed, defaulted, object, optional, sensitive, strings};
+use crate::plugin::attributes::{computed, defaulted, object, optional, sensitive, strings, with};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
-use crate::resources::siderolabs::caller::Access;
-use crate::resources::siderolabs::client_configuration::ClientConfiguration;
-use crate::resources::siderolabs::connection::{self, Timeouts};
+use crate::resources::siderolabs::connection::{Access, Client};
 use crate::resources::support::{Flag, Input, Text, Texts, Unset, text};
 use crate::talos::api::{Endpoint, Reset};
 
@@ -22,16 +20,14 @@ const ID: &str = "machine_configuration_apply";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Model {
     id: Text,
-    node: Text,
-    endpoint: Text,
-    client_configuration: Value<ClientConfiguration>,
-    pub client_configuration_wo: Value<ClientConfiguration>,
+    #[serde(flatten)]
+    pub access: Access,
+    pub client_configuration_wo: Client,
     pub machine_configuration_input: Text,
     pub machine_configuration_input_wo: Text,
     pub config_patches: Texts,
     pub apply_mode: Text,
     on_destroy: Value<OnDestroy>,
-    timeouts: Timeouts,
     pub machine_configuration: Text,
     pub machine_configuration_hash: Text,
     pub resolved_apply_mode: Text,
@@ -45,10 +41,8 @@ struct OnDestroy {
 }
 
 impl Model {
-    pub fn access(&self) -> Access<'_> {
-        let Self { node, endpoint, timeouts, .. } = self;
-        let (client, client_wo) = (&self.client_configuration, Some(&self.client_configuration_wo));
-        Access { client, client_wo, endpoint, node, timeouts }
+    pub fn access(&self) -> (&Access, &Client) {
+        (&self.access, &self.client_configuration_wo)
     }
 
     pub fn with_defaults(mut self) -> Self {
@@ -58,7 +52,7 @@ impl Model {
             on_destroy.graceful.default_to(true);
             on_destroy.reboot.default_to(false);
         }
-        Self { id: text(ID), endpoint: self.access().planned_endpoint(), ..self }
+        Self { id: text(ID), access: self.access.filled(), ..self }
     }
 
     pub fn without_write_only(self) -> Self {
@@ -77,7 +71,7 @@ impl Model {
 
     /// Whether both name one node, however they spell it.
     pub fn has_node_of(&self, other: &Self) -> bool {
-        let node = |model: &Self| model.node.as_deref_option()?.parse::<Endpoint>().ok();
+        let node = |model: &Self| model.access.node.as_deref_option()?.parse::<Endpoint>().ok();
         node(self).is_some_and(|own| Some(own) == node(other))
     }
 
@@ -89,7 +83,7 @@ impl Model {
 
     /// Whether a reset would find no credentials in state.
     pub fn cannot_reset(&self) -> bool {
-        self.reset().is_some() && self.client_configuration.is_null()
+        self.reset().is_some() && self.access.client_configuration.is_null()
     }
 }
 
@@ -135,12 +129,8 @@ pub fn schema() -> Schema {
     ]);
     let mode = "`auto`, `reboot`, `no_reboot`, `staged` or `staged_if_needing_reboot`. Default: `auto`.";
     let resolved = "`apply_mode`, with `staged_if_needing_reboot` resolved to `staged` or `auto`.";
-    let attributes = attributes([
+    let attributes = with(Access::attributes_with_write_only(&["create", "update", "delete"]), [
         ("id", computed(String, "Always `machine_configuration_apply`.")),
-        ("node", connection::node_attribute()),
-        ("endpoint", connection::endpoint_attribute()),
-        ("client_configuration", connection::client_attribute(optional)),
-        ("client_configuration_wo", connection::write_only_client_attribute()),
         ("machine_configuration_input", sensitive(optional(String, "The machine config, before `config_patches`. Set \
             this or its `_wo` form. Default: none."))),
         ("machine_configuration_input_wo", optional(String, "Instead of `machine_configuration_input`; state keeps \
@@ -148,7 +138,6 @@ pub fn schema() -> Schema {
         ("config_patches", optional(strings(), "Strategic or RFC 6902 patches, applied in order. Default: none.")),
         ("apply_mode", defaulted(String, mode)),
         ("on_destroy", optional(on_destroy, "What destroying does to the node, as last applied. Default: nothing.")),
-        ("timeouts", connection::timeouts_attribute(&["create", "update", "delete"])),
         ("machine_configuration", sensitive(computed(String, "The config that was sent. Null with a write-only \
             input."))),
         ("machine_configuration_hash", computed(String, "The SHA-256 of the config, in hex.")),

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::{Attribute, AttributeType, Schema};
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{DataSource, Diagnostics};
+use tf_provider::value::Value;
 
 use super::ask;
-use crate::plugin::Report;
+use crate::plugin::DataSource;
 use crate::plugin::attributes::{attributes, computed, object, optional, required, schema, strings};
 use crate::resources::support::{Context, Flag, Input, Text, Texts, field, text};
 use crate::talos::factory::{Extension, Overlay};
@@ -34,10 +34,9 @@ pub struct Versions(pub Arc<Context>);
 
 #[async_trait]
 impl DataSource for Versions {
-    type State<'a> = VersionsModel;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = VersionsModel;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         let filters = object([(
             "stable_versions_only",
             optional(AttributeType::Bool, "Leave out pre-releases. Default: `false`."),
@@ -47,10 +46,10 @@ impl DataSource for Versions {
             ("filters", optional(filters, "Which releases to list. Default: all.")),
             ("talos_versions", computed(strings(), "Their tags, such as `v1.12.6`.")),
         ]);
-        Some(schema(0, "The Talos releases that the image factory builds.", attributes))
+        schema(0, "The Talos releases that the image factory builds.", attributes)
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, config: VersionsModel, _: ValueEmpty) -> Option<VersionsModel> {
+    async fn read(&self, diags: &mut Diagnostics, config: VersionsModel) -> Option<VersionsModel> {
         let mut tags = ask(diags, &self.0, "Cannot list the Talos releases", |factory| factory.tags()).await?;
         if field(&config.filters, |filters| &filters.stable_versions_only).contains(&true) {
             tags.retain(|tag| !tag.contains('-'));
@@ -78,10 +77,9 @@ pub struct Extensions(pub Arc<Context>);
 
 #[async_trait]
 impl DataSource for Extensions {
-    type State<'a> = ExtensionsModel;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = ExtensionsModel;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         let filter = |names, description| optional(object([("names", optional(strings(), names))]), description);
         let found = records(&["name", "ref", "digest", "author", "description"]);
         let attributes = attributes([
@@ -103,20 +101,14 @@ impl DataSource for Extensions {
             ),
             ("extensions_info", computed(found, "The extensions that match; all if there is no filter.")),
         ]);
-        Some(schema(0, "The official extensions of a Talos release.", attributes))
+        schema(0, "The official extensions of a Talos release.", attributes)
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: ExtensionsModel) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: ExtensionsModel) {
         version(diags, &config.talos_version);
-        diags.passed()
     }
 
-    async fn read<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        config: ExtensionsModel,
-        _: ValueEmpty,
-    ) -> Option<ExtensionsModel> {
+    async fn read(&self, diags: &mut Diagnostics, config: ExtensionsModel) -> Option<ExtensionsModel> {
         let version = version(diags, &config.talos_version)?;
         let summary = "Cannot list the extensions";
         let mut found = ask(diags, &self.0, summary, |factory| factory.official_extensions(&version)).await?;
@@ -158,10 +150,9 @@ pub struct Overlays(pub Arc<Context>);
 
 #[async_trait]
 impl DataSource for Overlays {
-    type State<'a> = OverlaysModel;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = OverlaysModel;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         let filters =
             object([("name", optional(AttributeType::String, "A part of a name, such as `rpi`. Default: any."))]);
         let attributes = attributes([
@@ -170,19 +161,14 @@ impl DataSource for Overlays {
             ("filters", optional(filters, "Which overlays to list. Default: all.")),
             ("overlays_info", computed(records(&["name", "image", "ref", "digest"]), "The overlays that match.")),
         ]);
-        Some(schema(
-            0,
-            "The official overlays of a Talos release, which adapt it to single-board computers.",
-            attributes,
-        ))
+        schema(0, "The official overlays of a Talos release, which adapt it to single-board computers.", attributes)
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: OverlaysModel) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: OverlaysModel) {
         version(diags, &config.talos_version);
-        diags.passed()
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, config: OverlaysModel, _: ValueEmpty) -> Option<OverlaysModel> {
+    async fn read(&self, diags: &mut Diagnostics, config: OverlaysModel) -> Option<OverlaysModel> {
         let version = version(diags, &config.talos_version)?;
         let summary = "Cannot list the overlays";
         let mut found = ask(diags, &self.0, summary, |factory| factory.official_overlays(&version)).await?;

@@ -6,7 +6,7 @@ mod urls;
 
 use std::sync::Arc;
 
-use tf_provider::{AttributePath, Diagnostics};
+use tf_provider::Diagnostics;
 
 use crate::plugin::{Registry, Report};
 use crate::resources::support::Context;
@@ -22,7 +22,7 @@ pub fn register(registry: &mut Registry, context: &Arc<Context>) {
 
 fn factory<'a>(diags: &mut Diagnostics, context: &'a Context) -> Option<&'a Factory> {
     let detail = "`image_factory_url` depends on a value that is still unknown. Apply what it depends on first.";
-    context.factory().or_else(|| diags.fail(AttributePath::root(), "The image factory is not configured", detail))
+    context.factory().or_else(|| diags.fail("", "The image factory is not configured", detail))
 }
 
 /// Calls the factory, unless Ctrl-C comes first. A failure is reported under `summary`.
@@ -34,7 +34,7 @@ async fn ask<'a, T, F: Future<Output = Result<T, FactoryError>>>(
 ) -> Option<T> {
     match context.stop.run_until_cancelled(call(factory(diags, context)?)).await {
         Some(Ok(answer)) => Some(answer),
-        Some(Err(error)) => diags.fail(AttributePath::root(), summary, format!("{error}.")),
-        None => diags.fail(AttributePath::root(), summary, "Interrupted."),
+        Some(Err(error)) => diags.fail("", summary, format!("{error}.")),
+        None => diags.fail("", summary, "Interrupted."),
     }
 }

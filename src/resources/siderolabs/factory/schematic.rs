@@ -81,10 +81,6 @@ impl Resource for SchematicResource {
         Some(Model { id: text(id), ..config })
     }
 
-    async fn read(&self, _: &mut Diagnostics, state: Model) -> Option<Value<Model>> {
-        Some(Value::Value(state))
-    }
-
     async fn update(&self, diags: &mut Diagnostics, [_, planned, config]: [Model; 3]) -> Option<Model> {
         if planned.id.is_value() { Some(planned) } else { self.create(diags, config).await }
     }
@@ -96,7 +92,7 @@ impl Resource for SchematicResource {
         };
         match ask(diags, &self.0, SUMMARY, |factory| factory.schematic(&id)).await? {
             Some(schematic) => Some(Model { id: text(id), schematic: text(schematic) }),
-            None => diags.fail(AttributePath::root(), SUMMARY, format!("The image factory does not know {id}.")),
+            None => diags.fail("", SUMMARY, format!("The image factory does not know {id}.")),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{DataSource, Diagnostics};
+use tf_provider::value::Value;
 
-use crate::plugin::Report;
+use crate::plugin::DataSource;
 use crate::plugin::attributes::{attributes, computed, defaulted, object, optional, required, schema};
 use crate::resources::support::{Context, Input, Text, Unset, text};
 use crate::talos::factory::{Factory, SchematicId};
@@ -79,10 +79,9 @@ pub struct Urls(pub Arc<Context>);
 
 #[async_trait]
 impl DataSource for Urls {
-    type State<'a> = Model;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = Model;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         use AttributeType::String;
         let urls = [
             ("installer", "The container image that installs and upgrades."),
@@ -107,15 +106,14 @@ impl DataSource for Urls {
             ("sbc", optional(String, "A single-board computer, such as `rpi_generic`. Default: none.")),
             ("urls", computed(urls, "Where each file is. What the platform lacks is null.")),
         ]);
-        Some(schema(0, "Where the image factory serves one build of Talos.", attributes))
+        schema(0, "Where the image factory serves one build of Talos.", attributes)
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Model) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: Model) {
         config.parse(&mut Input::configuration(diags));
-        diags.passed()
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, mut config: Model, _: ValueEmpty) -> Option<Model> {
+    async fn read(&self, diags: &mut Diagnostics, mut config: Model) -> Option<Model> {
         config.architecture.default_to("amd64");
         let request = config.parse(&mut Input::configuration(diags))?;
         let urls = Value::Value(request.assets(super::factory(diags, &self.0)?));

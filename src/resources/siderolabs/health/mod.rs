@@ -1,24 +1,24 @@
 //! The data source and the ephemeral resource `talos_cluster_health`.
 
-mod examination;
-
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Deserializer, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{AttributePath, DataSource, Diagnostics};
+use tf_provider::value::Value;
 
 use self::examination::Examination;
 use super::Form;
 use super::client_configuration::ClientConfiguration;
 use super::connection::{self, Timeouts};
-use crate::plugin::Report;
 use crate::plugin::attributes::{attributes, computed, optional, required, schema, strings};
+use crate::plugin::{DataSource, Report};
 use crate::resources::support::{Context, Flag, Input, Text, Texts, syntax, text};
 use crate::talos::health::Roster;
+
+mod examination;
 
 /// The state of `talos_cluster_health`. A field that is `None` belongs to the other form.
 #[derive(Serialize, Deserialize)]
@@ -43,10 +43,10 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(field: D) -> Result<O
 
 impl Model {
     fn roster(&self, input: &mut Input<'_>) -> Option<Roster> {
-        let mut addresses = |name, list| input.at(name).list(list, |input, node| input.parse_with(node, syntax::ip));
+        let mut addresses = |name, list| input.at(name).each_with(list, syntax::ip);
         let control_planes = addresses("control_plane_nodes", &self.control_plane_nodes);
         let workers = addresses("worker_nodes", &self.worker_nodes);
-        let endpoints = input.at("endpoints").list(&self.endpoints, |input, endpoint| input.parse(endpoint));
+        let endpoints = input.at("endpoints").each_with(&self.endpoints, str::parse);
         let roster = Roster { endpoints: endpoints?, control_planes: control_planes?, workers: workers? };
 
         let mut seen = BTreeSet::new();
@@ -74,13 +74,12 @@ pub struct Health(pub Form, pub Arc<Context>);
 
 #[async_trait]
 impl DataSource for Health {
-    type State<'a> = Model;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = Model;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         use AttributeType::{Bool, String};
         let shared = [
-            ("client_configuration", connection::client_attribute(required)),
+            ("client_configuration", connection::client_attribute()),
             ("endpoints", required(strings(), "What to dial: control planes, which pass calls on to the other nodes.")),
             ("control_plane_nodes", required(strings(), "The IP address of every control plane.")),
             ("worker_nodes", optional(strings(), "The IP address of every worker. Default: none.")),
@@ -97,16 +96,15 @@ impl DataSource for Health {
             Form::Ephemeral => vec![("timeout", optional(String, "How long to wait, such as `90s`. Default: `10m`."))],
         };
         let description = "Waits until a cluster is healthy, at every plan.";
-        Some(schema(0, description, attributes(shared.into_iter().chain(own))))
+        schema(0, description, attributes(shared.into_iter().chain(own)))
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Model) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: Model) {
         let mut input = Input::configuration(diags);
         let _reported = (config.roster(&mut input), config.timeout(&mut input));
-        diags.passed()
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, config: Model, _: ValueEmpty) -> Option<Model> {
+    async fn read(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
         let mut input = Input::configuration(diags);
         let examination = Examination {
             roster: config.roster(&mut input)?,
@@ -116,7 +114,7 @@ impl DataSource for Health {
         };
         match examination.run(&self.1.stop).await {
             Ok(()) => Some(Model { id: config.id.map(|_| text("cluster_health")), ..config }),
-            Err(why) => diags.fail(AttributePath::root(), "The cluster is not healthy", why),
+            Err(why) => diags.fail("", "The cluster is not healthy", why),
         }
     }
 }

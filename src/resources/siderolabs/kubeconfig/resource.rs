@@ -9,13 +9,12 @@ use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 
-use super::{Fetched, KubernetesClient};
+use super::Kubeconfig;
 use crate::plugin::attributes::{defaulted, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
 use crate::plugin::{Plan, Resource, no_import};
-use crate::resources::siderolabs::caller::{Access, Caller};
-use crate::resources::siderolabs::client_configuration::ClientConfiguration;
-use crate::resources::siderolabs::connection::Timeouts;
+use crate::resources::siderolabs::caller::Caller;
+use crate::resources::siderolabs::connection::Access;
 use crate::resources::siderolabs::renewal;
 use crate::resources::support::{Input, Text, Unset};
 
@@ -25,28 +24,17 @@ const DEFAULT_RENEWAL: &str = "720h";
 #[derive(Serialize, Deserialize)]
 pub struct Model {
     id: Text,
-    node: Text,
-    endpoint: Text,
-    client_configuration: Value<ClientConfiguration>,
-    timeouts: Timeouts,
+    #[serde(flatten)]
+    access: Access,
     certificate_renewal_duration: Text,
-    kubeconfig_raw: Text,
-    kubernetes_client_configuration: Value<KubernetesClient>,
+    #[serde(flatten)]
+    kubeconfig: Kubeconfig,
 }
 
 impl Model {
-    fn access(&self) -> Access<'_> {
-        let Self { node, endpoint, timeouts, .. } = self;
-        Access { client: &self.client_configuration, client_wo: None, endpoint, node, timeouts }
-    }
-
     fn with_defaults(mut self) -> Self {
         self.certificate_renewal_duration.default_to(DEFAULT_RENEWAL);
-        Self { endpoint: self.access().planned_endpoint(), ..self }
-    }
-
-    fn with(self, Fetched { id, kubeconfig_raw, kubernetes_client_configuration }: Fetched) -> Self {
-        Self { id, kubeconfig_raw, kubernetes_client_configuration, ..self }
+        Self { access: self.access.filled(), ..self }
     }
 
     fn renewal_margin(&self, diags: &mut Diagnostics) -> Option<Duration> {
@@ -54,12 +42,6 @@ impl Model {
         let mut input = Input::configuration(diags);
         input.at("certificate_renewal_duration").parse_with(&self.certificate_renewal_duration, parse)
     }
-}
-
-fn still_to_fetch(id: Text) -> Fetched {
-    let [host, ca_certificate, client_certificate, client_key] = [const { Value::Unknown }; 4];
-    let client = KubernetesClient { host, ca_certificate, client_certificate, client_key };
-    Fetched { id, kubeconfig_raw: Value::Unknown, kubernetes_client_configuration: client.into() }
 }
 
 /// Fetches a kubeconfig when it is created, and again when its certificate is due.
@@ -84,38 +66,33 @@ impl Resource for KubeconfigResource {
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: Model) {
-        config.access().validate(diags);
+        config.access.validate(&mut Input::configuration(diags));
         config.with_defaults().renewal_margin(diags);
     }
 
     async fn plan_create(&self, _: &mut Diagnostics, config: Model) -> Model {
-        config.with_defaults().with(still_to_fetch(Value::Unknown))
+        Model { id: Value::Unknown, kubeconfig: Kubeconfig::unknown(), ..config.with_defaults() }
     }
 
     async fn plan_update(&self, diags: &mut Diagnostics, prior: Model, config: Model) -> Option<Plan<Model>> {
-        let Model { id, kubeconfig_raw, kubernetes_client_configuration, .. } = prior;
-        let credentials = kubernetes_client_configuration.as_ref_option().and_then(KubernetesClient::credentials);
-        let config = config.with_defaults();
-        let outputs = match config.renewal_margin(diags) {
-            Some(margin) if !renewal::is_due(credentials, margin) => {
-                Fetched { id, kubeconfig_raw, kubernetes_client_configuration }
-            }
-            _ => still_to_fetch(id),
-        };
-        Some((config.with(outputs), Vec::new()))
+        let (config, stored) =
+            (config.with_defaults(), prior.kubeconfig.kubernetes_client_configuration.as_ref_option());
+        let credentials = stored.and_then(|stored| stored.client.credentials().ok());
+        let is_due = config.renewal_margin(diags).is_none_or(|margin| renewal::is_due(credentials, margin));
+        let kubeconfig = if is_due { Kubeconfig::unknown() } else { prior.kubeconfig };
+        Some((Model { id: prior.id, kubeconfig, ..config }, Vec::new()))
     }
 
     async fn create(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
-        let fetched = super::fetch(diags, &self.0, config.access(), "create").await?;
-        Some(config.with_defaults().with(fetched))
+        let (id, kubeconfig) = super::fetch(diags, &self.0, &config.access, "create").await?;
+        Some(Model { id, kubeconfig, ..config.with_defaults() })
     }
 
-    async fn update(&self, diags: &mut Diagnostics, [prior, planned, _]: [Model; 3]) -> Option<Model> {
-        if !planned.kubeconfig_raw.is_unknown() {
-            return Some(planned);
+    async fn update(&self, diags: &mut Diagnostics, [_, mut planned, _]: [Model; 3]) -> Option<Model> {
+        if planned.kubeconfig.kubeconfig_raw.is_unknown() {
+            planned.kubeconfig = super::fetch(diags, &self.0, &planned.access, "update").await?.1;
         }
-        let fetched = super::fetch(diags, &self.0, planned.access(), "update").await?;
-        Some(planned.with(Fetched { id: prior.id, ..fetched }))
+        Some(planned)
     }
 
     async fn import(&self, diags: &mut Diagnostics, _: &str) -> Option<Model> {

@@ -2,17 +2,15 @@
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::schema::{Attribute, AttributeType, Schema};
-use tf_provider::value::{Value, ValueEmpty};
-use tf_provider::{AttributePath, DataSource, Diagnostics};
 
-use super::{Fetched, KubernetesClient};
-use crate::plugin::Report;
+use super::Kubeconfig;
 use crate::plugin::attributes::{optional, schema};
-use crate::resources::siderolabs::caller::{Access, Caller};
-use crate::resources::siderolabs::client_configuration::ClientConfiguration;
-use crate::resources::siderolabs::connection::Timeouts;
-use crate::resources::support::{Flag, Text};
+use crate::plugin::{DataSource, Report};
+use crate::resources::siderolabs::caller::Caller;
+use crate::resources::siderolabs::connection::Access;
+use crate::resources::support::{Flag, Input, Text};
 
 const ADVICE: &str = "It has a new certificate at every plan. Use the resource `talos_cluster_kubeconfig` instead.";
 
@@ -20,20 +18,11 @@ const ADVICE: &str = "It has a new certificate at every plan. Use the resource `
 #[derive(Serialize, Deserialize)]
 pub struct Model {
     id: Text,
-    node: Text,
-    endpoint: Text,
-    client_configuration: Value<ClientConfiguration>,
-    timeouts: Timeouts,
+    #[serde(flatten)]
+    access: Access,
     wait: Flag,
-    kubeconfig_raw: Text,
-    kubernetes_client_configuration: Value<KubernetesClient>,
-}
-
-impl Model {
-    fn access(&self) -> Access<'_> {
-        let Self { node, endpoint, timeouts, .. } = self;
-        Access { client: &self.client_configuration, client_wo: None, endpoint, node, timeouts }
-    }
+    #[serde(flatten)]
+    kubeconfig: Kubeconfig,
 }
 
 /// Fetches a kubeconfig at every read.
@@ -41,28 +30,24 @@ pub struct KubeconfigSource(pub Caller);
 
 #[async_trait]
 impl DataSource for KubeconfigSource {
-    type State<'a> = Model;
-    type ProviderMetaState<'a> = ValueEmpty;
+    type Model = Model;
 
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+    fn schema(&self) -> Schema {
         let mut attributes = super::shared_attributes(&["read"]);
         let wait = optional(AttributeType::Bool, "Without effect: the read always waits for the node. Default: none.");
         attributes.insert("wait".into(), Attribute { deprecated: true, ..wait });
         let mut schema = schema(0, &format!("An admin kubeconfig from a control plane. {ADVICE}"), attributes);
         schema.block.deprecated = true;
-        Some(schema)
+        schema
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Model) -> Option<()> {
-        diags.warn(AttributePath::root(), "Deprecated data source", ADVICE);
-        config.access().validate(diags);
-        diags.passed()
+    fn validate(&self, diags: &mut Diagnostics, config: Model) {
+        diags.warn("", "Deprecated data source", ADVICE);
+        config.access.validate(&mut Input::configuration(diags));
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, config: Model, _: ValueEmpty) -> Option<Model> {
-        let Fetched { id, kubeconfig_raw, kubernetes_client_configuration } =
-            super::fetch(diags, &self.0, config.access(), "read").await?;
-        let endpoint = config.access().planned_endpoint();
-        Some(Model { id, endpoint, kubeconfig_raw, kubernetes_client_configuration, ..config })
+    async fn read(&self, diags: &mut Diagnostics, config: Model) -> Option<Model> {
+        let (id, kubeconfig) = super::fetch(diags, &self.0, &config.access, "read").await?;
+        Some(Model { id, access: config.access.filled(), kubeconfig, ..config })
     }
 }

@@ -6,7 +6,8 @@ use super::{
     Cni, Component, EXCLUDE_FROM_LOAD_BALANCERS, Generator, KUBE_PRISM_PORT, audit_policy, disk_selector, document,
     host_dns, pod_security,
 };
-use crate::talos::secrets::{CertificateAndKey, pki};
+use crate::talos::secrets::CertificateAndKey;
+use crate::talos::wrapped;
 
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 
@@ -72,7 +73,7 @@ impl Generator<'_> {
             let taints = (!self.schedule_on_control_planes).then(|| json!({ CONTROL_PLANE_ROLE: "NoSchedule" }));
             (json!({ "labels": labels, "taints": taints }), issuing_ca(authority))
         } else {
-            (json!({}), json!({ "acceptedCAs": [pki::from_base64(&authority.cert)] }))
+            (json!({}), json!({ "acceptedCAs": [wrapped::text(&authority.cert)] }))
         };
         let kubelet = json!({ "image": self.image(Component::Kubelet), "defaultRuntimeSeccompProfileEnabled": true });
         let network = json!({
@@ -97,7 +98,7 @@ impl Generator<'_> {
         let encryption =
             json!({ "resources": [{ "resources": ["secrets"], "providers": self.encryption_providers() }] });
         let issuer =
-            json!({ "privateKey": pki::from_base64(&secrets.k8s_serviceaccount_key), "issuerURL": self.endpoint });
+            json!({ "privateKey": wrapped::text(&secrets.k8s_serviceaccount_key), "issuerURL": self.endpoint });
         let api_server = json!({
             "image": self.image(Component::ApiServer),
             "apiPort": self.api_server_port,
@@ -145,5 +146,5 @@ impl Generator<'_> {
 }
 
 fn issuing_ca(pair: &CertificateAndKey) -> Json {
-    json!({ "issuingCA": { "cert": pki::from_base64(&pair.cert), "key": pki::from_base64(&pair.key) } })
+    json!({ "issuingCA": { "cert": wrapped::text(&pair.cert), "key": wrapped::text(&pair.key) } })
 }

@@ -6,14 +6,13 @@ use std::hash::Hash;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use ipnet::IpNet;
 
 use super::super::address::{self, Url};
 use super::super::cel::{self, Environment};
 use super::super::problem::printable;
 use super::super::{Findings, Problem};
+use crate::talos::wrapped;
 use crate::talos::yaml::{Node, Origin, Value};
 
 /// A value or its absence. A problem with an absent value is blamed on whichever patch last touched its parent.
@@ -224,9 +223,7 @@ impl<'a> At<'a> {
 
     /// A 256-bit key.
     pub fn key(&self) {
-        self.must_be("32 bytes in base64", |text| {
-            BASE64_STANDARD.decode(text.replace(['\n', '\r'], "")).is_ok_and(|bytes| bytes.len() == 32)
-        });
+        self.must_be("32 bytes in base64", |text| wrapped::bytes(text).is_some_and(|bytes| bytes.len() == 32));
     }
 
     pub fn expression(&self, environment: Environment) {
