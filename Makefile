@@ -16,7 +16,7 @@ TEST_TOOLS := tofu terraform talosctl kubectl kube-apiserver etcd terraform-prov
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo docs test faults conformance peers witness bench acceptance fuzz fuzz-render lint install dist
+.PHONY: build demo docs test faults soak conformance peers witness bench acceptance fuzz fuzz-render lint install dist
 
 build: ## The provider and the lab, for development
 	cargo build --locked --workspace --bins --tests
@@ -33,6 +33,9 @@ test: ## Every test that needs no outside data
 
 faults: ## Fail every outside call of six operations in three ways; FAULTS=REGEX picks cases
 	cargo test --locked --profile faults --workspace --test e2e -- --ignored faults::every_call --nocapture
+
+soak: ## Play seeded random stories of edits, mistakes and interruptions; SOAK_STORIES says how many
+	cargo test --locked --profile faults --workspace --test e2e -- --ignored soak::every_story --nocapture
 
 conformance: ## Compare with Proxmox's schema and Talos's own output in DATA
 	@test -d "$(DATA)" || { echo "make conformance: no folder $(DATA); set DATA" >&2; exit 1; }

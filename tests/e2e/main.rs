@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod driver;
 mod harness;
 
 mod adoption;
@@ -29,6 +30,7 @@ mod release;
 mod released;
 mod rollout;
 mod siderolabs;
+mod soak;
 mod upgrades;
 mod weather;
 mod witness;

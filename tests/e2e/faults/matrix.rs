@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::driver::Driver;
+use super::driver::new_driver;
 use super::trial::{Case, Mending, Trial, Way};
 use super::{Operation, Runner, Wanted};
 
@@ -12,7 +12,7 @@ const TRIES: usize = 3;
 
 /// Runs the operations without a fault, and lists the cases that their calls give.
 pub fn cases(operations: &[Operation]) -> Vec<Case> {
-    let (mut driver, mut wanted, mut cases) = (Driver::new(), Wanted::new(), Vec::new());
+    let (mut driver, mut wanted, mut cases) = (new_driver(), Wanted::new(), Vec::new());
     for &operation in operations {
         let mut trial = Trial::new(&mut driver, &wanted, operation);
         trial.run(&[]).unwrap_or_else(|why| panic!("{operation:?} without a fault: {why}"));

@@ -5,21 +5,19 @@ mod cli;
 mod crash;
 mod driver;
 mod matrix;
-mod plugin;
 mod trial;
 mod wanted;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
-use talos_lab::{Api, Call, Fault, Lab, Options};
+use talos_lab::{Api, Call, Fault, Lab};
 
-use self::driver::Driver;
+use self::driver::new_driver;
 use self::matrix::{Matrix, cases};
 use self::trial::{Case, Phase, Way};
 use self::wanted::Operation::{Create, Destroy, KubernetesUpgrade, Replace, ScaleDown, TalosUpgrade};
 use self::wanted::{Operation, Wanted};
+use crate::driver::{lab_options, watching};
 use crate::harness::{Cli, Project};
 
 /// What plans and applies, and keeps the state. The provider is killed once the `fatal` fault hits.
@@ -32,29 +30,6 @@ trait Runner {
     fn plan(&mut self, wanted: &Wanted, fatal: Option<&Fault>) -> Result<Option<Self::Plan>, String>;
 
     fn apply(&mut self, wanted: &Wanted, plan: &Self::Plan, fatal: Option<&Fault>) -> Result<(), String>;
-}
-
-/// As quick as the lab gets.
-fn lab_options() -> Options {
-    Options { boot: Duration::from_millis(120), task: Duration::from_millis(10), ..Options::default() }
-}
-
-/// Does `work`, and calls `kill` the moment that the fault hits.
-fn watching<T>(fault: Option<&Fault>, kill: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
-    let Some(fault) = fault else { return work() };
-    let is_over = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_over.load(Relaxed) {
-                if fault.wait_until_hit(Duration::from_millis(50)) {
-                    return kill();
-                }
-            }
-        });
-        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-        is_over.store(true, Relaxed);
-        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
 }
 
 /// `FAULTS` is a regular expression that picks cases by name, `FAULTS_LABS` is the number of labs side by side, and
@@ -71,7 +46,7 @@ fn every_call_fails_in_every_way() {
     }
     all.retain(|case| filter.is_match(&case.to_string()));
     let matrix = Matrix::new(all, std::env::var_os("FAULTS_ALONE").is_none());
-    std::thread::scope(|scope| (0..labs).for_each(|_| _ = scope.spawn(|| matrix.work(Driver::new))));
+    std::thread::scope(|scope| (0..labs).for_each(|_| _ = scope.spawn(|| matrix.work(new_driver))));
     matrix.conclude();
 }
 
@@ -105,6 +80,6 @@ fn a_replacement_does_not_inherit_the_cordon_of_a_node_that_was_left_behind() {
     let (method, path, about) = ("DELETE".into(), "/api/v1/nodes/cp-1".into(), Some("cp-1".into()));
     let call = Call { api: Api::Kubernetes, method, path, about, moment: 0 };
     let matrix = Matrix::new([Case { operation: Replace, phase: Phase::Apply, call, way: Way::Refused }], false);
-    matrix.work(Driver::new);
+    matrix.work(new_driver);
     matrix.conclude();
 }

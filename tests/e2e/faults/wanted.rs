@@ -8,6 +8,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 use talos_lab::Lab;
 
+use crate::driver::{CLUSTER, Config};
 use crate::harness::Cluster;
 
 /// Far beyond any step in the lab.
@@ -85,6 +86,25 @@ impl Wanted {
     pub fn arguments(&self, node: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
         let talos = Some(("talos_version", self.talos_of(node))).filter(|(_, own)| *own != self.talos);
         talos.into_iter().chain((node == "cp-1").then_some(("firmware", self.firmware)))
+    }
+
+    /// The same arguments as [`Self::hcl`] gives.
+    pub fn config(&self, lab: &Lab) -> Config {
+        let node = |name: &&str| {
+            let mut node = Config::node(lab, name);
+            node["timeouts"] = Self::timeouts();
+            self.arguments(name).for_each(|(argument, value)| node[argument] = value.into());
+            (name.to_string(), node)
+        };
+        Config {
+            cluster: json!({
+                "name": CLUSTER, "vip": lab.address(10), "talos_version": self.talos, "kubernetes_version": self.kubernetes,
+            }),
+            nodes: self.nodes.iter().map(node).collect(),
+            kubernetes: json!({ "timeouts": Self::timeouts() }),
+            imports: self.imports.clone(),
+            allow_destroy: self.may_destroy.then(|| CLUSTER.to_owned()).into_iter().collect(),
+        }
     }
 
     pub fn hcl(&self) -> Cluster {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::availability::Availability;
 use crate::talos::{Api, Version};
 use crate::world::{Cause, World};
 use crate::{BootedConfig, Component, Event, Report, Request, TalosCall, Upload, Violation};
@@ -20,6 +21,7 @@ pub struct Ledger {
     pub vms_deleted: usize,
     pub reboots: BTreeMap<String, usize>,
     pub history: Vec<Event>,
+    pub availability: Availability,
     /// What the history last saw: etcd's members, the uids of cordoned Nodes, and each node's components.
     pub members: BTreeMap<u64, String>,
     pub cordoned: BTreeSet<String>,
@@ -52,6 +54,7 @@ impl World {
         self.audit_addresses();
         self.audit_skew();
         self.record_members();
+        self.record_shifts(cause);
         let is_down = |&vm: &u32| self.pve.vms.contains_key(&vm) && self.os(vm).is_none_or(|os| os.kubelet.is_none());
         self.ledger.workers_down = self.ledger.workers_down.iter().copied().filter(is_down).collect();
     }

@@ -190,6 +190,15 @@ impl Lab {
         self.by_hand(|world| world.edit_vm_by_hand(vm_called(world, name)?, set, delete).map_err(text));
     }
 
+    /// Locks the VM with this id as a running backup does, or ends that. One that has gone is left out.
+    pub fn set_backing_up(&self, id: u32, is_running: bool) {
+        self.sim.note(|world| {
+            let config = &mut world.pve.vms.get_mut(&id)?.config;
+            config.retain(|key, value| (key.as_str(), value.as_str()) != ("lock", "backup"));
+            is_running.then(|| config.entry("lock".into()).or_insert("backup".into())).map(drop)
+        });
+    }
+
     /// Edits the notes of the VM with this id, whatever lock it has. One that has gone meanwhile is left out.
     pub fn edit_notes(&self, id: u32, edit: impl FnOnce(&str) -> String) {
         self.sim.note(|world| {

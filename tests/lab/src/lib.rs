@@ -7,8 +7,10 @@
 //! every change an audit looks for broken promises and the listening sockets are made to match.
 
 mod audit;
+mod availability;
 mod calls;
 mod control;
+mod data;
 mod digest;
 mod factory;
 mod faults;
@@ -30,6 +32,7 @@ mod talos;
 mod world;
 mod yaml;
 
+pub use availability::{Duty, Shift};
 pub use calls::Call;
 pub use factory::qcow2;
 pub use faults::{Api, Effect, Fault, Rule};

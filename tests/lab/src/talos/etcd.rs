@@ -145,6 +145,16 @@ impl Os {
 }
 
 impl Lab {
+    /// Does what `talosctl etcd leave` does, unless etcd refuses.
+    pub fn leave_etcd(&self, name: &str) {
+        self.by_hand(|world| Ok(world.find(name).map(|vm| world.leave_etcd(vm).ok())));
+    }
+
+    /// Clears the alarms of every etcd.
+    pub fn disarm_etcd(&self) {
+        self.sim.note(|world| world.etcds.iter_mut().for_each(|etcd| etcd.out_of_space.clear()));
+    }
+
     /// The node's etcd raises the alarm NOSPACE. Until that is disarmed, the simulated Kubernetes stores nothing new.
     #[track_caller]
     pub fn fill_etcd(&self, name: &str) {

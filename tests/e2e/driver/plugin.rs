@@ -54,6 +54,8 @@ impl Drop for Process {
 pub struct Plugin {
     pub process: Arc<Process>,
     channel: Channel,
+    /// The summary of each warning that a plan has given.
+    pub warnings: Mutex<Vec<String>>,
 }
 
 impl Plugin {
@@ -67,7 +69,8 @@ impl Plugin {
         let log = if std::env::var_os("TF_LOG").is_some() { Stdio::inherit() } else { Stdio::null() };
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let handshake = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let plugin = Self { process: Arc::new(Process(Mutex::new(child))), channel: connect(&handshake).await };
+        let (process, channel) = (Arc::new(Process(Mutex::new(child))), connect(&handshake).await);
+        let plugin = Self { process, channel, warnings: Mutex::default() };
 
         let schema = SCHEMA.get_or_try_init(|| plugin.call("GetProviderSchema", proto::Empty {})).await.unwrap();
         let config = encode(&complete(attributes(schema.provider.as_ref().unwrap()), &Map::new().into()));
@@ -75,6 +78,18 @@ impl Plugin {
             plugin.call("ConfigureProvider", proto::ConfigureRequest { config }).await.unwrap();
         passed(&reply.diagnostics).unwrap();
         plugin
+    }
+
+    /// What the CLI does on Ctrl-C, once this is polled.
+    pub fn stop(&self) -> impl Future<Output = ()> + Send + 'static {
+        let copy = Self { process: self.process.clone(), channel: self.channel.clone(), warnings: Mutex::default() };
+        async move { drop(copy.call::<_, proto::Empty>("StopProvider", proto::Empty {}).await) }
+    }
+
+    /// The arguments of a type.
+    pub fn arguments(kind: &str) -> Vec<String> {
+        let all = attributes(&SCHEMA.get().unwrap().resources[kind]).iter();
+        all.filter(|each| each.required || each.optional).map(|each| each.name.clone()).collect()
     }
 
     pub async fn import(&self, kind: &str, id: &str) -> Result<Object, String> {
@@ -98,6 +113,7 @@ impl Plugin {
         let request = change(kind, &prior.value, &config, &config, &prior.private);
         let reply: proto::PlanReply = self.call("PlanResourceChange", request).await?;
         passed(&reply.diagnostics)?;
+        self.warnings.lock().unwrap().extend(reply.diagnostics.into_iter().map(|each| each.summary));
         Ok((Object { value: decode(reply.state), private: reply.private }, !reply.requires_replace.is_empty()))
     }
 
@@ -173,8 +189,14 @@ fn configuration(kind: &str, arguments: &Value) -> Value {
 fn complete(attributes: &[proto::Attribute], value: &Value) -> Value {
     let field = |attribute: &proto::Attribute| {
         let given = &value[&attribute.name];
-        let whole = attribute.nested.as_ref().filter(|nested| nested.nesting() != proto::nested::Nesting::Map);
-        (attribute.name.clone(), whole.map_or_else(|| given.clone(), |nested| complete(&nested.attributes, given)))
+        let whole = match (&attribute.nested, given) {
+            (Some(nested), Value::Object(entries)) if nested.nesting() == proto::nested::Nesting::Map => {
+                entries.iter().map(|(key, entry)| (key.clone(), complete(&nested.attributes, entry))).collect()
+            }
+            (Some(nested), _) => complete(&nested.attributes, given),
+            (None, _) => given.clone(),
+        };
+        (attribute.name.clone(), whole)
     };
     match value {
         Value::Object(_) => attributes.iter().map(field).collect(),

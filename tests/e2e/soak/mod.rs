@@ -1,0 +1,52 @@
+//! Seeded random stories of edits, mistakes and interruptions. `docs/testing.md` gives the method.
+
+mod advice;
+mod edits;
+mod hand;
+mod judge;
+mod play;
+mod shrink;
+mod story;
+mod truth;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use self::judge::Breach;
+use self::story::Story;
+
+fn number(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} has to be a number")))
+}
+
+/// Does `work` on each item, on several labs side by side.
+fn side_by_side<T: Send>(items: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+    let labs = number("SOAK_LABS", 3 * std::thread::available_parallelism().unwrap().get() as u64);
+    let items = Mutex::new(items);
+    let next = || items.lock().unwrap().next();
+    std::thread::scope(|scope| (0..labs).for_each(|_| _ = scope.spawn(|| std::iter::from_fn(next).for_each(&work))));
+}
+
+#[test]
+#[ignore = "`make soak` runs it"]
+fn every_story_keeps_the_promises() {
+    let (first, count) = (number("SOAK_SEED", 0), number("SOAK_STORIES", 2000));
+    let failures = Mutex::new(BTreeMap::<String, Vec<(Story, Breach)>>::new());
+    side_by_side((first..first + count).map(Story::draw), |story| match play::play(&story) {
+        Ok(()) => eprintln!("story {} passed", story.seed),
+        Err(breach) => {
+            eprintln!("story {} FAILED: {}", story.seed, breach.kind);
+            failures.lock().unwrap().entry(breach.kind.clone()).or_default().push((story, breach));
+        }
+    });
+
+    let failures = failures.into_inner().unwrap();
+    let failed: usize = failures.values().map(Vec::len).sum();
+    side_by_side(failures.into_values(), |alike| {
+        let seeds = Vec::from_iter(alike.iter().map(|(story, _)| story.seed));
+        let shortest = alike.into_iter().min_by_key(|(story, _)| story.steps.len()).unwrap();
+        let (story, breach) = shrink::shrink(shortest, number("SOAK_REPLAYS", 40), play::play);
+        eprintln!("\n== {}, in stories {seeds:?}\n{story}{}", breach.kind, breach.detail);
+    });
+    assert_eq!(failed, 0, "of {count} stories, {failed} broke a promise");
+}
