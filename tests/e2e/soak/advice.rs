@@ -37,8 +37,8 @@ pub fn follow(error: &str, config: &mut Config, settled: &Config) -> bool {
     *config != before || (says(&AGAIN) && !says(&["not done after"]))
 }
 
-/// An error's first summary, without what differs from story to story.
+/// The start of an error, without what differs from story to story.
 pub fn summary(error: &str) -> String {
-    static NAMES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(cp|w)-[0-9]| \(`.*").unwrap());
-    NAMES.replace_all(error.split(':').next().unwrap_or_default(), "").trim().to_owned()
+    static NAMES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"UPID\S+|\b(cp-|w-|pve)?[0-9][0-9.]*").unwrap());
+    NAMES.replace_all(error.lines().next().unwrap_or_default(), "_").chars().take(120).collect()
 }

@@ -13,6 +13,7 @@ pub enum Meddling {
     RaiseCores,
     BootFromNetwork,
     UnplugNic,
+    DetachBootDisk,
     DetachDataDisk,
     OverwriteNotes,
     Stop,
@@ -31,7 +32,7 @@ impl Hand {
         use Meddling::*;
         let in_proxmox =
             [RaiseCores, BootFromNetwork, UnplugNic, DetachDataDisk, OverwriteNotes, Stop, Delete, Migrate];
-        let others = [BeginBackup, FillEtcd, LeaveEtcd, UpgradeTalos, SetSysctl];
+        let others = [DetachBootDisk, BeginBackup, FillEtcd, LeaveEtcd, UpgradeTalos, SetSysctl];
         Self(random.choice([&in_proxmox[..], &others].concat()).unwrap(), random.choice(nodes).unwrap().clone())
     }
 
@@ -51,6 +52,7 @@ impl Hand {
             Meddling::UnplugNic if can_be_spared => {
                 lab.edit_vm(name, &[("net0", vm.config["net0"].split(',').next().unwrap())], &[]);
             }
+            Meddling::DetachBootDisk if can_be_spared => lab.edit_vm(name, &[], &["virtio0"]),
             Meddling::DetachDataDisk if let Some((key, _)) = data_disk => lab.edit_vm(name, &[], &[key]),
             Meddling::OverwriteNotes => lab.edit_notes(vm.id, |_| "Mine.".to_owned()),
             Meddling::Stop if can_be_spared => lab.power_off(name),

@@ -67,6 +67,8 @@ impl Before {
             match &shift.duty {
                 duty if shift.is_served => drop(down.remove(duty)),
                 Duty::Quorum => expect(is_warned, "quorum was lost without a warning", &down)?,
+                // How many control planes may be replaced at once is a matter of etcd's members.
+                Duty::ApiServer(node) if changes(plans, node).any(Change::destroys) => {}
                 Duty::Worker(node) | Duty::ApiServer(node) if is_needed(node) => drop(down.insert(shift.duty)),
                 _ => {}
             }

@@ -103,9 +103,10 @@ impl Story {
         let nodes = self.nodes();
         let node = |random: &mut Rng| nodes[random.usize(..nodes.len())].clone();
         if random.u8(..10) == 0 {
-            let mut side = || match random.bool() {
-                true => (Some(Edit::draw(random, &nodes)), Flags::default()),
-                false => (None, Flags { replace: vec![node(random)], target: None }),
+            let mut side = || match random.u8(..5) {
+                0 => (Some(Edit::Add("w-4".to_owned())), Flags::default()),
+                1 | 2 => (Some(Edit::draw(random, &nodes)), Flags::default()),
+                _ => (None, Flags { replace: vec![node(random)], target: None }),
             };
             return self.steps.extend([Step::Race(Box::new([side(), side()])), Step::Settle]);
         }

@@ -54,7 +54,7 @@ impl World {
         self.audit_addresses();
         self.audit_skew();
         self.record_members();
-        self.record_shifts(cause);
+        self.record_shifts();
         let is_down = |&vm: &u32| self.pve.vms.contains_key(&vm) && self.os(vm).is_none_or(|os| os.kubelet.is_none());
         self.ledger.workers_down = self.ledger.workers_down.iter().copied().filter(is_down).collect();
     }

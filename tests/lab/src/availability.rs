@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::Lab;
-use crate::world::{Cause, World};
+use crate::world::World;
 
 /// Something that a cluster's users rely on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,8 +23,6 @@ pub struct Shift {
     pub duty: Duty,
     /// Whether it began.
     pub is_served: bool,
-    /// Whether a test did this by hand.
-    pub by_hand: bool,
 }
 
 /// The duties that were served at the last look, and all shifts so far.
@@ -32,16 +30,16 @@ pub struct Shift {
 pub struct Availability(BTreeSet<Duty>, Vec<Shift>);
 
 impl World {
-    pub fn record_shifts(&mut self, cause: Cause) {
+    pub fn record_shifts(&mut self) {
         let of_nodes = self.nodes().filter_map(|(vm, os)| match os.is_control_plane() {
             true => self.api_server(vm).map(|_| Duty::ApiServer(os.hostname().into())),
             false => os.kubelet_is_up().then(|| Duty::Worker(os.hostname().into())),
         });
         let quorum = self.etcds.iter().any(|etcd| etcd.has_quorum()).then_some(Duty::Quorum);
-        let (now, by_hand) = (BTreeSet::from_iter(of_nodes.chain(quorum)), cause == Cause::Hand);
+        let now = BTreeSet::from_iter(of_nodes.chain(quorum));
         let Availability(before, shifts) = &mut self.ledger.availability;
         let changed = now.symmetric_difference(before);
-        shifts.extend(changed.map(|duty| Shift { duty: duty.clone(), is_served: now.contains(duty), by_hand }));
+        shifts.extend(changed.map(|duty| Shift { duty: duty.clone(), is_served: now.contains(duty) }));
         *before = now;
     }
 }

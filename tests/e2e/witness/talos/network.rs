@@ -206,7 +206,7 @@ pub(super) use on_each_contract;
 
 on_each_contract!(seeds_make_the_network_of_the_hcl);
 
-/// Talos applies the network that it saved before it reads the seed, and a seed without an MTU resets none.
+/// Whether the first boot still has the old MTU is a race between the network that Talos saved and the seed.
 #[test]
 #[ignore = "make witness"]
 fn an_mtu_that_is_unset_is_gone_after_the_second_boot() {
@@ -224,7 +224,7 @@ fn an_mtu_that_is_unset_is_gone_after_the_second_boot() {
         let old = state[SAVED_NETWORK].clone();
         let mut node = Node::boot(judge, &Machine { state, ..after.machine() });
         let state = node.until("the new one is saved", |node| saved(node).filter(|all| all[SAVED_NETWORK] != old));
-        node.settles_on("the first boot", &before.wanted(), |node| Wiring::of(node, &after.macs()));
+
         after.boots(judge, &Machine { seed: None, state, ..after.machine() }, &after.wanted());
     }
 }

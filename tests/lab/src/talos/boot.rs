@@ -170,7 +170,7 @@ impl World {
             self.print(vm, format!("restarting platform network config: {why}"));
             None
         });
-        // Talos sets up the network that it saved before it reads the seed.
+        // In Talos the network that it saved races the seed. Here the saved one always comes first.
         let saved = self.system(vm).and_then(|system| system.platform.clone()).filter(|_| nocloud);
         if saved.is_some() {
             self.os_mut(vm)?.platform.clone_from(&saved);
