@@ -45,7 +45,7 @@ pub struct Gaps {
     pub vm: bool,
     /// Anything that needs a new QEMU process or a new seed.
     pub power_cycle: bool,
-    /// It has booted with its new seed, and still has an MTU of the old one.
+    /// It has booted with its new seed, and may still have an MTU of the old one.
     pub second_boot: bool,
     /// Its Talos version or the contents of its image.
     pub system: bool,

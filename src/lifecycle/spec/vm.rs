@@ -81,7 +81,7 @@ pub fn fixed_address(primary: Option<&Interface>) -> Option<IpAddr> {
     primary.filter(|primary| primary.ipv4 != Addressing::Dhcp)?.statics().next().map(|fixed| fixed.address.addr())
 }
 
-/// The first NIC whose MTU is unset. Talos sets up the network that it saved before it reads a seed, and a seed without
+/// The first NIC whose MTU is unset. Talos can set up the network it saved before it reads a seed, and a seed without
 /// an MTU resets none, so that takes a second boot.
 pub fn unset_mtu(old: &[Interface], new: &[Interface]) -> Option<usize> {
     old.iter().zip(new).position(|(old, new)| old.mtu.is_some() && new.mtu.is_none())

@@ -123,7 +123,7 @@ async fn check_talos(
         let detail = "Reboot it once more after this apply, or set `mtu` to that of the bridge.";
         outcome::report(
             diags,
-            [Finding::warning(Subject::Nic(nic, "mtu"), "The node keeps its MTU for one boot", detail)],
+            [Finding::warning(Subject::Nic(nic, "mtu"), "The node can keep its MTU for one boot", detail)],
         );
         return None;
     };

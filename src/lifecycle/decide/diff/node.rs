@@ -56,7 +56,7 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>) -> Vec<E
         edits.add(
             Subject::Nic(nic, "mtu"),
             ADDRESS.effect,
-            "reboot once more, since Talos keeps an unset MTU for one boot",
+            "reboot once more, since Talos can keep an unset MTU for one boot",
         );
     }
     of_system(&mut edits, old, new);

@@ -105,8 +105,8 @@ impl World {
 
     fn edit(&mut self, random: &mut Rng) {
         let config = [ConfigGap::None, ConfigGap::Live, ConfigGap::AtBoot][random.usize(..3)];
-        let [vm, power_cycle, system, labels] = [(); 4].map(|()| random.bool());
-        let gaps = Gaps { vm, power_cycle, system, labels, config, ..Gaps::default() };
+        let [vm, power_cycle, second_boot, system, labels] = [(); 5].map(|()| random.bool());
+        let gaps = Gaps { vm, power_cycle, second_boot, system, labels, config, ..Gaps::default() };
         self.nodes
             .iter_mut()
             .filter(|node| node.power != Power::Absent && random.u8(..4) > 0)

@@ -145,6 +145,7 @@ impl World {
             Action::Upgrade | Action::Reboot | Action::Stop => {
                 assert!(node.is_cordoned && standing.claimed, "{action:?} without a drain");
                 node.gaps.system &= action != Action::Upgrade;
+                node.gaps.second_boot &= action != Action::Reboot;
                 (node.gaps.config, node.step) = (ConfigGap::None, Some((Phase::Restarting, true)));
                 node.power = if action == Action::Stop { Power::Off } else { Power::Booting };
                 (progress.upgraded, progress.touched) = (progress.upgraded || action == Action::Upgrade, true);
