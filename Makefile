@@ -31,7 +31,7 @@ test: ## Every test that needs no outside data
 	cargo test --locked --workspace --no-fail-fast
 	cargo test --locked --workspace --test e2e -- --ignored release::
 
-faults: ## Fail every outside call of six operations in three ways; FAULTS=REGEX picks cases
+faults: ## Fail every outside call of seven operations in three ways; FAULTS=REGEX picks cases
 	cargo test --locked --profile faults --workspace --test e2e -- --ignored faults::every_call --nocapture
 
 soak: ## Play seeded random stories of edits, mistakes and interruptions; SOAK_STORIES says how many

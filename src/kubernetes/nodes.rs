@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use super::{Client, Condition, KubernetesError, List};
 
+/// Says that a cordon is ours, also once the marker that said so is gone.
+const CORDONED: &str = "terraform-provider-talos/cordoned";
+
 /// A Node object.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Node {
@@ -27,6 +30,8 @@ struct Metadata {
     resource_version: Option<String>,
     #[serde(default)]
     labels: BTreeMap<String, String>,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -53,6 +58,8 @@ struct Address {
 #[serde(default, rename_all = "camelCase")]
 struct Info {
     kubelet_version: String,
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
 }
 
 /// A taint on a Node.
@@ -69,6 +76,16 @@ impl NodeTaint {
     pub fn new(key: &str, value: &str, effect: &str) -> Self {
         let fields = [("value", value), ("effect", effect)].into_iter().filter(|(_, text)| !text.is_empty());
         Self { key: key.to_owned(), rest: fields.map(|(name, text)| (name.to_owned(), text.into())).collect() }
+    }
+
+    /// Its `value` or its `effect`.
+    pub(super) fn field(&self, name: &str) -> &str {
+        self.rest.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// Whether it keeps pods away for good. Those that Kubernetes sets for a cordon or a reboot pass.
+    pub(super) fn repels(&self) -> bool {
+        self.field("effect") != "PreferNoSchedule" && !self.key.starts_with("node.kubernetes.io/")
     }
 }
 
@@ -91,6 +108,21 @@ impl Node {
     /// Whether it takes no new pods.
     pub fn is_cordoned(&self) -> bool {
         self.spec.unschedulable
+    }
+
+    /// Whether we have cordoned it.
+    pub fn has_our_cordon(&self) -> bool {
+        self.is_cordoned() && self.metadata.annotations.contains_key(CORDONED)
+    }
+
+    /// The UUID of its machine, if its kubelet has told one.
+    pub fn machine_uuid(&self) -> Option<&str> {
+        Some(self.status.node_info.system_uuid.as_str()).filter(|uuid| !uuid.is_empty())
+    }
+
+    /// Whether its kubelet has stopped reporting.
+    pub fn is_silent(&self) -> bool {
+        self.status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "Unknown")
     }
 
     /// Its taints, Kubernetes' own included.
@@ -137,7 +169,8 @@ impl Client {
 
     /// Cordons a Node, or lifts its cordon.
     pub async fn set_cordon(&self, name: &str, is_cordoned: bool) -> Result<(), KubernetesError> {
-        self.patch_node(name, json!({"spec": {"unschedulable": is_cordoned}})).await
+        let metadata = json!({"annotations": {CORDONED: is_cordoned.then_some("true")}});
+        self.patch_node(name, json!({"metadata": metadata, "spec": {"unschedulable": is_cordoned}})).await
     }
 
     /// Deletes a Node. One that is gone already counts as deleted.

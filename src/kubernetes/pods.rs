@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Client, Condition, KubernetesError, List};
+use super::{Client, Condition, KubernetesError, List, Node, NodeTaint};
 
 /// A Pod object.
 #[derive(Debug, Deserialize)]
@@ -39,6 +39,25 @@ struct Owner {
 #[serde(default)]
 struct Spec {
     containers: Vec<Container>,
+    tolerations: Vec<Toleration>,
+}
+
+/// An empty `key` or `effect` stands for any.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
+}
+
+impl Toleration {
+    fn covers(&self, taint: &NodeTaint) -> bool {
+        ["", &taint.key].contains(&self.key.as_str())
+            && ["", taint.field("effect")].contains(&self.effect.as_str())
+            && (self.operator == "Exists" || self.value == taint.field("value"))
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -70,6 +89,17 @@ impl Pod {
     /// Whether a drain moves it. The pods of a DaemonSet and a node's own static ones would come straight back.
     pub fn is_evictable(&self) -> bool {
         !self.is_static() && !self.metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet")
+    }
+
+    /// Whether a Node's lasting taints let it in.
+    pub fn may_go_to(&self, node: &Node) -> bool {
+        let is_tolerated = |taint| self.spec.tolerations.iter().any(|toleration| toleration.covers(taint));
+        node.taints().iter().filter(|taint| taint.repels()).all(is_tolerated)
+    }
+
+    /// Whether it has all of these annotations.
+    pub fn carries(&self, annotations: &BTreeMap<String, String>) -> bool {
+        annotations.iter().all(|(key, value)| self.metadata.annotations.get(key) == Some(value))
     }
 
     /// Whether it is on its way out.
@@ -128,6 +158,34 @@ impl Client {
         match self.send(self.http.post(url).json(&eviction)).await {
             Err(KubernetesError::Refused(StatusCode::NOT_FOUND, _)) => Ok(()),
             result => result.map(drop),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_may_go_where_it_tolerates_every_lasting_taint() {
+        let taints = json!([
+            {"key": "gpu", "value": "a", "effect": "NoSchedule"},
+            {"key": "slow", "effect": "PreferNoSchedule"},
+            {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},
+        ]);
+        let node: Node =
+            serde_json::from_value(json!({"metadata": {"name": "a"}, "spec": {"taints": taints}})).unwrap();
+        for (toleration, may) in [
+            (json!({"operator": "Exists"}), true),
+            (json!({"key": "gpu", "operator": "Exists"}), true),
+            (json!({"key": "gpu", "value": "a", "effect": "NoSchedule"}), true),
+            (json!({"key": "gpu", "value": "b"}), false),
+            (json!({"key": "gpu", "value": "a", "effect": "NoExecute"}), false),
+            (json!({"key": "other", "operator": "Exists"}), false),
+        ] {
+            let pod: Pod =
+                serde_json::from_value(json!({"metadata": {}, "spec": {"tolerations": [toleration]}})).unwrap();
+            assert_eq!(pod.may_go_to(&node), may, "{toleration}");
         }
     }
 }

@@ -63,6 +63,12 @@ pub enum Error {
     /// We decided against it.
     #[error("{}", .0.iter().map(|finding| finding.detail.as_str()).collect::<Vec<_>>().join(" "))]
     Refused(Vec<Finding>),
+    /// Going on would do more than the plan has named.
+    #[error(
+        "{0} is no longer as its plan found it. The change would now take {1}, which the plan did not name, so that was \
+         not done. Plan again to see it."
+    )]
+    Unplanned(String, Unplanned),
     #[error(transparent)]
     Proxmox(#[from] ApiError),
     #[error(transparent)]
@@ -88,6 +94,21 @@ pub enum Error {
         /// Why the last look was not good enough.
         last_seen: Option<String>,
     },
+}
+
+/// What no apply does unless its plan has named it.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Unplanned {
+    #[error("a reboot")]
+    Restart,
+    #[error("another change of its Talos")]
+    System,
+    #[error("a migration")]
+    Migration,
+    #[error("an outage of the Kubernetes API, since etcd has fewer than three voters")]
+    Outage,
+    #[error("another disk in the place of one that is missing")]
+    Disk,
 }
 
 impl Error {

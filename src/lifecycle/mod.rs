@@ -15,4 +15,4 @@ pub mod spec;
 pub mod unmanaged;
 pub mod vm;
 
-pub use self::error::{Error, Failure, Finding, Severity, Subject, listed};
+pub use self::error::{Error, Failure, Finding, Severity, Subject, Unplanned, listed};

@@ -69,9 +69,9 @@ impl<R: Resource> Erased<R> {
         Some(model)
     }
 
-    fn outcome(diags: &mut Diagnostics, mut state: Value<R::Model>, removal: bool) -> Option<Outcome> {
+    fn outcome(diags: &mut Diagnostics, mut state: Value<R::Model>) -> Option<Outcome> {
         let model = state.as_mut_option().and_then(R::private).map(|own| own.save()).unwrap_or_default();
-        let private = serde_json::to_vec(&Stored { removal, model }).ok()?;
+        let private = serde_json::to_vec(&Stored { removal: false, model }).ok()?;
         Some(Outcome { state: codec::encode(diags, &state)?, private, replace: Vec::new() })
     }
 }
@@ -104,16 +104,18 @@ impl<R: Resource> AnyResource for Erased<R> {
     async fn read(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>, private: &[u8]) -> Option<Outcome> {
         let state = self.model(diags, state, private)??;
         let state = self.served.read(diags, state).await?;
-        Self::outcome(diags, state, false)
+        Self::outcome(diags, state)
     }
 
     async fn plan(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome> {
         let prior = self.model(diags, request.prior.as_ref(), &request.private)?;
-        let config = self.model(diags, request.config.as_ref(), &[])?;
+        let config =
+            self.model(diags, request.config.as_ref(), if prior.is_none() { &request.private } else { &[] })?;
         let (planned, replace) = match (prior, config) {
             (prior, None) => {
                 self.served.plan_destroy(diags, prior?);
-                return diags.passed().and_then(|()| Self::outcome(diags, Value::Null, true));
+                let private = serde_json::to_vec(&Stored { removal: true, ..Stored::read(&request.private) }).ok()?;
+                return diags.passed().map(|()| Outcome { state: codec::null(), private, replace: Vec::new() });
             }
             (Some(prior), Some(config)) => self.served.plan_update(diags, prior, config).await?,
             // The CLI plans a replacement twice, and hands the first plan's private data to the second.
@@ -122,7 +124,7 @@ impl<R: Resource> AnyResource for Erased<R> {
             }
             (None, Some(config)) => (self.served.plan_replacement(diags, config).await, vec![]),
         };
-        Some(Outcome { replace, ..Self::outcome(diags, planned.into(), false)? })
+        Some(Outcome { replace, ..Self::outcome(diags, planned.into())? })
     }
 
     async fn apply(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome> {
@@ -140,12 +142,12 @@ impl<R: Resource> AnyResource for Erased<R> {
             (Some(prior), Some(planned)) => self.served.update(diags, [prior, planned, config?]).await?,
             (None, Some(_)) => self.served.create(diags, config?).await?,
         };
-        Self::outcome(diags, state.into(), false)
+        Self::outcome(diags, state.into())
     }
 
     async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Outcome> {
         let state = self.served.import(diags, &id).await?;
-        Self::outcome(diags, state.into(), false)
+        Self::outcome(diags, state.into())
     }
 }
 

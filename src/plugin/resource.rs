@@ -44,7 +44,8 @@ pub trait Resource: Send + Sync + 'static {
     /// Plans a new object.
     async fn plan_create(&self, diags: &mut Diagnostics, config: Self::Model) -> Self::Model;
 
-    /// Plans the new half of a replacement, whose old half has just been through `plan_update`.
+    /// Plans the new half of a replacement, whose old half has just been through `plan_update`. The configuration comes
+    /// with that plan's private data, and this plan's goes to the delete.
     async fn plan_replacement(&self, diags: &mut Diagnostics, config: Self::Model) -> Self::Model {
         self.plan_create(diags, config).await
     }

@@ -73,6 +73,8 @@ struct Patience {
     deliveries: u32,
     /// Tries while someone else holds a lock.
     contentions: u32,
+    /// Whether a backup is waited out. The caller owns the deadline.
+    outlasts_backups: bool,
     longest_pause: Duration,
 }
 
@@ -82,14 +84,20 @@ impl Patience {
         timeout: Duration::from_secs(45),
         deliveries: 7,
         contentions: 20,
+        outlasts_backups: true,
         longest_pause: Duration::from_secs(5),
     };
     const BRIEF: Self = Self {
         timeout: Duration::from_secs(10),
         deliveries: 3,
         contentions: 1,
+        outlasts_backups: false,
         longest_pause: Duration::from_millis(100),
     };
+
+    fn outlasts(self, error: &ApiError, tries: u32) -> bool {
+        error.is_contention() && (tries < self.contentions || (self.outlasts_backups && error.is_backing_up()))
+    }
 }
 
 impl Client {
@@ -164,7 +172,7 @@ impl Client {
             let again = if error.is_undelivered() || (error.is_uncertain() && request.repeatable) {
                 tries < self.patience.deliveries
             } else {
-                error.is_contention() && request.repeatable && tries < self.patience.contentions
+                request.repeatable && self.patience.outlasts(&error, tries)
             };
             if !again {
                 return Err(error);
@@ -175,8 +183,7 @@ impl Client {
 
     /// Pauses and says yes, if work that failed for the `tries`th time on a lock or a lost reply deserves another go.
     pub(super) async fn may_retry(&self, tries: u32, error: &ApiError) -> bool {
-        let again = (error.is_contention() && tries < self.patience.contentions)
-            || (error.is_uncertain() && tries < self.patience.deliveries);
+        let again = self.patience.outlasts(error, tries) || (error.is_uncertain() && tries < self.patience.deliveries);
         if again {
             self.back_off(tries, error).await;
         }

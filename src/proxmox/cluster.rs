@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::request::{Request, segments};
-use super::{ApiError, BridgeName, Client, HostName, MappingName, PoolName, VmId, reply};
+use super::{ApiError, BridgeName, Client, HostName, MappingName, PoolName, Properties, VmId, reply};
 
 /// A member of the Proxmox cluster.
 #[derive(Clone, Debug, Deserialize)]
@@ -14,6 +14,9 @@ pub struct Host {
     /// Its name.
     #[serde(rename = "node")]
     pub name: HostName,
+    /// Its logical CPUs, if we may audit it.
+    #[serde(rename = "maxcpu")]
+    pub cpus: Option<u32>,
     #[serde(default)]
     status: String,
 }
@@ -78,6 +81,23 @@ impl Bridge {
     /// Whether it is an SDN VNet, whose privileges live under a zone of its own.
     pub fn is_vnet(&self) -> bool {
         !matches!(self.r#type.as_str(), "bridge" | "OVSBridge")
+    }
+}
+
+/// A cluster-wide name for PCI devices.
+#[derive(Clone, Debug, Deserialize)]
+pub struct PciMapping {
+    /// That name.
+    #[serde(rename = "id")]
+    pub name: MappingName,
+    #[serde(default)]
+    map: Vec<String>,
+}
+
+impl PciMapping {
+    /// Whether it names a device of this host.
+    pub fn is_on(&self, host: &HostName) -> bool {
+        self.map.iter().any(|device| Properties::parse(device, "").get("node") == Some(&host.to_string()))
     }
 }
 
@@ -174,13 +194,8 @@ impl Client {
     }
 
     /// The PCI mappings that we may use or audit.
-    pub async fn pci_mappings(&self) -> Result<Vec<MappingName>, ApiError> {
-        #[derive(Deserialize)]
-        struct Mapping {
-            id: MappingName,
-        }
-        let mappings: Vec<Mapping> = self.call(&Request::get(segments!["cluster", "mapping", "pci"])).await?;
-        Ok(mappings.into_iter().map(|mapping| mapping.id).collect())
+    pub async fn pci_mappings(&self) -> Result<Vec<PciMapping>, ApiError> {
+        self.call(&Request::get(segments!["cluster", "mapping", "pci"])).await
     }
 
     /// Our privileges on an ACL path such as `/storage/local`.

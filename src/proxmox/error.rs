@@ -100,6 +100,28 @@ impl ApiError {
             .any(|text| self.says(text))
     }
 
+    /// A backup has locked the VM, which can last for hours.
+    pub fn is_backing_up(&self) -> bool {
+        self.says("VM is locked (backup)")
+    }
+
+    /// The same error, in which Proxmox repeats none of these values nor a part of one.
+    #[must_use]
+    pub fn hiding<'a>(mut self, values: impl Iterator<Item = &'a String>) -> Self {
+        let mut texts = match &mut self {
+            Self::Refused { message, .. } => vec![message],
+            Self::Task { status, log, .. } => vec![status, log],
+            _ => Vec::new(),
+        };
+        let parts = values.flat_map(|value| std::iter::once(value.as_str()).chain(value.split([',', '=', ';', ' '])));
+        for part in parts.filter(|part| !part.is_empty()) {
+            // A few letters are in any sentence, so they count only in quotes.
+            let needle = if part.len() < 4 { format!("'{part}'") } else { part.to_owned() };
+            texts.iter_mut().for_each(|text| **text = text.replace(&needle, "(hidden)"));
+        }
+        self
+    }
+
     /// The host could not write a VM's file, which is all that it says there of a lost quorum. Unlike contention, this
     /// comes last: a disk may have been made, grown or freed by then.
     pub fn is_read_only(&self) -> bool {

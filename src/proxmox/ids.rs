@@ -69,6 +69,11 @@ name! {
 #[serde(try_from = "i64")]
 pub struct VmId(u32);
 
+impl VmId {
+    /// The highest.
+    pub const LAST: Self = Self(999_999_999);
+}
+
 impl TryFrom<i64> for VmId {
     type Error = InvalidName;
 

@@ -31,9 +31,9 @@ impl Vm {
         Ok(moved)
     }
 
-    /// Its configuration as [`Self::config`] gives it, and whether part of that waits for a new QEMU process. A reboot
-    /// from inside the guest does not make one.
-    pub async fn config_and_pending(&self) -> Result<Option<(VmConfig, bool)>, ApiError> {
+    /// Its configuration as [`Self::config`] gives it, and the one in effect if part of that waits for a new QEMU
+    /// process. A reboot from inside the guest does not make one.
+    pub async fn config_and_pending(&self) -> Result<Option<(VmConfig, Option<VmConfig>)>, ApiError> {
         #[derive(Deserialize)]
         struct Row {
             key: String,
@@ -46,8 +46,10 @@ impl Vm {
             result => result?,
         };
         let is_pending = rows.iter().any(|row| row.pending.is_some() || row.delete.is_some());
+        let values = rows.iter().filter_map(|row| Some((row.key.clone(), row.value.clone()?)));
+        let in_effect = is_pending.then(|| BTreeMap::from_iter(values).into());
         let kept = rows.into_iter().filter(|row| row.delete.is_none());
         let keys: BTreeMap<_, _> = kept.filter_map(|row| Some((row.key, row.pending.or(row.value)?))).collect();
-        Ok(Some((keys.into(), is_pending)))
+        Ok(Some((keys.into(), in_effect)))
     }
 }

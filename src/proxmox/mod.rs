@@ -6,6 +6,7 @@ mod client;
 mod clone;
 pub mod cloud_init;
 mod cluster;
+mod cpu;
 mod endpoint;
 mod error;
 pub mod firewall;
@@ -25,7 +26,8 @@ mod vm;
 
 pub use auth::{ApiToken, Credentials};
 pub use client::{Client, Connection};
-pub use cluster::{Bridge, Guest, Host, Privileges, VM_PRIVILEGES, agent_privilege};
+pub use cluster::{Bridge, Guest, Host, PciMapping, Privileges, VM_PRIVILEGES, agent_privilege};
+pub use cpu::cpu_flags;
 pub use endpoint::Endpoint;
 pub use error::ApiError;
 pub use ids::{BridgeName, HostName, InvalidName, MappingName, PoolName, StorageName, VmId, VolumeId};

@@ -11,6 +11,7 @@ use crate::keyword::keywords;
 
 keywords! {
     /// What a storage may be set up to hold.
+    #[derive(serde::Serialize, Deserialize)]
     pub enum Content {
         /// The disks of VMs.
         Images = "images",

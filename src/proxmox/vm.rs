@@ -36,6 +36,16 @@ impl VmConfig {
         self.get("description").unwrap_or_default()
     }
 
+    /// The lock of some work that ends by itself, and until then forbids every change.
+    pub fn passing_lock(&self) -> Option<&str> {
+        self.get("lock").filter(|lock| !["create", "suspended"].contains(lock))
+    }
+
+    /// The UUID that the guest sees.
+    pub fn uuid(&self) -> Option<String> {
+        Properties::parse(self.get("smbios1")?, "").remove("uuid")
+    }
+
     /// The volume in a drive or CD-ROM slot.
     pub fn volume(&self, key: &str) -> Option<VolumeId> {
         Properties::parse(self.get(key)?, "file").get("file")?.parse().ok()
@@ -160,6 +170,18 @@ impl Vm {
                 config => return Ok(config),
             }
         }
+    }
+
+    /// The snapshots that led to its `live` configuration, latest first, each with what it holds.
+    pub async fn snapshots(&self, live: &VmConfig) -> Result<Vec<(String, VmConfig)>, ApiError> {
+        let (mut found, mut parent) = (Vec::<(String, VmConfig)>::new(), live.get("parent").map(str::to_owned));
+        while let Some(name) = parent.take().filter(|name| found.iter().all(|(seen, _)| seen != name)) {
+            let config: VmConfig =
+                self.client.call(&Request::get(self.path(&["config"])).with("snapshot", &name)).await?;
+            parent = config.get("parent").map(str::to_owned);
+            found.push((name, config));
+        }
+        Ok(found)
     }
 
     /// Reads the configuration and writes what `plan` makes of it, unless someone else wrote in between. Then, and

@@ -22,6 +22,7 @@ mod layers;
 mod membership;
 mod peers;
 mod plugin;
+mod promises;
 mod reads;
 mod real_programs;
 mod recovery;

@@ -75,8 +75,11 @@ pub async fn conduct<C: Campaign>(
 
     op.step("checking that every node can take part");
     for (OwnedVm { vm, marker }, error) in silent {
-        if marker.is_control_plane() || vm.is_running().await? {
-            return Err(refuse::<C>(format!("{} has to answer first: {error}.", marker.hostname)));
+        let is_running = vm.is_running().await?;
+        if marker.is_control_plane() || is_running {
+            let cause =
+                if is_running { error.to_string() } else { "its VM is off. Start it, and apply again".to_owned() };
+            return Err(refuse::<C>(format!("{} has to answer first: {cause}.", marker.hostname)));
         }
         let detail = campaign.leave_out(&marker.hostname).map_err(refuse::<C>)?;
         findings.push(Finding::warning(Subject::Whole, "A node was left out", detail));
@@ -87,9 +90,11 @@ pub async fn conduct<C: Campaign>(
         return Err(refuse::<C>(format!("A change to {hostname} has not ended. Apply again once it has.")));
     }
     let steps = campaign.steps(cluster, &nodes).map_err(refuse::<C>)?;
-    if !listing.unread.is_empty()
-        && !etcd::observe(dc, cluster, &listing).await?.machines.values().all(|machine| machine.has_vm)
-    {
+    let mut etcd = etcd::observe(dc, cluster, &listing).await?;
+    if let Some(alarm) = etcd.alarms.pop_first() {
+        return Err(refuse::<C>(format!("Nothing was changed: {}.", Hold::Alarm(alarm))));
+    }
+    if !listing.unread.is_empty() && !etcd.machines.values().all(|machine| machine.has_vm) {
         return Err(refuse::<C>("The VM of a control plane cannot be read. Bring its host online.".to_owned()));
     }
     if let Some(Participant { owned: first, .. }) = nodes.first() {
@@ -102,7 +107,7 @@ fn refuse<C: Campaign>(detail: String) -> Error {
     Error::about("cluster", C::NOT_DONE, detail)
 }
 
-/// It holds the lease of the `first` control plane throughout, so that no process takes any of them down meanwhile.
+/// It holds the lease of the `first` control plane throughout, so that no process takes any node down meanwhile.
 struct Conducting<'a, C: Campaign> {
     campaign: &'a C,
     first: &'a OwnedVm,
@@ -117,7 +122,7 @@ impl<'a, C: Campaign> Procedure for Conducting<'a, C> {
     async fn observe(&self, Permit { dc, .. }: &Permit<'_>, is_waiting: bool) -> Result<(View, ()), Error> {
         let listing = dc.index.listing(is_waiting).await?;
         let owned = listing.owned.get(&self.first.vm.id).unwrap_or(self.first).clone();
-        Ok((View { owned, listing, etcd: Etcd::default(), step: None }, ()))
+        Ok((View { owned, listing, etcd: Etcd::default(), step: None, is_exclusive: true }, ()))
     }
 
     fn next(&self, request: Request<'_>, _: &View, (): &()) -> Next<Self::Action> {

@@ -6,14 +6,19 @@ use std::time::Duration;
 
 use super::nodes;
 use super::permit::Permit;
-use crate::kubernetes::Client;
+use crate::kubernetes::{Client, Pod};
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::decide::Waited;
+use crate::lifecycle::decide::{Etcd, Waited};
 use crate::lifecycle::operation::not_yet;
 
 impl Permit<'_> {
-    /// Cordons a node that is mid-step and evicts its pods.
+    /// Whether there is a Kubernetes to ask. It may have a quorum that we cannot see.
+    pub async fn has_api(&self, etcd: &Etcd) -> Result<bool, Error> {
+        Ok(etcd.members.is_some() || self.cluster.kubernetes()?.check_ready().await.is_ok())
+    }
+
+    /// Cordons a node that is mid-step and evicts its pods, as far as they have somewhere to go.
     pub async fn drain(&self, owned: &OwnedVm, limit: Duration) -> Result<(), Error> {
         let (api, hostname, pods) = (&self.cluster.kubernetes()?, &owned.marker.hostname, &OnceLock::new());
         let round = |waited: Waited| async move {
@@ -53,14 +58,16 @@ async fn attempt(
     pods: &OnceLock<BTreeSet<String>>,
 ) -> Result<Option<String>, Error> {
     let nodes = api.nodes().await?;
-    let Some(node) = nodes::find(&nodes, &owned.marker.hostname) else { return Ok(None) };
+    let Some(node) = nodes::find(&nodes, &owned.marker.hostname).filter(|_| nodes.len() > 1) else { return Ok(None) };
     if !node.is_cordoned() {
         dc.index.update_marker(owned, |marker| marker.step.iter_mut().for_each(|step| step.cordoned = true)).await?;
         api.set_cordon(node.name(), true).await?;
     }
     let mut left = api.pods_on(node.name()).await?;
     let counted = pods.get_or_init(|| left.iter().map(|pod| pod.uid().to_owned()).collect());
-    left.retain(|pod| pod.is_evictable() && counted.contains(pod.uid()));
+    // A budget that counts on a pod's coming back elsewhere would hold any other for ever.
+    let can_move = |pod: &Pod| nodes.iter().any(|other| other.name() != node.name() && pod.may_go_to(other));
+    left.retain(|pod| pod.is_evictable() && counted.contains(pod.uid()) && can_move(pod));
     let mut seen = left.first().map(|pod| format!("the pod {pod} is still terminating"));
     for pod in left.iter().filter(|pod| !pod.is_terminating()) {
         if let Err(error) = api.evict(pod).await {

@@ -1,15 +1,19 @@
 //! Asking every control plane about etcd.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use futures::future::join_all;
 
+use super::nodes;
+use crate::kubernetes::Node;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
 use crate::lifecycle::decide::etcd::{Condition, Etcd, Machine};
-use crate::lifecycle::spec::ClusterSpec;
-use crate::talos::api::{Dialer, EtcdMember, TalosError};
+use crate::lifecycle::spec::{ClusterSpec, short_name};
+use crate::proxmox::Vm;
+use crate::talos::api::{self, Dialer, EtcdMember, EtcdStatus, TalosError};
 
 /// How long an apply gives a node's peers to reach it.
 pub const PEERS_PATIENCE: Duration = Duration::from_secs(25);
@@ -25,21 +29,30 @@ pub async fn observe(dc: &Datacenter, cluster: &ClusterSpec, listing: &VmListing
     let control_planes: Vec<&OwnedVm> = listing.of(&id).filter(|each| each.marker.is_control_plane()).collect();
     let mut etcd = Etcd { complete: listing.unread.is_empty(), ..Etcd::default() };
     let readings = join_all(control_planes.iter().map(|owned| read(dc, &talos, owned))).await;
-    for (OwnedVm { marker, .. }, (condition, members)) in control_planes.into_iter().zip(readings) {
+    for (OwnedVm { marker, .. }, Reading { condition, members, alarms }) in control_planes.into_iter().zip(readings) {
         etcd.machines.insert(
             marker.hostname.clone(),
             Machine { address: marker.address, has_vm: true, is_mid_step: marker.is_mid_step(), condition },
         );
         etcd.members = etcd.members.or(members);
+        etcd.alarms.extend(alarms);
     }
 
     let strangers: Vec<EtcdMember> =
         etcd.members.iter().flatten().filter(|each| etcd.machine_of(each).is_none()).cloned().collect();
     for member in strangers {
         let address = member.addresses.first().copied();
-        let condition = probe(&talos, address).await.0;
+        let mut condition = probe(&talos, address).await.condition;
+        let mut has_vm = listing.of(&id).any(|each| each.marker.unadopted.contains(&member.id));
+        if matches!(condition, Condition::Unknown(_))
+            && let Some(vm) = unmarked_vm(cluster, listing, &member.hostname).await?
+        {
+            let reason =
+                format!("it does not answer, and {vm} has lost its marker. An apply that includes it mends that");
+            (has_vm, condition) =
+                (true, if is_off(dc, vm).await { Condition::Stopped } else { Condition::Unknown(reason) });
+        }
         let name = if member.hostname.is_empty() { format!("{:x}", member.id) } else { member.hostname };
-        let has_vm = listing.of(&id).any(|each| each.marker.unadopted.contains(&member.id));
         etcd.machines.insert(name, Machine { address, has_vm, is_mid_step: false, condition });
     }
     if etcd.members.is_some() {
@@ -48,40 +61,72 @@ pub async fn observe(dc: &Datacenter, cluster: &ClusterSpec, listing: &VmListing
     Ok(etcd)
 }
 
-async fn read(
-    dc: &Datacenter,
-    talos: &Dialer,
-    OwnedVm { vm, marker }: &OwnedVm,
-) -> (Condition, Option<Vec<EtcdMember>>) {
+/// The VM of a member whose notes were overwritten. Its Node tells the UUID, and failing that its name has to do.
+async fn unmarked_vm<'a>(cluster: &ClusterSpec, listing: &'a VmListing, member: &str) -> Result<Option<&'a Vm>, Error> {
+    if listing.unmarked.is_empty() || member.is_empty() {
+        return Ok(None);
+    }
+    let registered = cluster.kubernetes()?.nodes().await.unwrap_or_default();
+    let uuid = nodes::find(&registered, member).and_then(Node::machine_uuid);
+    let found = listing.unmarked.values().find(|each| match uuid.zip(each.uuid.as_deref()) {
+        Some((its, ours)) => its.eq_ignore_ascii_case(ours),
+        None => short_name(&each.name).eq_ignore_ascii_case(member),
+    });
+    Ok(found.map(|each| &each.vm))
+}
+
+/// What one machine says.
+pub struct Reading {
+    pub condition: Condition,
+    /// `None` unless it is healthy.
+    pub members: Option<Vec<EtcdMember>>,
+    pub alarms: BTreeSet<String>,
+}
+
+impl From<Condition> for Reading {
+    fn from(condition: Condition) -> Self {
+        Self { condition, members: None, alarms: BTreeSet::new() }
+    }
+}
+
+async fn read(dc: &Datacenter, talos: &Dialer, OwnedVm { vm, marker }: &OwnedVm) -> Reading {
     let reading = probe(talos, marker.address).await;
-    let is_off = async || matches!(dc.proxmox.brief().vm(vm.host.clone(), vm.id).is_running().await, Ok(false));
-    if matches!(reading.0, Condition::Unknown(_)) && is_off().await { (Condition::Stopped, None) } else { reading }
+    if matches!(reading.condition, Condition::Unknown(_)) && is_off(dc, vm).await {
+        Condition::Stopped.into()
+    } else {
+        reading
+    }
 }
 
-/// One machine's condition and, if it is healthy, its list of members.
-async fn probe(talos: &Dialer, address: Option<IpAddr>) -> (Condition, Option<Vec<EtcdMember>>) {
-    let Some(address) = address else { return (Condition::Unknown("it has no address yet".to_owned()), None) };
-    ask(talos, address).await.unwrap_or_else(|error| (Condition::Unknown(error.to_string()), None))
+async fn is_off(dc: &Datacenter, vm: &Vm) -> bool {
+    matches!(dc.proxmox.brief().vm(vm.host.clone(), vm.id).is_running().await, Ok(false))
 }
 
-async fn ask(talos: &Dialer, address: IpAddr) -> Result<(Condition, Option<Vec<EtcdMember>>), TalosError> {
-    let node = talos.dial(address).await?;
+async fn probe(talos: &Dialer, address: Option<IpAddr>) -> Reading {
+    let Some(address) = address else { return Condition::Unknown("it has no address yet".to_owned()).into() };
+    let answer = async { ask(&talos.dial(address).await?).await };
+    answer.await.unwrap_or_else(|error| Condition::Unknown(error.to_string()).into())
+}
+
+pub async fn ask(node: &api::Node) -> Result<Reading, TalosError> {
     let service = node.services().await?.into_iter().find(|service| service.id == "etcd");
     // A service's health is up to twenty seconds old, so etcd is asked too.
     if service.as_ref().is_some_and(|etcd| etcd.healthy)
-        && matches!(node.etcd_has_leader().await, Ok(true))
+        && let Ok(EtcdStatus { has_leader: true, alarms }) = node.etcd_status().await
         && let Ok(members) = node.etcd_members().await
     {
-        return Ok((Condition::Healthy, Some(members)));
+        return Ok(Reading { condition: Condition::Healthy, members: Some(members), alarms });
     }
-    // Until the service has left these states its volume may not be mounted, and an empty directory proves nothing.
-    let is_mounted = service.is_some_and(|etcd| !matches!(etcd.state.as_str(), "Initialized" | "Starting" | "Waiting"));
-    let condition = match node.has_etcd_data().await? {
-        true => Condition::Ailing,
-        false if is_mounted => Condition::Empty,
-        false => Condition::Unknown("it is still booting".to_owned()),
+    let condition = match (node.has_etcd_data().await?, service.as_ref().map(|etcd| etcd.state.as_str())) {
+        (true, _) => Condition::Ailing,
+        // Until the service has left these states its volume may not be mounted, and an empty directory proves nothing.
+        (_, None | Some("Initialized" | "Starting" | "Waiting")) => {
+            Condition::Unknown("it is still booting".to_owned())
+        }
+        (_, Some("Finished")) => Condition::Left,
+        _ => Condition::Empty,
     };
-    Ok((condition, None))
+    Ok(condition.into())
 }
 
 /// Whether a node's peers reach it; `None` if none of them says.

@@ -1,10 +1,10 @@
-//! Changing etcd's members. Callers hold the turn of the control planes.
+//! Changing etcd's members. Callers hold the turn of the control planes, unless the member has no VM.
 
 use super::etcd;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::decide::Etcd;
-use crate::lifecycle::operation::{Group, Operation, not_yet};
+use crate::lifecycle::operation::{Operation, not_yet};
 use crate::lifecycle::spec::ClusterSpec;
 
 /// Has a control plane leave etcd.
@@ -26,9 +26,11 @@ fn nobody_to_ask() -> Error {
     Error::refused("etcd cannot be changed", "No healthy member of etcd has an address that we know. Apply again.")
 }
 
-/// Removes the members whose machines are gone: etcd takes no new member while a voter is down.
+/// Removes the members whose machines are gone: etcd takes no new member while a voter is down. It takes no turn, since
+/// whoever has that may be waiting for the new member.
 pub async fn evict_members_without_vm(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec) -> Result<(), Error> {
-    let _turn = dc.turns.take(op, Group::Cluster(cluster.id())).await;
+    let work = dc.clusters.get(cluster.id());
+    let _alone = work.evicting.lock().await;
     op.step("looking for etcd members whose VM is gone");
     let etcd = etcd::observe(dc, cluster, &dc.index.reload().await?).await?;
     for ghost in etcd.members_without_vm() {

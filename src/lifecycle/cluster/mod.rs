@@ -1,13 +1,15 @@
 //! A running cluster: the members of its etcd, its Kubernetes Nodes, and leave to take one of them down.
 
+pub mod components;
 mod drain;
 pub mod etcd;
-mod lease;
+pub mod lease;
 pub mod membership;
 pub mod nodes;
 mod permit;
 mod snapshot;
 pub mod versions;
+pub mod vip;
 
 use std::time::Duration;
 

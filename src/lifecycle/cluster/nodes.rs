@@ -8,18 +8,19 @@ use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::decide::Waited;
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
-use crate::lifecycle::spec::{ClusterSpec, Member, NodeSpec};
+use crate::lifecycle::spec::{ClusterSpec, Member, NodeSpec, short_name};
 
 /// How long the API of a cluster with quorum may be away, as while the VIP moves.
 const API_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a new worker may take from its boot to being Ready.
+const SERVICE_PATIENCE: Duration = Duration::from_secs(300);
 
 /// A node's Node, which goes by its hostname with or without a domain.
 pub fn find<'a>(nodes: &'a [Node], hostname: &str) -> Option<&'a Node> {
-    let short = |name: &str| name.split('.').next().map(str::to_owned);
     let exact = nodes.iter().find(|node| node.name() == hostname);
     exact.or_else(|| {
         let has_one_domain = |node: &Node| node.name().contains('.') != hostname.contains('.');
-        nodes.iter().find(|node| has_one_domain(node) && short(node.name()) == short(hostname))
+        nodes.iter().find(|node| has_one_domain(node) && short_name(node.name()) == short_name(hostname))
     })
 }
 
@@ -54,6 +55,22 @@ pub async fn set_labels(op: &Operation, known: &NodeSpec, wanted: &NodeSpec) -> 
 
 async fn registered(api: &Client, hostname: &str) -> Result<Node, Setback> {
     find(&api.nodes().await.map_err(not_yet)?, hostname).cloned().ok_or_else(|| not_yet("there is no such Node"))
+}
+
+/// Waits until a new worker takes pods, and says whether it came to that. Without a CNI no Node is Ready.
+pub async fn await_service(op: &Operation, cluster: &ClusterSpec, hostname: &str) -> Result<bool, Error> {
+    let api = &cluster.kubernetes()?;
+    let look = |waited: Waited| async move {
+        let nodes = api.nodes().await.unwrap_or_default();
+        let has_cni = nodes.iter().any(|node| node.unreadiness().is_none());
+        match find(&nodes, hostname)
+            .map_or(Some("it has not registered"), |node| node.unreadiness().filter(|_| has_cni))
+        {
+            Some(reason) if waited.is_within(SERVICE_PATIENCE) => Err(not_yet(reason)),
+            reason => Ok(reason.is_none()),
+        }
+    };
+    op.wait(format!("{hostname} to be Ready")).until(look).await
 }
 
 /// Deletes the Node of a machine that is gone. Talos never does.

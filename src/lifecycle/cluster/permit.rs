@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::{lease, membership};
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::etcd::Condition;
 use crate::lifecycle::decide::{Etcd, Hold, Leave, Next, Request, Standing, Waited};
 use crate::lifecycle::operation::{Group, Operation, Setback, Turn, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, Marker, Step};
@@ -25,6 +26,15 @@ pub struct View {
     pub etcd: Etcd,
     /// What its marker is to record once it is claimed.
     pub step: Option<Step>,
+    /// Whether the work may take the Kubernetes API away, so that no worker may go down meanwhile.
+    pub is_exclusive: bool,
+}
+
+impl View {
+    /// Whether it is a control plane that has left etcd.
+    pub(super) fn is_idle(&self) -> bool {
+        self.etcd.outsider(&self.owned.marker.hostname) == Some(&Condition::Left)
+    }
 }
 
 /// Work that may disturb a node.
@@ -101,10 +111,13 @@ impl<'a> Permit<'a> {
         let standing = self.standing();
         let (view, seen) = procedure.observe(self, is_waiting && !standing.claimed).await?;
         let marker = &view.owned.marker;
-        let (peers, limit) = lease::peers(&view.listing, self.cluster, marker);
+        let (peers, limit) = lease::peers(self.dc, &view.listing, self.cluster, marker, view.is_exclusive);
+        let mut coming = self.dc.clusters.get(self.cluster.id()).vacancies.control_planes();
+        coming.retain(|other| *other != marker.hostname);
         let (has_step, is_taken) = (marker.step.is_some(), marker.is_taken(self.dc));
+        let (hostname, is_idle) = (&marker.hostname, view.is_idle());
         let request =
-            Request { hostname: &marker.hostname, standing, has_step, is_taken, peers: &peers, limit, waited };
+            Request { hostname, standing, has_step, is_idle, is_taken, peers: &peers, limit, coming: &coming, waited };
         match procedure.next(request, &view, &seen) {
             Next::Done => return Ok(true),
             Next::Do(action) => procedure.act(self, action, &view, &seen).await?,
@@ -116,8 +129,8 @@ impl<'a> Permit<'a> {
         Ok(false)
     }
 
-    async fn grant(&self, leave: Leave, View { owned, etcd, step, .. }: &View) -> Result<(), Error> {
-        let Self { dc, op, cluster, .. } = *self;
+    async fn grant(&self, leave: Leave, view: &View) -> Result<(), Error> {
+        let (Self { dc, op, cluster, .. }, View { owned, etcd, .. }) = (self, view);
         match leave {
             Leave::Turn { in_rollout } => {
                 op.step("waiting for its turn");
@@ -133,11 +146,11 @@ impl<'a> Permit<'a> {
                 self.standing.lock().queued = true;
             }
             Leave::Claim => {
-                let claimed = lease::claim(dc, cluster, owned, step.as_ref()).await?;
+                let claimed = lease::claim(dc, cluster, view).await?;
                 self.standing.lock().claimed = claimed;
             }
             Leave::Lease => {
-                dc.index.update_marker(owned, |marker| marker.lease = lease::fresh(dc)).await?;
+                dc.index.update_marker(owned, |marker| marker.lease = lease::fresh(dc, view.is_exclusive)).await?;
                 self.standing.lock().claimed = true;
             }
             Leave::Evict(id) => membership::evict(cluster, etcd, id).await?,

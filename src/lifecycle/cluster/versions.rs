@@ -20,6 +20,8 @@ pub async fn version_drift(cluster: &ClusterSpec, members: &[Member]) -> Option<
     let ask = tokio::time::timeout(Duration::from_secs(1), async { tokio::try_join!(api.version(), api.nodes()) });
     let (server, nodes) = ask.await.ok()?.ok()?;
     let kubelets = members.iter().filter_map(|member| nodes::find(&nodes, &member.hostname));
+    // No apply could move that of a node which is off.
+    let kubelets = kubelets.filter(|node| !node.is_silent());
     let parts = kubelets.map(|node| (format!("the kubelet of {}", node.name()), node.kubelet_version()));
     let other = |(part, version): (String, &str)| {
         version

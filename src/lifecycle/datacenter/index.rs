@@ -1,59 +1,16 @@
 //! The VMs that carry a marker, whichever state holds them. This is how a node finds its siblings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use super::listing::{OwnedVm, Reading, VmListing};
 use crate::lifecycle::Error;
-use crate::lifecycle::spec::{Bootstrap, ClusterId, ClusterSpec, Marker, Notes, VmRef};
+use crate::lifecycle::spec::{ClusterSpec, Marker, Notes, VmRef};
+use crate::pace::Pace;
 use crate::proxmox::{ApiError, Client, ConfigEdit, Guest, HostName, Vm, VmConfig, VmId};
-
-/// A VM of ours.
-#[derive(Clone)]
-pub struct OwnedVm {
-    pub vm: Vm,
-    pub marker: Marker,
-}
-
-/// Every marked VM at one moment.
-#[derive(Clone, Default)]
-pub struct VmListing {
-    pub owned: BTreeMap<VmId, OwnedVm>,
-    /// VMs whose marker could not be read, as on a host that is offline. While there are any, nothing is proven absent.
-    pub unread: BTreeSet<VmId>,
-    /// VMs without a marker. They never gain one but through us, so they are read only once.
-    foreign: BTreeSet<VmId>,
-}
-
-impl VmListing {
-    pub fn of<'a>(&'a self, cluster: &'a ClusterId) -> impl Iterator<Item = &'a OwnedVm> {
-        self.owned.values().filter(|each| each.marker.is_in(cluster))
-    }
-
-    pub fn is_bootstrapped(&self, cluster: &ClusterId) -> bool {
-        self.of(cluster).any(|each| matches!(each.marker.bootstrap, Some(Bootstrap::Done | Bootstrap::Restoring(_))))
-    }
-
-    fn record(&mut self, vm: &Vm, notes: Option<Notes>) {
-        self.forget(vm.id);
-        match notes {
-            Some(Notes { marker: Some(marker), .. }) => {
-                drop(self.owned.insert(vm.id, OwnedVm { vm: vm.clone(), marker }))
-            }
-            Some(Notes { unreadable: true, .. }) => drop(self.unread.insert(vm.id)),
-            Some(_) => drop(self.foreign.insert(vm.id)),
-            None => {}
-        }
-    }
-
-    fn forget(&mut self, id: VmId) {
-        self.owned.remove(&id);
-        self.unread.remove(&id);
-        self.foreign.remove(&id);
-    }
-}
 
 /// What has become of a VM that a state holds.
 pub enum Lookup {
@@ -69,8 +26,18 @@ pub struct Found {
     pub guest: Guest,
     pub config: VmConfig,
     pub notes: Notes,
-    /// Whether part of `config` waits for a new QEMU process.
-    pub is_pending: bool,
+    /// What is in effect while part of `config` waits for a new QEMU process.
+    before_restart: Option<VmConfig>,
+}
+
+impl Found {
+    pub fn is_pending(&self) -> bool {
+        self.before_restart.is_some()
+    }
+
+    pub fn in_effect(&self) -> &VmConfig {
+        self.before_restart.as_ref().unwrap_or(&self.config)
+    }
 }
 
 pub struct VmIndex {
@@ -78,13 +45,16 @@ pub struct VmIndex {
     lost_hosts: BTreeSet<HostName>,
     listing: Mutex<VmListing>,
     loaded: OnceCell<()>,
+    /// The VMs that this process is having Proxmox make right now.
+    expected: Mutex<BTreeSet<VmId>>,
     /// A reload excludes our own writes, or it could put an old reading back over a new one.
     writes: tokio::sync::RwLock<()>,
 }
 
 impl VmIndex {
     pub fn new(proxmox: Client, lost_hosts: BTreeSet<HostName>) -> Self {
-        Self { proxmox, lost_hosts, listing: Mutex::default(), loaded: OnceCell::new(), writes: Default::default() }
+        let (listing, loaded, expected, writes) = Default::default();
+        Self { proxmox, lost_hosts, listing, loaded, expected, writes }
     }
 
     /// Looks at the listing that this process took first and has kept up with its own writes.
@@ -115,33 +85,49 @@ impl VmIndex {
         let mut listing = VmListing::default();
         let mut readings = Vec::new();
         for guest in guests.iter().filter(|guest| guest.is_vm()) {
-            if self.listing.lock().foreign.contains(&guest.id) {
-                listing.foreign.insert(guest.id);
+            if let Some(known) = self.listing.lock().unmarked.get(&guest.id).filter(|known| known.vm.host == guest.host)
+            {
+                listing.unmarked.insert(guest.id, known.clone());
             } else if !offline(guest) {
-                readings.push(self.read_notes(guest));
+                readings.push(self.read(guest));
             } else if !self.lost_hosts.contains(&guest.host) {
                 listing.unread.insert(guest.id);
             }
         }
-        for (vm, notes) in try_join_all(readings).await? {
-            listing.record(&vm, notes);
+        for (vm, reading) in try_join_all(readings).await? {
+            listing.record(vm, reading);
         }
         *self.listing.lock() = listing;
         Ok(())
     }
 
-    async fn read_notes(&self, guest: &Guest) -> Result<(Vm, Option<Notes>), ApiError> {
+    /// Reads only the VMs that others have made since the listing was taken.
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        let guests = self.proxmox.guests().await?;
+        let is_known = |id| self.expected.lock().contains(&id) || self.listing.lock().has(id);
+        let is_new = |guest: &&Guest| guest.is_vm() && !self.lost_hosts.contains(&guest.host) && !is_known(guest.id);
+        let _shared = self.writes.read().await;
+        for (vm, reading) in
+            try_join_all(Vec::from_iter(guests.iter().filter(is_new).map(|guest| self.read(guest)))).await?
+        {
+            if !is_known(vm.id) {
+                self.listing.lock().record(vm, reading);
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&self, guest: &Guest) -> Result<(Vm, Reading), ApiError> {
         let vm = self.proxmox.vm(guest.host.clone(), guest.id);
-        let unreadable = Some(Notes { unreadable: true, ..Notes::default() });
-        let notes = match vm.settled_config().await {
-            Ok(Some(config)) => Some(Notes::parse(config.description(), vm.id)),
+        let reading = match vm.settled_config().await {
+            Ok(Some(config)) => Reading::Config(config),
             // It has moved since the listing, or gone.
-            Ok(None) if self.proxmox.is_taken(vm.id).await? => unreadable,
-            Ok(None) => None,
-            Err(error) if error.is_undelivered() || error.is_forbidden() => unreadable,
+            Ok(None) if self.proxmox.is_taken(vm.id).await? => Reading::Unreadable,
+            Ok(None) => Reading::Gone,
+            Err(error) if error.is_undelivered() || error.is_forbidden() => Reading::Unreadable,
             Err(error) => return Err(error),
         };
-        Ok((vm, notes))
+        Ok((vm, reading))
     }
 
     /// Finds a VM wherever it has moved, and waits for it if it is still being made.
@@ -191,7 +177,7 @@ impl VmIndex {
             vm.settled_config().await?;
             read = vm.config_and_pending().await?;
         }
-        let Some((config, is_pending)) = read else {
+        let Some((config, before_restart)) = read else {
             return out_of_sight(format!("VM {id} has just left {}. Try again.", guest.host)).await;
         };
         let notes = Notes::parse(config.description(), id);
@@ -208,7 +194,7 @@ impl VmIndex {
             None => wanted.mac.is_some_and(|mac| config.has_mac(mac)),
         };
         Ok(if is_ours {
-            Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes, is_pending }))
+            Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes, before_restart }))
         } else {
             Lookup::Replaced
         })
@@ -241,40 +227,68 @@ impl VmIndex {
         text: Option<&str>,
         change: impl Fn(&mut Marker, &VmConfig) -> ConfigEdit + Send + Sync,
     ) -> Result<OwnedVm, Error> {
-        let OwnedVm { vm, marker: known } = owned;
-        let _shared = self.writes.read().await;
+        let (OwnedVm { vm, marker: known }, pace) = (owned, Pace::start());
         let mut written: Option<Marker> = None;
-        vm.edit(|live| {
-            let found = Notes::parse(live.description(), vm.id);
-            let mut marker = found.marker.clone().unwrap_or_else(|| known.clone());
-            // After a lost reply the token may already be the one that `change` gave it.
-            let is_ours = [Some(known), written.as_ref()].into_iter().flatten().any(|ours| ours.token == marker.token);
-            if found.unreadable || !is_ours {
-                written = None;
-                return ConfigEdit::default();
-            }
-            let edit = change(&mut marker, live);
-            let notes = Notes::new(text.unwrap_or(&found.text), written.insert(marker).clone());
-            if notes == found { edit } else { edit.with("description", notes) }
-        })
-        .await?;
-        let detail = || {
-            format!(
-                "The marker of {vm} has changed under us: another apply may be running. Let it end, then apply again."
-            )
-        };
-        let owned = OwnedVm {
-            vm: vm.clone(),
-            marker: written.ok_or_else(|| Error::refused("The VM is no longer ours", detail()))?,
-        };
-        self.listing.lock().record(vm, Some(Notes::new("", owned.marker.clone())));
-        Ok(owned)
+        loop {
+            // A backup is waited out without this, which would hold up every other node.
+            let shared = self.writes.read().await;
+            let mut obstacle = None;
+            vm.edit(|live| {
+                let found = Notes::parse(live.description(), vm.id);
+                let mut marker = found.marker.clone().unwrap_or_else(|| known.clone());
+                // After a lost reply the token may already be the one that `change` gave it.
+                let is_ours = [Some(known), written.as_ref()].into_iter().flatten().any(|it| it.token == marker.token);
+                if found.unreadable || !is_ours {
+                    written = None;
+                    return ConfigEdit::default();
+                }
+                let edit = change(&mut marker, live);
+                let notes = Notes::new(text.unwrap_or(&found.text), written.insert(marker).clone());
+                let edit = if notes == found { edit } else { edit.with("description", notes) };
+                obstacle = Obstacle::to(&edit, live);
+                if obstacle.is_some() { ConfigEdit::default() } else { edit }
+            })
+            .await?;
+            let (summary, detail) = match (obstacle, &written) {
+                (Some(Obstacle::Lock), _) => {
+                    drop(shared);
+                    pace.pause().await;
+                    continue;
+                }
+                (Some(Obstacle::Length), _) => (
+                    "The notes are too long",
+                    format!("The notes of {vm} leave no room for our marker. Shorten them in Proxmox."),
+                ),
+                (None, None) => (
+                    "The VM is no longer ours",
+                    format!(
+                        "The marker of {vm} has changed under us: another apply may be running. Let it end, then apply again."
+                    ),
+                ),
+                (None, Some(marker)) => {
+                    let owned = OwnedVm { vm: vm.clone(), marker: marker.clone() };
+                    self.listing.lock().enter(owned.clone());
+                    return Ok(owned);
+                }
+            };
+            return Err(Error::refused(summary, detail));
+        }
     }
 
-    /// Enters a VM that we have just made.
-    pub async fn insert(&self, owned: &OwnedVm) {
-        let _shared = self.writes.read().await;
-        self.listing.lock().record(&owned.vm, Some(Notes::new("", owned.marker.clone())));
+    /// Has Proxmox `make` a VM, and enters it if that says that it came to be.
+    pub async fn admit(
+        &self,
+        owned: &OwnedVm,
+        make: impl Future<Output = Result<Result<(), ApiError>, Error>>,
+    ) -> Result<Result<(), ApiError>, Error> {
+        self.expected.lock().insert(owned.vm.id);
+        let made = make.await;
+        if matches!(made, Ok(Ok(()))) {
+            let _shared = self.writes.read().await;
+            self.listing.lock().enter(owned.clone());
+        }
+        self.expected.lock().remove(&owned.vm.id);
+        made
     }
 
     /// Forgets a VM that we have just destroyed, unless its id has already gone to the next.
@@ -283,6 +297,21 @@ impl VmIndex {
         let mut listing = self.listing.lock();
         if listing.owned.get(&owned.vm.id).is_none_or(|entry| entry.marker.token == owned.marker.token) {
             listing.forget(owned.vm.id);
+        }
+    }
+}
+
+/// Why Proxmox would refuse a write.
+enum Obstacle {
+    Lock,
+    Length,
+}
+
+impl Obstacle {
+    fn to(edit: &ConfigEdit, live: &VmConfig) -> Option<Self> {
+        match edit.set.get("description") {
+            Some(notes) if notes.chars().count() > Notes::MAX => Some(Self::Length),
+            _ => (!edit.is_empty() && live.passing_lock().is_some()).then_some(Self::Lock),
         }
     }
 }

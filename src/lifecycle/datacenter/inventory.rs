@@ -9,7 +9,7 @@ use super::Datacenter;
 use crate::lifecycle::operation::Keyed;
 use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::{
-    ApiError, Bridge, BridgeName, Client, Content, Guest, Host, HostName, MappingName, PoolName, Privileges, Storage,
+    ApiError, Bridge, BridgeName, Client, Content, Guest, Host, HostName, PciMapping, PoolName, Privileges, Storage,
     StorageName,
 };
 use crate::talos::factory::{Factory, FactoryError};
@@ -45,7 +45,8 @@ struct Known {
     facts: Answers<HostName, Arc<HostFacts>, ApiError>,
     privileges: Answers<String, Arc<Privileges>, ApiError>,
     pools: Answers<(), Vec<PoolName>, ApiError>,
-    mappings: Answers<(), Vec<MappingName>, ApiError>,
+    mappings: Answers<(), Vec<PciMapping>, ApiError>,
+    cpu_models: Answers<HostName, Vec<String>, ApiError>,
     releases: Answers<(), Arc<[TalosVersion]>, FactoryError>,
     extensions: Answers<TalosVersion, Arc<[String]>, FactoryError>,
     registered: Answers<String, (), FactoryError>,
@@ -59,6 +60,8 @@ impl Inventory {
     /// Drops what may have failed in passing, or changed in this very apply.
     pub fn forget(&self) {
         self.known.version.0.clear();
+        self.known.guests.0.clear();
+        self.known.cpu_models.0.clear();
         self.known.hosts.0.clear();
         self.known.facts.0.clear();
         self.known.privileges.0.clear();
@@ -83,8 +86,12 @@ impl Inventory {
         self.known.pools.get((), self.proxmox.pools()).await
     }
 
-    pub async fn mappings(&self) -> Result<Vec<MappingName>, ApiError> {
+    pub async fn mappings(&self) -> Result<Vec<PciMapping>, ApiError> {
         self.known.mappings.get((), self.proxmox.pci_mappings()).await
+    }
+
+    pub async fn cpu_models(&self, host: &HostName) -> Result<Vec<String>, ApiError> {
+        self.known.cpu_models.get(host.clone(), self.proxmox.cpu_models(host)).await
     }
 
     pub async fn releases(&self) -> Result<Arc<[TalosVersion]>, FactoryError> {
@@ -113,11 +120,11 @@ impl Inventory {
             Some(found) if found.is_offline() => {
                 refuse("Proxmox host is offline", format!("{host} is offline. Bring it back, or name another host."))
             }
-            Some(_) => {
+            Some(found) => {
                 let ask = async {
                     let (storages, bridges) =
                         tokio::try_join!(self.proxmox.storages(host), self.proxmox.bridges(host))?;
-                    Ok(Arc::new(HostFacts { host: host.clone(), storages, bridges }))
+                    Ok(Arc::new(HostFacts { host: host.clone(), cpus: found.cpus, storages, bridges }))
                 };
                 Ok(self.known.facts.get(host.clone(), ask).await?)
             }
@@ -141,6 +148,7 @@ impl Datacenter {
 #[derive(Debug)]
 pub struct HostFacts {
     host: HostName,
+    pub cpus: Option<u32>,
     storages: Vec<Storage>,
     pub bridges: Vec<Bridge>,
 }

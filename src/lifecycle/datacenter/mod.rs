@@ -2,16 +2,22 @@
 
 mod index;
 mod inventory;
+mod listing;
 mod needs;
+mod requisites;
+mod vacancies;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use self::index::VmIndex;
-pub use self::index::{Found, Lookup, OwnedVm, VmListing};
+pub use self::index::{Found, Lookup};
 pub use self::inventory::HostFacts;
 use self::inventory::Inventory;
+pub use self::listing::{OwnedVm, VmListing};
 pub use self::needs::Needs;
+pub use self::vacancies::Arrival;
+use self::vacancies::Vacancies;
 use crate::lifecycle::operation::{Keyed, Turns};
 use crate::lifecycle::spec::{AllowDestroy, ClusterId, Token};
 use crate::proxmox::{self, HostName, VmId, VolumeId};
@@ -39,7 +45,9 @@ pub struct Datacenter {
 pub struct ClusterWork {
     /// How many voters etcd had when this process first looked.
     pub initial_voters: OnceLock<usize>,
-
+    pub vacancies: Vacancies,
+    /// Held while members without a VM are removed from etcd, which takes one change at a time.
+    pub evicting: tokio::sync::Mutex<()>,
     /// Set once this apply has its snapshot.
     pub snapshot: tokio::sync::OnceCell<()>,
 }

@@ -75,23 +75,36 @@ impl Departure<'_> {
         }
         let verdict = if self.has_etcd { removal::next(etcd, self.removal) } else { removal::Next::Proceed };
         let must_drain = self.is_serving && !progress.drained;
+        let is_live = verdict == removal::Next::Leave || (must_drain && *reach == Reach::Answers);
+        // A node that has to stay is not drained first.
+        match verdict {
+            removal::Next::Wait(hold) if is_settling => return Next::Wait(Hold::Removal(hold)),
+            removal::Next::Wait(hold) | removal::Next::Refuse(hold) => return Next::Refuse(Hold::Removal(hold)),
+            _ => {}
+        }
+        if let Some(obstacle) = self.obstacle(request, etcd, in_rollout).filter(|_| is_live && !is_teardown) {
+            return obstacle.patiently(request.waited);
+        }
         match (verdict, reach, &progress.asked) {
-            // A node that has to stay is not drained first.
-            (removal::Next::Refuse(hold), ..) => Next::Refuse(Hold::Removal(hold)),
             (_, Reach::Unreachable(seen), _) if must_drain => Next::Refuse(Hold::Unreachable(seen.clone())),
-            (_, Reach::Answers, _) if must_drain && etcd.members.is_some() => {
-                if self.removal.allowed || request.standing.claimed {
-                    return Next::Do(Action::Drain);
-                }
-                gate::leave(request, in_rollout).unwrap_or(Next::Ask(Leave::Claim)).patiently(request.waited)
-            }
+            (_, Reach::Answers, _) if must_drain => Next::Do(Action::Drain),
             (removal::Next::Proceed, ..) => Next::Do(Action::Destroy),
-            (removal::Next::Wait(hold), ..) if is_settling => Next::Wait(Hold::Removal(hold)),
-            (removal::Next::Wait(hold), ..) => Next::Refuse(Hold::Removal(hold)),
             (.., Some(Err(_))) if !is_settling && is_teardown => Next::Do(Action::Destroy),
             (.., Some(Err(error))) if !is_settling => Next::Refuse(Hold::Etcd(error.clone())),
-            (removal::Next::Leave, ..) => Next::Do(Action::Leave),
             (removal::Next::Evict(id), ..) => Next::Do(Action::Evict(id)),
+            _ => Next::Do(Action::Leave),
         }
+    }
+
+    /// What stands between a node that still serves and its going.
+    fn obstacle(self, request: &Request<'_>, etcd: &Etcd, in_rollout: bool) -> Option<Next<Action>> {
+        let live = if self.has_etcd { gate::alarm(etcd) } else { gate::api(etcd, request) };
+        // Where nothing serves any more, nothing is left to take turns for.
+        let must_claim = !request.standing.claimed && etcd.members.is_some();
+        let third = request.coming.first().filter(|_| self.has_etcd && etcd.voters().count() == 2);
+        live.or_else(|| {
+            let wait = gate::leave(request, in_rollout).or(third.map(|third| Next::Wait(Hold::Busy(third.clone()))));
+            must_claim.then(|| wait.unwrap_or(Next::Ask(Leave::Claim)))
+        })
     }
 }

@@ -1,14 +1,32 @@
 //! Whether the rest of the cluster can spare a node. No I/O.
 
-use super::etcd::{Condition, Etcd};
-use super::{Hold, Leave, Next, Waited};
+use std::time::Duration;
 
-/// Another node of the same role that counts as down because of us.
+use super::etcd::{Condition, Etcd};
+use super::next::GRACE;
+use super::{Hold, Leave, Next, Waited};
+use crate::lifecycle::Unplanned;
+
+/// How long etcd may be without a leader when a control plane goes down.
+const ELECTION: Duration = Duration::from_secs(45);
+
+/// Another node that counts as down because of us.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub hostname: String,
-    /// Some process holds its lease. Without one, its change has failed or was interrupted.
-    pub is_attended: bool,
+    pub absence: Absence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Absence {
+    /// Some process is at work on it.
+    Attended,
+    /// The same, of the other role, where the two exclude each other.
+    Exclusive,
+    /// Its change has failed or was interrupted.
+    Stalled,
+    /// It was deleted, and nobody is making its successor.
+    Vacant,
 }
 
 /// How far this process has got in asking for leave.
@@ -25,38 +43,66 @@ pub struct Request<'a> {
     pub hostname: &'a str,
     pub standing: Standing,
     pub has_step: bool,
+    /// It serves nothing that going down would end, as a control plane outside etcd.
+    pub is_idle: bool,
     /// Another process holds its lease.
     pub is_taken: bool,
     pub peers: &'a [Peer],
     /// How many of its role may be down.
     pub limit: usize,
+    /// The control planes that this process is bringing into etcd.
+    pub coming: &'a [String],
     pub waited: Waited,
 }
 
 /// What stands between a node and its claim, whatever is to be done to it.
 pub fn leave<A>(request: &Request<'_>, in_rollout: bool) -> Option<Next<A>> {
-    // A node that is mid-step skips the queue, where those that wait for it may be holding the turn.
-    if !request.standing.queued && !request.has_step {
+    // A node that is down already skips the queue, where those that wait for it may be holding the turn.
+    let is_down = request.has_step || request.is_idle;
+    if !request.standing.queued && !is_down {
         return Some(Next::Ask(Leave::Turn { in_rollout }));
     }
     if request.is_taken {
         return Some(Next::Wait(Hold::Busy(request.hostname.to_owned())));
     }
-    room(request.peers, request.limit, request.has_step)
+    room(request.peers, request.limit, is_down)
 }
 
-/// What keeps a role from having one more node down. A node that is mid-step itself takes no more room, and has
-/// only to keep out of the way of those at work.
-pub fn room<A>(peers: &[Peer], limit: usize, is_mid_step: bool) -> Option<Next<A>> {
-    let stalled: Vec<_> = peers.iter().filter(|peer| !peer.is_attended && !is_mid_step).collect();
-    let attended: Vec<_> = peers.iter().filter(|peer| peer.is_attended).collect();
+/// What keeps a role from having one more node down. A node that `is_down` itself takes no more room, and has only to
+/// keep out of the way of those at work.
+pub fn room<A>(peers: &[Peer], limit: usize, is_down: bool) -> Option<Next<A>> {
+    let those = |kinds: &[Absence]| Vec::from_iter(peers.iter().filter(|peer| kinds.contains(&peer.absence)));
+    let (stalled, attended) =
+        (those(if is_down { &[] } else { &[Absence::Stalled, Absence::Vacant] }), those(&[Absence::Attended]));
     match (stalled.first(), attended.first()) {
-        (Some(peer), _) if stalled.len() >= limit => Some(Next::Refuse(Hold::Stalled(peer.hostname.clone()))),
+        (Some(Peer { hostname, absence }), _) if stalled.len() >= limit => {
+            Some(Next::Refuse(if *absence == Absence::Vacant { Hold::Vacant } else { Hold::Stalled }(hostname.clone())))
+        }
         (_, Some(peer)) if stalled.len() + attended.len() >= limit => {
             Some(Next::Wait(Hold::Busy(peer.hostname.clone())))
         }
-        _ => None,
+        _ => excluded(peers),
     }
+}
+
+fn excluded<A>(peers: &[Peer]) -> Option<Next<A>> {
+    let peer = peers.iter().find(|peer| peer.absence == Absence::Exclusive)?;
+    Some(Next::Wait(Hold::Busy(peer.hostname.clone())))
+}
+
+/// Under an alarm nothing can be cordoned, evicted or reported, and a restart may be a member's last.
+pub fn alarm<A>(etcd: &Etcd) -> Option<Next<A>> {
+    etcd.alarms.first().map(|alarm| Next::Refuse(Hold::Alarm(alarm.clone())))
+}
+
+/// What keeps a worker from being drained. It goes without that only if quorum was lost by no step of ours.
+pub fn api<A>(etcd: &Etcd, request: &Request<'_>) -> Option<Next<A>> {
+    let ours = etcd.machines.iter().find(|(_, machine)| machine.is_mid_step && etcd.members.is_none());
+    let lost = ours.map(|(name, machine)| match request.waited.is_within(ELECTION) {
+        true => Next::Wait(Hold::Unwell(name.clone(), machine.condition.to_string())),
+        false => Next::Refuse(Hold::Stalled(name.clone())),
+    });
+    excluded(request.peers).or(alarm(etcd)).or(lost)
 }
 
 /// What keeps etcd from sparing a control plane; `for_good` if it is to stay off.
@@ -64,9 +110,9 @@ pub fn quorum<A>(etcd: &Etcd, hostname: &str, for_good: bool) -> Option<Next<A>>
     let own = etcd.machines.get(hostname).map(|machine| &machine.condition);
     if etcd.members.is_none() {
         // With no leader to lose, a node that says so itself costs nothing. An unknown reading could hide a quorum.
-        let is_idle = matches!(own, Some(Condition::Empty | Condition::Ailing | Condition::Stopped));
+        let is_idle = matches!(own, Some(Condition::Ailing | Condition::Stopped));
         let has_hidden = etcd.machines.values().any(|machine| matches!(machine.condition, Condition::Unknown(_)));
-        let is_safe = own == Some(&Condition::Empty) || (is_idle && !has_hidden);
+        let is_safe = own.is_some_and(Condition::is_empty) || (is_idle && !has_hidden);
         return if is_safe { None } else { Some(Next::Refuse(Hold::NoQuorum(etcd.summary()))) };
     }
     if let Some(ghost) = etcd.members_without_vm().next() {
@@ -91,6 +137,22 @@ pub fn quorum<A>(etcd: &Etcd, hostname: &str, for_good: bool) -> Option<Next<A>>
     }
 }
 
+/// What keeps a voter up while quorum needs it. A third that is coming is waited for, and otherwise the plan has to
+/// have warned.
+pub fn outage<A>(etcd: &Etcd, request: &Request<'_>, is_warned: bool) -> Option<Next<A>> {
+    let voters = etcd.voters().count();
+    let is_needed = voters < 3 && etcd.member(request.hostname).is_some_and(|member| !member.is_learner);
+    let unwell = |name: &str| Next::Wait(Hold::Unwell(name.to_owned(), "it is yet to join etcd".to_owned()));
+    match request.coming.first().filter(|_| voters + request.coming.len() >= 3) {
+        _ if !is_needed || etcd.members_without_vm().next().is_some() => None,
+        Some(third) if !request.standing.claimed => Some(Next::Wait(Hold::Busy(third.clone()))),
+        // That one may be waiting for this node's claim to end.
+        Some(third) if !is_warned => Some(unwell(third)),
+        _ if !is_warned => Some(Next::Refuse(Hold::Unplanned(Unplanned::Outage))),
+        _ => etcd.candidate().filter(|_| !request.standing.claimed && request.waited.time < GRACE).map(unwell),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -110,8 +172,31 @@ mod tests {
 
     #[test]
     fn a_stalled_node_counts_against_the_limit_but_not_against_its_own_mending() {
-        let stalled = [Peer { hostname: "w-1".into(), is_attended: false }];
+        let stalled = [Peer { hostname: "w-1".into(), absence: Absence::Stalled }];
         assert_eq!(room::<()>(&stalled, 1, false), Some(Next::Refuse(Hold::Stalled("w-1".into()))));
         assert_eq!((room::<()>(&stalled, 2, false), room::<()>(&stalled, 1, true)), (None, None));
+    }
+
+    #[test]
+    fn two_voters_wait_for_a_third_and_go_down_without_one_only_if_the_plan_warned() {
+        let decide = |letters, coming: &[String], is_warned| {
+            let (standing, waited) = (Standing::default(), Waited { time: GRACE, limit: ELECTION });
+            let (has_step, is_idle, is_taken) = Default::default();
+            let request = Request {
+                hostname: "cp-1",
+                standing,
+                has_step,
+                is_idle,
+                is_taken,
+                peers: &[],
+                limit: 1,
+                coming,
+                waited,
+            };
+            outage::<()>(&Etcd::sketch(letters), &request, is_warned)
+        };
+        assert_eq!(decide("HHE", &["cp-3".into()], true), Some(Next::Wait(Hold::Busy("cp-3".into()))));
+        assert_eq!(decide("HHE", &[], false), Some(Next::Refuse(Hold::Unplanned(Unplanned::Outage))));
+        assert_eq!([decide("HH", &[], true), decide("HHH", &[], false), decide("lHH", &[], false)], [None, None, None]);
     }
 }

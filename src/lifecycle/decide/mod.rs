@@ -4,6 +4,7 @@ pub mod departure;
 pub mod diff;
 pub mod etcd;
 pub mod gate;
+mod mandate;
 #[cfg(test)]
 mod model;
 mod next;
@@ -11,4 +12,5 @@ pub mod planner;
 
 pub use self::etcd::Etcd;
 pub use self::gate::{Request, Standing};
+pub use self::mandate::Mandate;
 pub use self::next::{Hold, Leave, Next, Waited};

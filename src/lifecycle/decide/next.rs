@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::etcd::removal;
+use crate::lifecycle::Unplanned;
 
 /// How long a refusal waits for the work on the node that it is about, which may be starting in this very apply.
-const GRACE: Duration = Duration::from_secs(3);
+pub(super) const GRACE: Duration = Duration::from_secs(3);
 
 /// The one next thing to do. After anything but `Refuse` and `Done`, look again.
 #[derive(Debug, PartialEq)]
@@ -47,6 +48,22 @@ pub enum Hold {
     Busy(String),
     #[error("an earlier change to {0} has not ended well. Apply again to mend that node; or replace or remove it")]
     Stalled(String),
+    #[error(
+        "the worker that is to replace {0} has not come up. Apply again. The CLI may not have begun it, if `-parallelism` \
+         is lower than the number of nodes that change"
+    )]
+    Vacant(String),
+    #[error(
+        "etcd has the alarm {0}, and takes no writes. Run `talosctl etcd defrag` on each control plane or raise \
+         `quota-backend-bytes`, then `talosctl etcd alarm disarm`, and apply again"
+    )]
+    Alarm(String),
+    #[error("Proxmox has locked its VM for `{0}`. If no task holds that lock any more, `qm unlock` ends it")]
+    Locked(String),
+    #[error("{0}")]
+    Unplanned(Unplanned),
+    #[error("it was removed from etcd and has kept its data, with which it can never join again. `-replace` it")]
+    Evicted,
     #[error("control planes go down one at a time, and {0} is not well: {1}")]
     Unwell(String, String),
     #[error("etcd has no quorum that we can see: {0}")]

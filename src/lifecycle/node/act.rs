@@ -6,11 +6,12 @@ use super::boot::remove_seed;
 use super::create::creation;
 use super::look::Observation;
 use super::observe::{Comparison, Live};
-use super::update::{Memory, Update};
+use super::update::{Memory, Mode, Update};
+use crate::lifecycle::cluster::components::{self, Applied};
 use crate::lifecycle::cluster::{Permit, View, nodes};
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
-use crate::lifecycle::decide::Waited;
-use crate::lifecycle::decide::planner::{Action, ConfigGap};
+use crate::lifecycle::decide::planner::{Action, ConfigGap, Presence};
+use crate::lifecycle::decide::{Hold, Waited};
 use crate::lifecycle::operation::{Operation, not_yet};
 use crate::lifecycle::spec::{INSTALLER_DRIVE, Marker, Phase, SEED_DRIVE, Step};
 use crate::lifecycle::{Error, vm};
@@ -35,10 +36,20 @@ impl Update<'_> {
         let silence = || Error::refused("The node does not answer", "It has stopped answering. Apply again.");
         let live = || seen.live.as_ref().ok_or_else(silence);
         let migrates = action == Action::ConfigureVm && owned.vm.host != self.wanted.vm.host;
-        if migrates || matches!(action, Action::Upgrade | Action::Reboot | Action::Stop | Action::Start) {
+        let upgrades = matches!(action, Action::Upgrade | Action::UpgradeAndStop);
+        if migrates || upgrades || matches!(action, Action::Reboot | Action::Stop | Action::Start) {
             self.eject_found_media(op, owned).await?;
         }
+        let is_ours_to_start = seen.presence == Presence::Off && owned.marker.is_mid_step();
+        let strands = |error: &Error| match error {
+            Error::Proxmox(error) => is_ours_to_start && !error.is_uncertain() && !error.is_undelivered(),
+            _ => is_ours_to_start,
+        };
         match action {
+            Action::Check => {
+                dc.require_now(&self.wanted.vm.host, self.wanted.vm.requisites()).await?;
+                progress.checked = true;
+            }
             Action::Pull => {
                 let (image, (live, _)) = (&self.wanted.image, live()?);
                 image.register(dc, op).await?;
@@ -47,25 +58,26 @@ impl Update<'_> {
                 progress.pulled = true;
             }
             Action::Drain => {
-                if view.etcd.members.is_some() {
+                if permit.has_api(&view.etcd).await? {
                     permit.snapshot().await?;
                     permit.drain(owned, cluster.rollout.drain_timeout).await?;
                 }
                 progress.drained = true;
             }
             Action::Reconfigure => {
-                let (live, Comparison { wanted, .. }) = live()?;
-                op.step("applying its config");
-                let is_applied = live.api.apply(wanted.text(), Applying::Now).await?;
-                (memory.must_boot, progress.touched) = (!is_applied, progress.touched || is_applied);
+                let (live, comparison) = live()?;
+                let applied = components::apply(op, &live.api, comparison.wanted.text(), seen.gaps.components).await?;
+                memory.must_boot = applied == Applied::Not;
+                memory.pods_restart |= applied == Applied::ToPods;
+                progress.touched |= applied != Applied::Not;
             }
-            Action::Upgrade | Action::Reboot | Action::Stop => {
+            Action::Upgrade | Action::UpgradeAndStop | Action::Reboot | Action::Stop => {
                 if let Some(address) = owned.marker.address.filter(|_| seen.gaps.second_boot) {
                     remove_seed(dc, op, cluster, owned.clone(), address, &self.wanted.boot_advice()).await?;
                 }
                 let has_restarted = self.restart(permit, action, view, live()?).await?;
                 memory.booted_twice |= has_restarted && seen.gaps.second_boot;
-                progress.upgraded |= has_restarted && action == Action::Upgrade;
+                progress.upgraded |= has_restarted && upgrades;
                 progress.touched |= has_restarted;
             }
             Action::PowerOff => {
@@ -74,11 +86,12 @@ impl Update<'_> {
             }
             Action::Start => {
                 op.step(format!("starting {}", owned.vm));
-                owned.vm.start().await?;
+                owned.vm.start().await.map_err(Error::from).inspect_err(|error| memory.is_stranded = strands(error))?;
                 progress.touched = true;
             }
             Action::ConfigureVm => {
-                self.configure_vm(dc, op, &seen.found, owned).await?;
+                let configured = self.configure_vm(dc, op, &seen.found, owned).await;
+                configured.inspect_err(|error| memory.is_stranded = strands(error))?;
                 memory.vm_configured = true;
             }
             Action::Rebuild => {
@@ -89,7 +102,10 @@ impl Update<'_> {
                 nodes::set_labels(op, self.known, self.wanted).await?;
                 memory.labelled = true;
             }
-            Action::Release => self.release(permit, view, seen).await?,
+            Action::Release => {
+                self.release(permit, view, seen).await?;
+                progress.released = true;
+            }
         }
         Ok(())
     }
@@ -123,7 +139,14 @@ impl Update<'_> {
             live.api.apply(comparison.wanted.text(), Applying::AtBoot).await?;
         }
         let called = match action {
-            Action::Stop => {
+            Action::Stop | Action::UpgradeAndStop => {
+                if action == Action::UpgradeAndStop {
+                    op.step(format!("upgrading Talos {} -> {}", live.version, image.build.version));
+                    match live.api.install(&image.installer).await {
+                        Err(TalosError::Unreachable(..)) => return Ok(false),
+                        installed => installed?,
+                    }
+                }
                 op.step(format!("shutting down {}", owned.vm));
                 return Ok(owned.vm.shut_down(SHUTDOWN).await.map(|()| true)?);
             }
@@ -162,7 +185,7 @@ impl Update<'_> {
     async fn configure_vm(&self, dc: &Datacenter, op: &Operation, found: &Found, owned: &OwnedVm) -> Result<(), Error> {
         let specs = (&self.known.vm, &self.wanted.vm);
         let owned = vm::reshape(dc, op, (found, owned), specs, Some(&self.wanted.image)).await?;
-        if !self.is_adoption && !self.wanted.drive_edit(&found.config).is_empty() {
+        if self.mode != Mode::Adoption && !self.wanted.drive_edit(&found.config).is_empty() {
             owned.vm.edit(|live| self.wanted.drive_edit(live)).await?;
         }
         if self.needs_seed(&owned) {
@@ -211,12 +234,17 @@ impl Update<'_> {
                 remove_seed(permit.dc, permit.op, permit.cluster, owned, address, &self.wanted.boot_advice()).await?;
         }
         let mut kept = owned.marker.step.clone().filter(|step| step.cordoned);
-        if kept.is_some() && self.wanted.vm.started && view.etcd.members.is_some() {
+        if kept.is_some() && self.wanted.vm.started && permit.has_api(&view.etcd).await? {
+            if let Some(alarm) = view.etcd.alarms.first() {
+                let detail = format!("{} stays cordoned, since {}.", self.wanted.hostname, Hold::Alarm(alarm.clone()));
+                return Err(Error::refused("etcd has an alarm", detail));
+            }
             permit.uncordon(&self.wanted.hostname).await?;
             kept = None;
         }
-        // A node that is meant to be off keeps its cordon, and the step that says whose it is.
-        let kept = kept.map(|step| Step { phase: Phase::Parked, ..step }).filter(|_| !self.wanted.vm.started);
+        // A node that is meant to be off keeps its cordon, and the step that says whose it is. So does one that has no
+        // API to lift it yet, and the next plan shows that.
+        let kept = kept.map(|step| Step { phase: Phase::Parked, ..step });
         let contract = self.wanted.cluster.membership(self.wanted.role);
         permit.release(&owned, |marker| (marker.step, marker.cluster) = (kept.clone(), Some(contract.clone()))).await
     }

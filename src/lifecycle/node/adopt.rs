@@ -2,12 +2,12 @@
 
 use super::boot::remove_seed;
 use super::candidate::Candidate;
-use super::update::Update;
+use super::update::{Mode, Update};
 use crate::lifecycle::cluster::etcd;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::decide::diff;
+use crate::lifecycle::decide::{Mandate, diff};
 use crate::lifecycle::operation::{Group, Operation};
-use crate::lifecycle::spec::{Bootstrap, Marker, NodeSpec, VmRef, VmSpec};
+use crate::lifecycle::spec::{Bootstrap, Marker, Memo, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Severity};
 use crate::talos::api;
 use crate::talos::config::Role;
@@ -43,8 +43,9 @@ impl Candidate {
             (known.labels, known.taints) = Default::default();
         }
         let wanted = &NodeSpec { vm: diff::undisturbed(has, &node.vm), ..node.clone() };
-        let update = Update { known: &known, wanted, vm, address: Some(address), drift: &[], is_adoption: true };
-        Box::pin(update.run(dc, op)).await
+        let update =
+            Update { known: &known, wanted, vm, address: Some(address), memo: &Memo::default(), mode: Mode::Adoption };
+        Box::pin(update.carry_out(dc, op, Mandate::default())).await
     }
 
     async fn enrol(&self, dc: &Datacenter, op: &Operation, node: &NodeSpec, vm: &VmRef) -> Result<(), Error> {
@@ -57,7 +58,7 @@ impl Candidate {
                 format!("{} is the node {} of this cluster already. Remove one of them.", twin.vm, node.hostname);
             return Err(Error::about("hostname", "Two nodes have one hostname", detail));
         }
-        let mut marker = node.lost_marker(vm);
+        let mut marker = node.lost_marker(vm, &found.config);
         marker.address = self.address;
         marker.seed = found.notes.marker.as_ref().and_then(|old| old.seed.clone());
         let mut owned = OwnedVm { vm: found.vm.clone(), marker };

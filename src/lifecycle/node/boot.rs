@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::lifecycle::cluster::{etcd, membership, nodes};
-use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::datacenter::{Arrival, Datacenter, OwnedVm};
 use crate::lifecycle::decide::Waited;
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, INSTALLER_DRIVE, Marker, NodeSpec, SEED_DRIVE, Stage, VmRef};
@@ -21,7 +21,13 @@ const FOREIGN_PATIENCE: Duration = Duration::from_secs(90);
 ///
 /// Nothing here waits for a resource that may not have started. Before bootstrap a control plane is done once its API
 /// answers, and a worker, whose API needs a control plane, once it has an address.
-pub async fn bring_up(dc: &Datacenter, op: &Operation, node: &NodeSpec, owned: OwnedVm) -> Result<IpAddr, Error> {
+pub async fn bring_up(
+    dc: &Datacenter,
+    op: &Operation,
+    node: &NodeSpec,
+    owned: OwnedVm,
+    arrival: Arrival,
+) -> Result<IpAddr, Error> {
     op.step(format!("starting {}", owned.vm));
     owned.vm.start().await?;
     let cluster = &node.cluster;
@@ -43,9 +49,13 @@ pub async fn bring_up(dc: &Datacenter, op: &Operation, node: &NodeSpec, owned: O
         let vm = VmRef { id: owned.vm.id, token: owned.marker.token.clone(), mac: None };
         nodes::label(op, cluster, &node.member(vm, address)).await?;
     }
+    let is_missed = is_up && arrival.is_awaited && node.role == Role::Worker;
+    let serves = !is_missed || nodes::await_service(op, cluster, &node.hostname).await?;
     let stage = if seed.is_some() { Stage::Waiting } else { Stage::Ready };
     let finish = |marker: &mut Marker| (marker.stage, marker.recipe, marker.seed) = (stage, None, seed.clone());
-    dc.index.record(&owned, finish).await.map(|_| address)
+    dc.index.record(&owned, finish).await?;
+    serves.then(|| arrival.complete());
+    Ok(address)
 }
 
 /// Asks the guest agent once for the primary NIC's lease.

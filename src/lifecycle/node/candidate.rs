@@ -72,7 +72,7 @@ pub async fn examine(dc: &Datacenter, node: &NodeSpec, vm: &VmRef, hint: Option<
 /// Tries each address that the node may have. Another node of the cluster would answer too, so the UUID has to match.
 async fn ask(node: &NodeSpec, found: &Found, places: [Option<IpAddr>; 3]) -> Result<(IpAddr, Answer), Finding> {
     let (vm, mut tried, mut first_cause) = (&found.vm, Vec::new(), None);
-    let uuid = Properties::parse(found.config.get("smbios1").unwrap_or_default(), "").remove("uuid");
+    let uuid = found.config.uuid();
     let lease = leased_address(node, vm);
     let mut places = std::pin::pin!(stream::iter(places).chain(stream::once(lease)));
     while let Some(place) = places.next().await {

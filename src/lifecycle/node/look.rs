@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use super::boot::{leased_address, remove_seed};
 use super::observe::{Comparison, Live};
-use super::update::{Memory, Update};
-use crate::lifecycle::cluster::{View, etcd};
+use super::update::{Memory, Mode, Update};
+use crate::kubernetes::Node;
+use crate::lifecycle::cluster::{View, components, etcd, nodes};
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm, VmListing};
 use crate::lifecycle::decide::diff::{self, Edit, Effect};
 use crate::lifecycle::decide::etcd::{Condition, Etcd};
@@ -32,20 +33,14 @@ impl Update<'_> {
         memory: &Memory,
         is_waiting: bool,
     ) -> Result<(View, Observation), Error> {
-        let (cluster, node, id) = (&self.wanted.cluster, self.wanted, self.wanted.cluster.id());
+        let (cluster, node) = (&self.wanted.cluster, self.wanted);
         let found = dc.index.require(self.vm).await?;
         let mut listing = dc.index.listing(is_waiting).await?;
-        let marker = found.notes.marker.clone().unwrap_or_else(|| {
-            let mut erased = node.lost_marker(self.vm);
-            (erased.address, erased.bootstrap) =
-                (self.address, listing.is_bootstrapped(&id).then_some(Bootstrap::Done));
-            erased
-        });
-        let mut owned = OwnedVm { vm: found.vm.clone(), marker };
+        let mut owned = self.restore_marker(dc, op, &found).await?;
         let is_running = owned.vm.is_running().await?;
         let mut answer = None;
         if is_running {
-            (owned, answer) = self.reach(dc, op, owned, found.notes.marker.is_none()).await?;
+            (owned, answer) = self.reach(dc, op, owned, memory.progress.touched).await?;
         }
 
         listing.owned.insert(self.vm.id, owned.clone());
@@ -57,13 +52,41 @@ impl Update<'_> {
             Some(Ok(live)) => {
                 let comparison = live.compare(node)?;
                 live.guard(node, &comparison)?;
-                (self.health(&live, &owned, &etcd), Some((live, comparison)))
+                (self.health(&live, &owned, &etcd, memory).await, Some((live, comparison)))
             }
             Some(Err(error)) => (self.absence(&error, &owned, &listing, &etcd, memory).await?, None),
         };
         let gaps = self.gaps(&found, &owned, &listing, live.as_ref(), memory);
         let step = Some(step(live.as_ref().map(|(live, _)| live), &etcd));
-        Ok((View { owned, listing, etcd, step }, Observation { found, live, presence, gaps }))
+        let is_exclusive = node.role == Role::ControlPlane && etcd.is_fragile();
+        Ok((View { owned, listing, etcd, step, is_exclusive }, Observation { found, live, presence, gaps }))
+    }
+
+    /// Writes a marker from the state if someone has erased it. Its Node tells whether it has a cordon of ours.
+    pub(super) async fn restore_marker(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        found: &Found,
+    ) -> Result<OwnedVm, Error> {
+        let (NodeSpec { cluster, hostname, .. }, vm) = (self.wanted, found.vm.clone());
+        if let Some(marker) = found.notes.marker.clone() {
+            return Ok(OwnedVm { vm, marker });
+        }
+        let mut marker = self.wanted.lost_marker(self.vm, &found.config);
+        let registered = cluster.kubernetes()?.nodes().await.ok();
+        let is_bootstrapped = registered.is_some() || dc.index.is_bootstrapped(cluster).await?;
+        (marker.address, marker.bootstrap) = (self.address, is_bootstrapped.then_some(Bootstrap::Done));
+        if nodes::find(&registered.unwrap_or_default(), hostname).is_some_and(Node::has_our_cordon) {
+            let (phase, tolerated) = (Phase::Begun, vec!["nodeReady".to_owned()]);
+            marker.step = Some(Step { phase, boot_id: String::new(), had_quorum: true, tolerated, cordoned: true });
+        }
+        // With nothing to serve it, a worker that still has its seed has never opened its API.
+        if marker.seed.is_some() && !is_bootstrapped && self.wanted.role == Role::Worker {
+            marker.stage = Stage::Waiting;
+        }
+        vm::outlast_lock(op, &vm, &found.config).await?;
+        dc.index.update_marker(&OwnedVm { vm, marker }, |_| {}).await
     }
 
     /// Asks the node, wherever DHCP has put it. Once it has answered, its marker is brought up to date.
@@ -72,7 +95,7 @@ impl Update<'_> {
         dc: &Datacenter,
         op: &Operation,
         mut owned: OwnedVm,
-        is_erased: bool,
+        is_touched: bool,
     ) -> Result<(OwnedVm, Option<Result<Live, TalosError>>), Error> {
         let (cluster, mut address) = (&self.wanted.cluster, self.address.or(owned.marker.address));
         let read = async |address: Option<IpAddr>| Some(Live::read(cluster, address?).await);
@@ -84,17 +107,19 @@ impl Update<'_> {
             }
         }
         if let (Some(Ok(_)), Some(address)) = (&answer, address) {
-            if is_erased || owned.marker.address != Some(address) {
+            if owned.marker.address != Some(address) {
                 owned = dc.index.update_marker(&owned, |marker| marker.address = Some(address)).await?;
             }
-            if owned.marker.stage == Stage::Waiting {
+            // Talos remembers what a seed has told it, so one that no step speaks of has done its work.
+            let is_left_over = owned.marker.step.is_none() && self.memo.has(&Drift::SeedLeft);
+            if owned.marker.stage == Stage::Waiting || (owned.marker.seed.is_some() && is_left_over && !is_touched) {
                 owned = remove_seed(dc, op, cluster, owned, address, &self.wanted.boot_advice()).await?;
             }
         }
         Ok((owned, answer))
     }
 
-    fn health(&self, live: &Live, owned: &OwnedVm, etcd: &Etcd) -> Presence {
+    async fn health(&self, live: &Live, owned: &OwnedVm, etcd: &Etcd, memory: &Memory) -> Presence {
         let stage = format!("it is in stage {}", live.stage);
         if !matches!(live.stage, api::Stage::Booting | api::Stage::Running) {
             return Presence::InTransit(stage);
@@ -106,13 +131,20 @@ impl Update<'_> {
         }
         let hostname = &self.wanted.hostname;
         let is_voter = etcd.lag(hostname).is_none();
-        let is_tolerated = |name: &String| step.map_or(name == "nodeReady", |step| step.tolerated.contains(name));
+        let is_tolerated =
+            |name: &str| step.map_or(name == "nodeReady", |step| step.tolerated.iter().any(|it| it == name));
+        let is_control_plane = self.wanted.role == Role::ControlPlane;
+        // An earlier run may have got no further than to apply a config.
+        let is_resumed = self.memo.has(&Drift::Step) && step.is_some_and(|step| step.phase == Phase::Begun);
+        let has_news = step.is_some() && (memory.progress.touched || self.memo.has(&Drift::Step));
         Presence::Up(match live.unmet.iter().find(|unmet| !is_tolerated(&unmet.name)) {
-            _ if self.wanted.role == Role::ControlPlane && !is_voter => {
-                Some("it is no healthy member of etcd".to_owned())
-            }
+            _ if is_control_plane && !is_voter => Some("it is no healthy member of etcd".to_owned()),
             Some(unmet) => Some(unmet.reason.clone()),
-            None => (live.stage != api::Stage::Running).then_some(stage),
+            None if live.stage != api::Stage::Running => Some(stage),
+            None if is_control_plane && has_news && !is_tolerated("staticPods") => {
+                components::lag(&self.wanted.cluster, &live.api, memory.pods_restart || is_resumed).await
+            }
+            None => None,
         })
     }
 
@@ -168,34 +200,45 @@ impl Update<'_> {
         let other_installer = diff::has_other_installer(known, wanted) && !memory.progress.upgraded;
         let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(&found.config).is_empty();
         // What was changed in Proxmox since the plan waits for the next one, which names the reboot.
-        let is_pending = found.is_pending && self.drift.contains(&Drift::Pending);
+        let is_pending = (found.is_pending() && self.memo.drift.iter().any(Drift::takes_power_cycle))
+            || self.memo.drift.iter().any(Drift::is_detachment);
         let gaps = Gaps {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
+            host: found.vm.host != wanted.vm.host,
             power_cycle: edits.iter().any(is_cold) || ((has_other_network || is_pending) && !memory.vm_configured),
             second_boot: memory.vm_configured
                 && !memory.booted_twice
                 && self.needs_seed(owned)
                 && unset_mtu(&known.interfaces, &wanted.interfaces).is_some(),
             system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
+            installs_quietly: live.is_some_and(|(live, _)| live.version.installs_quietly()),
             channel: wanted.vm.hardware.settings.agent && !seen.hardware.settings.agent && !memory.vm_configured,
             config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },
+            components: live.is_some_and(|(_, comparison)| comparison.restarts_component()),
             labels: wanted.role == Role::Worker
                 && !memory.labelled
                 && (known.admin_labels() != wanted.admin_labels() || known.taints != wanted.taints),
             reinstall: awaits_bootstrap && !memory.vm_configured && is_outdated(),
         };
-        if !self.is_adoption {
-            return gaps;
-        }
         let config = if gaps.config == ConfigGap::Live { ConfigGap::Live } else { ConfigGap::None };
-        Gaps { vm: gaps.vm, labels: gaps.labels, config, ..Gaps::default() }
+        match self.mode {
+            Mode::Edit => gaps,
+            Mode::Adoption => {
+                Gaps { vm: gaps.vm, labels: gaps.labels, config, components: gaps.components, ..Gaps::default() }
+            }
+            Mode::WayBack => Gaps { vm: gaps.vm, power_cycle: !memory.vm_configured, config, ..Gaps::default() },
+        }
+    }
+
+    fn has_other_network(&self) -> bool {
+        self.known.interfaces != self.wanted.interfaces
     }
 
     /// A seed that an interrupted run left may hold a network that is no longer the wanted one.
     pub fn needs_seed(&self, owned: &OwnedVm) -> bool {
         owned.marker.stage == Stage::Ready
             && self.wanted.network_source() == NetworkSource::Seed
-            && (self.known.interfaces != self.wanted.interfaces || owned.marker.seed.is_some())
+            && (self.has_other_network() || owned.marker.seed.is_some())
     }
 }
 

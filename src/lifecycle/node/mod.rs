@@ -4,7 +4,6 @@ mod act;
 mod adopt;
 mod boot;
 mod candidate;
-
 mod create;
 mod look;
 mod observe;
@@ -18,4 +17,4 @@ pub use self::candidate::{Candidate, examine};
 pub use self::create::create;
 pub use self::refresh::refresh;
 pub use self::remove::{Deletion, delete};
-pub use self::update::Update;
+pub use self::update::update;

@@ -30,6 +30,13 @@ pub struct Comparison {
     pub gap: ConfigGap,
 }
 
+impl Comparison {
+    /// Whether applying it is known to restart the kubelet or a static pod.
+    pub fn restarts_component(&self) -> bool {
+        self.differences.iter().any(Difference::restarts_component)
+    }
+}
+
 impl Live {
     pub async fn read(cluster: &ClusterSpec, address: IpAddr) -> Result<Self, TalosError> {
         let api = api::Dialer::new(&cluster.secrets)?.dial(address).await?;

@@ -2,51 +2,90 @@
 
 use std::time::Duration;
 
-use super::remove::{Deletion, remove};
+use futures::future::join_all;
+
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
 use crate::lifecycle::operation::{Group, Operation};
-use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec};
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec, short_name};
 use crate::lifecycle::{Error, Finding, Subject, vm};
+use crate::talos::api::TalosError;
+use crate::talos::config::Role;
 
-/// Removes what may be removed, and refuses what may not. Returns an unfinished VM that was being made from the same
-/// `recipe`, and so can be resumed.
-pub async fn resolve_conflicts(
-    dc: &Datacenter,
-    op: &Operation,
-    node: &NodeSpec,
-    recipe: &str,
-) -> Result<Option<OwnedVm>, Error> {
+/// Refuses a node that another VM stands in the way of. Returns its own VM if an earlier run left that unfinished.
+pub async fn find(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Option<OwnedVm>, Error> {
     op.step("looking for VMs of this cluster");
-    let cluster = &node.cluster;
+    let (cluster, id) = (&node.cluster, node.cluster.id());
     if !dc.index.cached(|listing| namesakes(listing, cluster)).await?.is_empty() {
         clear_namesakes(dc, op, cluster).await?;
     }
-    let (twin, squatter) = dc.index.cached(|listing| neighbours(listing, node)).await?;
-    if let Some(OwnedVm { vm, marker }) = squatter {
-        let detail = format!(
-            "{} ({vm}) has the address that {} is to get. Give one of them another.",
-            marker.hostname, node.hostname
-        );
-        return Err(Finding::error(Subject::Nic(node.primary, "address"), "Address is in use", detail).into());
-    }
-    match twin {
-        None => Ok(None),
-        Some(twin) if twin.marker.stage.is_finished() => {
-            let detail = vm::exists_already(&twin);
-            Err(Error::about("hostname", "The node exists already", detail))
+    let look = |listing: &VmListing| {
+        let twin = listing.of(&id).find(|each| each.marker.hostname == node.hostname).cloned();
+        let others = listing.owned.values().filter(|each| twin.as_ref().is_none_or(|twin| twin.vm.id != each.vm.id));
+        (others.filter_map(|other| clash(node, other)).next(), twin)
+    };
+    match dc.index.cached(look).await? {
+        (Some(clash), _) => Err(clash.into()),
+        (_, Some(twin)) if twin.marker.stage.is_finished() => {
+            Err(Error::about("hostname", "The node exists already", vm::exists_already(&twin)))
         }
-        Some(twin) if twin.marker.recipe.as_deref() == Some(recipe) && twin.vm.host == node.vm.host => Ok(Some(twin)),
-        Some(twin) => remove(dc, op, cluster, &twin, Deletion::Replacement).await.map(|()| None),
+        (_, twin) => Ok(twin),
     }
 }
 
-/// The VM with this node's hostname, and another with its address.
-fn neighbours(listing: &VmListing, node: &NodeSpec) -> (Option<OwnedVm>, Option<OwnedVm>) {
-    let (id, address) = (node.cluster.id(), node.static_address());
-    let is_twin = |each: &OwnedVm| each.marker.is_in(&id) && each.marker.hostname == node.hostname;
-    let is_squatter = |each: &OwnedVm| !is_twin(each) && address.is_some() && each.marker.address == address;
-    let find = |test: &dyn Fn(&OwnedVm) -> bool| listing.owned.values().find(|each| test(each)).cloned();
-    (find(&is_twin), find(&is_squatter))
+/// What a node cannot share with another VM of ours, but would.
+pub fn clash(node: &NodeSpec, other: &OwnedVm) -> Option<Finding> {
+    let (OwnedVm { vm, marker }, hostname) = (other, &node.hostname);
+    let is_sibling = marker.is_in(&node.cluster.id());
+    let share_etcd = node.role == Role::ControlPlane && marker.is_control_plane();
+    if node.static_address().is_some_and(|address| marker.addresses().any(|its| its == address)) {
+        let detail =
+            format!("{} ({vm}) has the address that {hostname} is to get. Give one of them another.", marker.hostname);
+        Some(Finding::error(Subject::Nic(node.primary, "address"), "Address is in use", detail))
+    } else if is_sibling
+        && short_name(&marker.hostname) == short_name(hostname)
+        && (marker.hostname == *hostname || share_etcd || node.node_name() == short_name(hostname))
+    {
+        let (other, name) = (&marker.hostname, short_name(hostname));
+        let detail =
+            format!("{other} ({vm}) and {hostname} would both be {name} to the cluster. Give one of them another.");
+        Some(Finding::error(Subject::Setting("hostname"), "Two nodes have one name", detail))
+    } else {
+        vip_clash(node, other)
+    }
+}
+
+/// The same for the VIP that a control plane is to share with its siblings.
+pub fn vip_clash(node: &NodeSpec, OwnedVm { vm, marker }: &OwnedVm) -> Option<Finding> {
+    let vip = node.cluster.settings.vip.filter(|_| node.role == Role::ControlPlane)?;
+    let is_taken =
+        marker.address == Some(vip) || (!marker.is_in(&node.cluster.id()) && marker.addresses().any(|its| its == vip));
+    is_taken.then(|| vip_in_use(format!("{vip} belongs to {} ({vm})", marker.hostname)))
+}
+
+fn vip_in_use(cause: String) -> Finding {
+    Finding::error(
+        Subject::Setting("cluster"),
+        "The VIP is in use",
+        format!("{cause}. Give this cluster another `vip`."),
+    )
+}
+
+/// Catches a Talos machine that no marker tells of, such as one on another Proxmox cluster.
+pub async fn ensure_addresses_are_free(node: &NodeSpec) -> Result<(), Error> {
+    const BRIEFLY: Duration = Duration::from_millis(500);
+    let (talos, vip) = (node.cluster.talos()?, node.cluster.settings.vip.filter(|_| node.role == Role::ControlPlane));
+    let dial = async |address| Some((address?, tokio::time::timeout(BRIEFLY, talos.dial(address?)).await.ok()?));
+    match &join_all([node.static_address(), vip].map(|address| dial(address))).await[..] {
+        [Some((address, Ok(_) | Err(TalosError::Foreign(_)))), _] => {
+            let detail =
+                format!("A Talos machine already answers at {address}. Give {} another address.", node.hostname);
+            Err(Finding::error(Subject::Nic(node.primary, "address"), "Address is in use", detail).into())
+        }
+        [_, Some((vip, Err(TalosError::Foreign(_))))] => {
+            Err(vip_in_use(format!("A Talos machine of another cluster answers at {vip}")).into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// VMs of a cluster that has this one's name but other CAs.
@@ -67,7 +106,7 @@ async fn clear_namesakes(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec)
         return Ok(());
     } else if namesakes.iter().any(|each| each.marker.bootstrap.is_some()) {
         "That cluster has been bootstrapped, so it is never rebuilt. Restore its state or its `machine_secrets`, give \
-         this one another name, or delete those VMs by hand."
+         this one another name, or delete those VMs by hand. If this apply is deleting them, the next builds the node."
             .to_owned()
     } else if !listing.unread.is_empty() {
         "They could be rebuilt if none of them was ever bootstrapped, but some VMs cannot be read. Bring every Proxmox \

@@ -8,13 +8,14 @@ use futures::FutureExt;
 use super::boot::leased_address;
 use super::observe::Live;
 use crate::lifecycle::cluster::etcd;
-use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::decide::diff;
+use crate::lifecycle::datacenter::{Datacenter, VmListing};
 use crate::lifecycle::decide::planner::ConfigGap;
-use crate::lifecycle::spec::{ClusterSpec, Drift, NodeSpec, Stage, VmRef};
+use crate::lifecycle::decide::{Etcd, Hold, diff};
+use crate::lifecycle::spec::{ClusterSpec, Drift, Memo, NodeSpec, Stage, VmRef};
 use crate::lifecycle::vm::{self, Refreshed};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::TalosError;
+use crate::talos::config::Role;
 use crate::talos::factory::Build;
 
 /// The most that a node's API or its guest agent may cost a plan.
@@ -27,10 +28,10 @@ const SUSPICION: Duration = Duration::from_millis(1200);
 pub async fn refresh(
     dc: &Datacenter,
     node: &NodeSpec,
-    vm: &VmRef,
+    (vm, memo): (&VmRef, &Memo),
     address: Option<IpAddr>,
 ) -> Result<Option<Refreshed>, Error> {
-    let Some((now, found)) = vm::look(dc, vm, &node.vm).await? else { return Ok(None) };
+    let Some((now, found)) = vm::look(dc, vm, &node.blueprint(), memo).await? else { return Ok(None) };
     let (cluster, mut now) = (&node.cluster, Refreshed { address, ..now });
     now.spare_from_replacement(node);
     let (marker, hostname) = (found.notes.marker.as_ref(), &node.hostname);
@@ -46,6 +47,7 @@ pub async fn refresh(
         now.drift.push(Drift::DriveAddresses);
     }
     if !now.vm.started || !stage.is_finished() {
+        now.count_voters(dc, node, memo).await;
         return Ok(Some(now));
     }
 
@@ -81,10 +83,14 @@ pub async fn refresh(
     match answer {
         Some(Ok(live)) => {
             now.compare(node, &live);
+            if node.role == Role::ControlPlane && marker.is_none_or(|marker| marker.bootstrap.is_some()) {
+                let _ = tokio::time::timeout(PATIENCE, now.ask_etcd(dc, node, &live)).await;
+            }
             if marker.is_some_and(|marker| marker.address != now.address) {
                 now.drift.push(Drift::Address);
             }
-            if marker.is_some_and(|marker| marker.seed.is_some() && marker.step.is_none()) {
+            let lost = || node.lost_marker(vm, &found.config);
+            if marker.map_or_else(|| lost().seed.is_some(), |marker| marker.seed.is_some() && marker.step.is_none()) {
                 now.drift.push(Drift::SeedLeft);
             }
         }
@@ -101,6 +107,10 @@ pub async fn refresh(
             now.warnings.push(Finding::warning(Subject::Whole, format!("Node {hostname} does not answer"), detail));
         }
     }
+    if !now.has_answered {
+        now.drift.extend(memo.drift.iter().filter(|drift| drift.is_inside()).cloned());
+    }
+    now.count_voters(dc, node, memo).await;
     Ok(Some(now))
 }
 
@@ -141,7 +151,41 @@ impl Refreshed {
         }
     }
 
+    /// Its own member usually says all. Only of one that is not healthy are the others asked.
+    async fn ask_etcd(
+        &mut self,
+        dc: &Datacenter,
+        NodeSpec { cluster, hostname, .. }: &NodeSpec,
+        live: &Live,
+    ) -> Option<()> {
+        let own = etcd::ask(&live.api).await.ok()?;
+        let etcd = match own.members {
+            members @ Some(_) => Etcd { members, alarms: own.alarms, ..Etcd::default() },
+            None => etcd::look(dc, cluster).await.ok()?,
+        };
+        self.voters = etcd.members.as_ref().map(|_| etcd.voters().count());
+        self.drift.extend(etcd.outsider(hostname).map(|_| Drift::OutsideEtcd));
+        let detail = format!(
+            "No node of {} goes down meanwhile: {}.",
+            cluster.name(),
+            Hold::Alarm(etcd.alarms.first()?.clone())
+        );
+        self.warnings.push(Finding::warning(Subject::Whole, "etcd has an alarm", detail));
+        Some(())
+    }
+
+    /// Where etcd has not said how many voters it has, there are no more than it last had, nor than there are VMs.
+    async fn count_voters(&mut self, dc: &Datacenter, node: &NodeSpec, memo: &Memo) {
+        let id = node.cluster.id();
+        let count = |listing: &VmListing| listing.of(&id).filter(|each| each.marker.is_control_plane()).count();
+        if node.role == Role::ControlPlane && self.voters.is_none() {
+            let vms = tokio::time::timeout(PATIENCE, dc.index.cached(count)).await.ok().and_then(Result::ok);
+            self.voters = vms.into_iter().chain(memo.voters.filter(|_| !self.has_answered)).min();
+        }
+    }
+
     fn compare(&mut self, node: &NodeSpec, live: &Live) {
+        self.has_answered = true;
         if live.runs_other_system(node) {
             let build = &node.image.build;
             let schematic =

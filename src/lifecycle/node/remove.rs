@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use tokio::sync::OnceCell;
 
-use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes};
+use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes, vip};
 use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm, VmListing};
 use crate::lifecycle::decide::departure::{Action, Departure, Progress, Reach};
 use crate::lifecycle::decide::etcd::removal::Removal;
 use crate::lifecycle::decide::{Etcd, Hold, Next, Request};
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
-use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec, Phase, Stage, Step, VmRef};
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, Memo, NodeSpec, Phase, Stage, Step, Successor, VmRef};
 use crate::lifecycle::{Error, Finding, vm};
 use crate::talos::config::Role;
 
@@ -37,7 +37,7 @@ pub async fn delete(
     op: &Operation,
     node: &NodeSpec,
     vm: &VmRef,
-    why: Deletion,
+    (why, memo): (Deletion, &Memo),
 ) -> Result<Option<Finding>, Error> {
     let cluster = &node.cluster;
     op.step(format!("looking for VM {}", vm.id));
@@ -50,14 +50,17 @@ pub async fn delete(
             return Ok(vm::left_alone(&gone, vm, &node.hostname));
         }
     };
-    let marker = found.notes.marker.clone().unwrap_or_else(|| node.lost_marker(vm));
+    let marker = found.notes.marker.clone().unwrap_or_else(|| node.lost_marker(vm, &found.config));
     let mut owned = OwnedVm { vm: found.vm.clone(), marker };
+    vm::condemn(dc, op, &found, (&owned.marker, &node.vm), memo).await?;
     if found.notes.marker.is_none() {
         // Its siblings are found by their markers, and so is it.
         owned = dc.index.update_marker(&owned, |_| {}).await?;
     }
-    vm::condemn(dc, &found, &owned.marker, &node.vm).await?;
-    remove(dc, op, cluster, &owned, why).await.map(|()| None)
+    // A cluster that gets other secrets ends, although each of its nodes has a successor.
+    let home = memo.successor.as_ref().and_then(|successor| successor.cluster.as_ref());
+    let ends = home.is_some_and(|(name, id)| name == cluster.name() && *id != cluster.id());
+    remove(dc, op, cluster, &owned, (if ends { Deletion::Removal } else { why }, memo)).await.map(|()| None)
 }
 
 pub async fn remove(
@@ -65,7 +68,7 @@ pub async fn remove(
     op: &Operation,
     cluster: &ClusterSpec,
     owned: &OwnedVm,
-    why: Deletion,
+    (why, memo): (Deletion, &Memo),
 ) -> Result<(), Error> {
     let (id, marker) = (cluster.id(), &owned.marker);
     let was_attempted = dc.index.cached(|listing| listing.of(&id).any(|each| each.marker.bootstrap.is_some())).await?;
@@ -75,12 +78,20 @@ pub async fn remove(
             allowed: dc.allow_destroy.names(cluster.name()),
             is_replacement: why == Deletion::Replacement,
             never_finished: !marker.stage.is_finished() && !was_attempted,
-            initial_voters: 0,
+            initial_voters: memo.voters.unwrap_or_default(),
         },
         has_etcd: marker.is_control_plane() && marker.stage != Stage::Allocated,
         is_serving: was_attempted && marker.stage == Stage::Ready && owned.vm.is_running().await?,
     };
-    let leaving = Leaving { cluster, owned, departure, reach: OnceCell::new(), progress: Progress::default() };
+    let leaving = Leaving {
+        cluster,
+        owned,
+        memo,
+        departure,
+        reach: OnceCell::new(),
+        progress: Progress::default(),
+        has_resigned: false,
+    };
     Permit::follow((dc, op, cluster), owned.vm.id, leaving).await?;
 
     // The API may be gone for good. If it is only away, the cluster's own resource deletes the Node later.
@@ -93,10 +104,13 @@ pub async fn remove(
 struct Leaving<'a> {
     cluster: &'a ClusterSpec,
     owned: &'a OwnedVm,
+    memo: &'a Memo,
     departure: Departure<'a>,
     /// Asked once, in its turn.
     reach: OnceCell<Reach>,
     progress: Progress,
+    /// It no longer stands for the VIP.
+    has_resigned: bool,
 }
 
 impl Leaving<'_> {
@@ -109,7 +123,11 @@ impl Leaving<'_> {
     }
 
     /// When the cluster may be destroyed, nothing here holds the node up.
-    async fn drain(&self, permit: &Permit<'_>, owned: &OwnedVm) -> Result<(), Error> {
+    async fn drain(&self, permit: &Permit<'_>, etcd: &Etcd) -> Result<(), Error> {
+        let owned = self.owned;
+        if !permit.has_api(etcd).await? {
+            return Ok(());
+        }
         let snapshot = permit.snapshot().await;
         if !self.departure.removal.allowed {
             snapshot?;
@@ -118,6 +136,31 @@ impl Leaving<'_> {
         for error in [snapshot, permit.drain(owned, SHORT_DRAIN).await].into_iter().filter_map(Result::err) {
             tracing::warn!("{}: going on, as the cluster may be destroyed: {error}", owned.marker.hostname);
         }
+        Ok(())
+    }
+
+    /// Until its successor serves, a node that was claimed counts as down.
+    async fn destroy(&self, permit: &Permit<'_>, listing: &VmListing) -> Result<(), Error> {
+        let (Removal { hostname, allowed, is_replacement, .. }, id) = (self.departure.removal, self.cluster.id());
+        let grace = match self.owned.marker.stage {
+            Stage::Ready if allowed => SHORT_GRACE,
+            Stage::Ready => GRACE,
+            _ => Duration::ZERO,
+        };
+        vm::destroy(permit.dc, permit.op, self.owned, grace).await?;
+        let successor = match &self.memo.successor {
+            Some(Successor { hostname, cluster, .. }) => {
+                cluster.as_ref().filter(|of| of.1 == id).map(|_| hostname.as_str())
+            }
+            None => Some(hostname),
+        };
+        // Under `create_before_destroy` it is there already.
+        let is_due =
+            |name: &&str| listing.of(&id).all(|each| each.vm.id == self.owned.vm.id || each.marker.hostname != *name);
+        let role = if self.owned.marker.is_control_plane() { Role::ControlPlane } else { Role::Worker };
+        let is_missed = is_replacement && (permit.standing().claimed || role == Role::ControlPlane);
+        let successor = successor.filter(is_due).filter(|_| is_missed).map(|name| (name, role));
+        permit.dc.clusters.get(id).vacancies.vacate(hostname, successor);
         Ok(())
     }
 }
@@ -141,7 +184,9 @@ impl Procedure for Leaving<'_> {
         let tolerated = vec!["nodeReady".to_owned()];
         let step = Step { phase: Phase::Begun, boot_id: String::new(), had_quorum: true, tolerated, cordoned: false };
         let initial_voters = dc.clusters.get(self.cluster.id()).initial_voters.get().copied().unwrap_or_default();
-        Ok((View { owned: listed.unwrap_or(self.owned).clone(), listing, etcd, step: Some(step) }, initial_voters))
+        let view =
+            View { owned: listed.unwrap_or(self.owned).clone(), listing, etcd, step: Some(step), is_exclusive: false };
+        Ok((view, initial_voters.max(self.departure.removal.initial_voters)))
     }
 
     fn next(&self, request: Request<'_>, view: &View, &initial_voters: &usize) -> Next<Action> {
@@ -150,18 +195,27 @@ impl Procedure for Leaving<'_> {
     }
 
     async fn act(&mut self, permit: &Permit<'_>, action: Action, view: &View, _: &usize) -> Result<(), Setback> {
-        let Removal { hostname, allowed, .. } = self.departure.removal;
+        let (Permit { dc, op, .. }, hostname) = (permit, self.departure.removal.hostname);
+        if self.progress.asked.is_none() && !self.progress.drained {
+            // Its turn may have been long in coming.
+            vm::require_successor(dc, self.memo).await?;
+        }
+        if matches!(action, Action::Drain | Action::Leave) {
+            let config = self.owned.vm.config().await.map_err(Error::from)?;
+            vm::outlast_lock(op, &self.owned.vm, &config.unwrap_or_default()).await?;
+        }
+        if let Some(address) = self.owned.marker.address.filter(|_| action == Action::Leave && !self.has_resigned) {
+            self.has_resigned = true;
+            if let Err(error) = vip::hand_over(op, self.cluster, address).await {
+                tracing::warn!("{hostname}: going on, although it may hold the VIP: {error}");
+            }
+            // That may have taken a while, so etcd is read again.
+            return Ok(());
+        }
         let change = match action {
-            Action::Drain => return Ok(self.drain(permit, self.owned).await.map(|()| self.progress.drained = true)?),
+            Action::Drain => return Ok(self.drain(permit, &view.etcd).await.map(|()| self.progress.drained = true)?),
             Action::Destroy => {
-                let grace = match self.owned.marker.stage {
-                    Stage::Ready if allowed => SHORT_GRACE,
-                    Stage::Ready => GRACE,
-                    _ => Duration::ZERO,
-                };
-                return Ok(vm::destroy(permit.dc, permit.op, self.owned, grace)
-                    .await
-                    .map(|()| self.progress.destroyed = true)?);
+                return Ok(self.destroy(permit, &view.listing).await.map(|()| self.progress.destroyed = true)?);
             }
             Action::Leave => membership::leave(self.cluster, &view.etcd, hostname).boxed(),
             Action::Evict(id) => membership::evict(self.cluster, &view.etcd, id).boxed(),

@@ -5,16 +5,43 @@ use std::net::IpAddr;
 use async_trait::async_trait;
 
 use super::look::Observation;
-use crate::lifecycle::Error;
+use super::{create, predecessor};
 use crate::lifecycle::cluster::{Permit, Procedure, View};
-use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::datacenter::{Datacenter, VmListing};
 use crate::lifecycle::decide::planner::{self, Action, Progress, Situation};
-use crate::lifecycle::decide::{Hold, Next, Request};
+use crate::lifecycle::decide::{Hold, Mandate, Next, Request, diff};
 use crate::lifecycle::operation::{Operation, Setback};
-use crate::lifecycle::spec::{Drift, NodeSpec, VmRef};
+use crate::lifecycle::spec::{Drift, Memo, NodeSpec, VmRef};
+use crate::lifecycle::{Error, vm};
 use crate::talos::config::Role;
 
+/// Turns `known` into `wanted` and mends its drift, as far as its plan has named that. Returns its address.
+pub async fn update(
+    dc: &Datacenter,
+    op: &Operation,
+    (known, wanted): (&NodeSpec, &NodeSpec),
+    (vm, memo): (&VmRef, &Memo),
+    mut address: Option<IpAddr>,
+) -> Result<Option<IpAddr>, Error> {
+    let NodeSpec { cluster, hostname, .. } = wanted;
+    let work = dc.clusters.get(cluster.id());
+    let _arrival = memo.has(&Drift::OutsideEtcd).then(|| work.vacancies.arrive(hostname, wanted.role));
+    dc.allow_destroy.guard_disks(Some(cluster.name()), hostname, &wanted.vm, &known.vm.dropped_disks(&wanted.vm))?;
+    if known.cluster.settings.vip != cluster.settings.vip {
+        let clash =
+            |listing: &VmListing| listing.owned.values().find_map(|other| predecessor::vip_clash(wanted, other));
+        dc.index.cached(clash).await?.map_or(Ok(()), Err)?;
+    }
+    let mandate = Mandate::of(&diff::of_node(known, wanted, address, memo), memo);
+    if memo.has(&Drift::Unfinished) {
+        address = Box::pin(create::finish(dc, op, known, vm)).await?.or(address);
+    }
+    let known = &if wanted.vm.started { memo.recall(known) } else { known.clone() };
+    Update { known, wanted, vm, address, memo, mode: Mode::Edit }.carry_out(dc, op, mandate).await.map(|()| address)
+}
+
 /// An edit to a node, or the mending of its drift.
+#[derive(Clone, Copy)]
 pub struct Update<'a> {
     /// What its state says.
     pub known: &'a NodeSpec,
@@ -23,9 +50,17 @@ pub struct Update<'a> {
     /// Where it was last seen.
     pub address: Option<IpAddr>,
     /// What the refresh before the plan found.
-    pub drift: &'a [Drift],
-    /// Whatever needs a restart is then left undone.
-    pub is_adoption: bool,
+    pub memo: &'a Memo,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Edit,
+    /// Whatever needs a restart is left undone.
+    Adoption,
+    /// Proxmox has refused an edit of the stopped VM. It is only made to run again.
+    WayBack,
 }
 
 /// What this run has done, and has learnt that no look at the node would tell.
@@ -37,18 +72,41 @@ pub struct Memory {
     pub booted_twice: bool,
     /// The node would not take its config without a boot.
     pub must_boot: bool,
+    /// Its static pods have yet to follow a config.
+    pub pods_restart: bool,
+    /// It is off in the middle of a step, and Proxmox has refused what was to follow.
+    pub is_stranded: bool,
 }
 
 impl Update<'_> {
     /// Carries it out, in the node's turn if it needs one.
-    pub async fn run(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
-        let (NodeSpec { cluster, hostname, vm, .. }, id) = (self.wanted, self.vm.id);
-        dc.allow_destroy.guard_disks(Some(cluster.name()), hostname, vm, &self.known.vm.dropped_disks(vm))?;
-        Permit::follow((dc, op, cluster), id, Changing(self, Memory::default())).await
+    pub async fn carry_out(self, dc: &Datacenter, op: &Operation, mandate: Mandate) -> Result<(), Error> {
+        let mut memory = Memory::default();
+        let result = self.follow(dc, op, mandate, &mut memory).await;
+        if memory.is_stranded && self.wanted.vm.started {
+            op.recover(&self.wanted.hostname, Box::pin(self.put_back(dc, op))).await;
+        }
+        result
+    }
+
+    async fn follow(self, dc: &Datacenter, op: &Operation, mandate: Mandate, memory: &mut Memory) -> Result<(), Error> {
+        let found = dc.index.require(self.vm).await?;
+        let owned = self.restore_marker(dc, op, &found).await?;
+        vm::prepare(dc, op, (&found, &owned), (&self.known.blueprint(), &self.wanted.vm), self.memo).await?;
+        Permit::follow((dc, op, &self.wanted.cluster), self.vm.id, Changing(self, memory, mandate)).await
+    }
+
+    async fn put_back(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
+        let (tried, back) = vm::way_back(&self.known.vm, &self.wanted.vm, &dc.index.require(self.vm).await?);
+        let (interfaces, primary) = (self.known.interfaces.clone(), self.known.primary);
+        let known = &NodeSpec { vm: tried, ..self.wanted.clone() };
+        let wanted = &NodeSpec { vm: back, interfaces, primary, ..self.wanted.clone() };
+        let update = Update { known, wanted, memo: &Memo::default(), mode: Mode::WayBack, ..self };
+        update.follow(dc, op, Mandate::ANY, &mut Memory::default()).await
     }
 }
 
-struct Changing<'a>(Update<'a>, Memory);
+struct Changing<'a>(Update<'a>, &'a mut Memory, Mandate);
 
 #[async_trait]
 impl Procedure for Changing<'_> {
@@ -56,11 +114,14 @@ impl Procedure for Changing<'_> {
     type Action = Action;
 
     async fn observe(&self, permit: &Permit<'_>, is_waiting: bool) -> Result<(View, Observation), Error> {
-        self.0.look(permit.dc, permit.op, &self.1, is_waiting).await
+        self.0.look(permit.dc, permit.op, self.1, is_waiting).await
     }
 
     fn next(&self, request: Request<'_>, view: &View, seen: &Observation) -> Next<Action> {
         let is_rebooted = |boot_id: &str| seen.live.as_ref().is_none_or(|(live, _)| live.boot_id != boot_id);
+        // The plan has named a change from one version, and not from whichever the node has by now.
+        let versions = [self.0.known, self.0.wanted].map(|node| &node.image.build.version);
+        let is_as_planned = seen.live.as_ref().is_none_or(|(live, _)| versions.contains(&&live.version));
         planner::next(&Situation {
             request,
             should_run: self.0.wanted.vm.started,
@@ -68,7 +129,10 @@ impl Procedure for Changing<'_> {
             gaps: seen.gaps,
             progress: self.1.progress,
             step: view.owned.marker.step.as_ref().map(|step| (step.phase, is_rebooted(&step.boot_id))),
-            etcd: Some(&view.etcd).filter(|_| self.0.wanted.role == Role::ControlPlane),
+            lock: seen.found.config.passing_lock(),
+            mandate: Mandate { system: self.2.system && is_as_planned, ..self.2 },
+            is_control_plane: self.0.wanted.role == Role::ControlPlane,
+            etcd: &view.etcd,
         })
     }
 
@@ -79,7 +143,7 @@ impl Procedure for Changing<'_> {
         view: &View,
         seen: &Observation,
     ) -> Result<(), Setback> {
-        Ok(self.0.act(permit, action, view, seen, &mut self.1).await?)
+        Ok(self.0.act(permit, action, view, seen, self.1).await?)
     }
 
     fn awaits(&self) -> String {
@@ -90,6 +154,7 @@ impl Procedure for Changing<'_> {
         let hostname = &self.0.wanted.hostname;
         match hold {
             Hold::RolledBack => Error::refused("The upgrade failed", format!("{hostname} was upgraded, but {hold}.")),
+            Hold::Unplanned(what) => Error::Unplanned(hostname.clone(), what),
             _ => Error::refused("The node was left as it is", format!("{hostname} cannot be changed now: {hold}.")),
         }
     }

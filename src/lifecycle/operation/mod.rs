@@ -73,6 +73,16 @@ impl Operation {
         (progress.step, progress.advice, progress.last_seen) = (step, advice, last_seen);
     }
 
+    /// Does what a failure calls for, and adds how that went to the failure's message, which keeps its own step.
+    pub async fn recover(&self, what: &str, work: impl Future<Output = Result<(), Error>>) {
+        let failed = self.progress().step.clone();
+        let outcome = match work.await {
+            Ok(()) => format!("{what} was put back as it was, and runs."),
+            Err(error) => format!("{what} could not be put back either: {error}"),
+        };
+        self.report(failed, Some(outcome), None);
+    }
+
     /// Where a wait stands that has lasted for `time`.
     pub fn waited(&self, time: Duration) -> Waited {
         Waited { time, limit: self.limit }

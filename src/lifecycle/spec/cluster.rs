@@ -58,7 +58,9 @@ impl ClusterSpec {
     }
 
     pub fn membership(&self, role: Role) -> Membership {
-        Membership { name: self.name().to_owned(), id: self.id(), contract: self.settings.contract.to_string(), role }
+        let (contract, vip) =
+            (self.settings.contract.to_string(), self.settings.vip.filter(|_| role == Role::ControlPlane));
+        Membership { name: self.name().to_owned(), id: self.id(), contract, role, vip }
     }
 }
 

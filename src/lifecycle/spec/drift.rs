@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::proxmox::hardware::Damage;
+
 /// One difference, which an update mends. Private data holds it, so the names of the variants are fixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
@@ -12,6 +14,12 @@ pub enum Drift {
     MarkerErased,
     #[error("an earlier change did not end; it may need a drain and a reboot")]
     Step,
+    #[error("its creation did not end")]
+    Unfinished,
+    #[error("it is no member of etcd")]
+    OutsideEtcd,
+    #[error("{}", words(.0))]
+    Damage(Damage),
     #[error("some settings wait for a restart")]
     Pending,
     #[error("the firmware was changed")]
@@ -44,14 +52,48 @@ pub enum Drift {
     DriveAddresses,
 }
 
+fn words(damage: &Damage) -> String {
+    let disk =
+        |serial: &Option<String>| serial.as_ref().map_or("the boot disk".to_owned(), |serial| format!("disk {serial}"));
+    match damage {
+        Damage::BootOrder => "the boot order lacks the boot disk".to_owned(),
+        Damage::Unplugged(at) => format!("net{at} has no bridge"),
+        Damage::Detached(serial, volume) => format!("{} was detached; attach {volume} again", disk(serial)),
+        Damage::Missing(serial, _) => format!("{} is missing", disk(serial)),
+    }
+}
+
 impl Drift {
     /// Whether mending it is known to restart a guest that runs.
     pub fn takes_restart(&self) -> bool {
-        use Drift::{Address, Config, Down, MarkerErased, OtherCa, SeedLeft, StagedConfig, Step, Unmarked};
+        use Drift::{Address, Config, Down, MarkerErased, OtherCa, SeedLeft, StagedConfig, Step, Unfinished, Unmarked};
         match self {
             Config { at_boot, .. } => *at_boot,
-            Unmarked | MarkerErased | Step | Address | Down | OtherCa(_) | StagedConfig | SeedLeft => false,
+            Self::Damage(Damage::Unplugged(_)) => false,
+            Unmarked | MarkerErased | Step | Unfinished | Address | Down | OtherCa(_) | StagedConfig | SeedLeft => {
+                false
+            }
             _ => true,
         }
+    }
+
+    /// Whether that restart needs a new QEMU process.
+    pub fn takes_power_cycle(&self) -> bool {
+        self.takes_restart() && !self.is_inside()
+    }
+
+    /// Whether a disk was pulled from under the guest, which mounts it again only at a boot.
+    pub fn is_detachment(&self) -> bool {
+        matches!(self, Self::Damage(Damage::Detached(..)))
+    }
+
+    /// Whether its words leave room for a restart.
+    pub fn may_restart(&self) -> bool {
+        self.takes_restart() || matches!(self, Self::Step | Self::Down)
+    }
+
+    /// Whether only the node itself can tell it. Then it stands for as long as the node does not answer.
+    pub fn is_inside(&self) -> bool {
+        matches!(self, Self::Config { .. } | Self::StagedConfig | Self::OutsideEtcd)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! It is the only record that survives a lost state or a crash, so its format is as fixed as that of the state.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 
@@ -9,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::adopted::Adopted;
 use super::cluster::ClusterId;
-use crate::proxmox::{VmId, VolumeId};
+use crate::proxmox::hardware::Part;
+use crate::proxmox::{VmConfig, VmId, VolumeId};
 use crate::talos::config::Role;
 
 /// Proxmox renders notes as Markdown, which hides a comment.
@@ -96,6 +98,17 @@ pub struct Lease {
     pub holder: Token,
     /// In seconds since 1970.
     pub expires: u64,
+    /// Of a control plane: the work keeps every worker up too, since it may take the Kubernetes API away.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
+}
+
+/// What an edit adds to a VM. It is recorded before it is written, since that edit may never reach the state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Additions {
+    /// The revision of the state that the edit began from. To any other they mean nothing.
+    pub after: String,
+    pub parts: BTreeSet<Part>,
 }
 
 /// A node's place in its cluster.
@@ -105,6 +118,9 @@ pub struct Membership {
     pub id: ClusterId,
     pub contract: String,
     pub role: Role,
+    /// The VIP that a control plane may hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vip: Option<IpAddr>,
 }
 
 /// What we record on a VM.
@@ -132,6 +148,8 @@ pub struct Marker {
     pub step: Option<Step>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added: Option<Additions>,
     #[serde(rename = "heritage", default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Adopted>,
     /// The members of etcd that had no marker when this control plane was adopted, and have none yet. Their VMs cannot
@@ -158,6 +176,7 @@ impl Marker {
             recipe: None,
             step: None,
             lease: None,
+            added: None,
             adopted: None,
             unadopted: Vec::new(),
             later: serde_json::Map::new(),
@@ -167,6 +186,16 @@ impl Marker {
     /// A name for its seed that no other VM's has, now or later.
     pub fn seed_name(&self) -> String {
         format!("talos-seed-{}-{}.iso", self.vm_id, self.token.0)
+    }
+
+    /// Its seed, if that is in a drive.
+    pub fn seed_in(&self, config: &VmConfig) -> Option<VolumeId> {
+        config.cdroms().filter_map(|(_, medium)| medium).find(|file| file.file_name() == self.seed_name())
+    }
+
+    /// The addresses that its node has or may take.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.address.into_iter().chain(self.cluster.as_ref().and_then(|membership| membership.vip))
     }
 
     pub fn is_in(&self, cluster: &ClusterId) -> bool {
@@ -194,8 +223,17 @@ pub struct Notes {
 }
 
 impl Notes {
-    /// The most that people may write, which leaves the marker room in Proxmox's 8192 characters.
-    pub const MAX_TEXT: usize = 7000;
+    /// The characters that Proxmox takes, marker included.
+    pub const MAX: usize = 8192;
+    /// The most that a marker grows by in its life, besides what an edit adds: a seed, a step, a lease and the like.
+    const GROWTH: usize = 640;
+    /// What people may write at most, which leaves a usual marker that room.
+    const MAX_TEXT: usize = 7000;
+
+    /// The characters of text that fit beside a marker through all that it comes to record.
+    pub fn room(marker: Marker) -> usize {
+        Self::MAX.saturating_sub(Self::new("", marker).to_string().chars().count() + Self::GROWTH).min(Self::MAX_TEXT)
+    }
 
     /// Whether text would be taken for a marker.
     pub fn imitates_marker(text: &str) -> bool {
@@ -254,6 +292,25 @@ mod tests {
         assert_eq!(notes.text, "notes");
         assert_eq!(notes.marker.as_ref().unwrap().bootstrap, Some(Bootstrap::Chosen(Token("cd34".into()))));
         assert_eq!(notes.to_string(), FORMAT_1);
+    }
+
+    #[test]
+    fn a_marker_at_its_fullest_fits_beside_the_most_text() {
+        let born = Marker::new(id(999_999_999), Token::generate(), "a".repeat(253));
+        let (mut full, tolerated) = (born.clone(), ["nodeReady", "services", "staticPods"].map(String::from).into());
+        full.seed = Some(format!("{}:iso/{}", "s".repeat(30), born.seed_name()).parse().unwrap());
+        (full.bootstrap, full.address) =
+            (Some(Bootstrap::Restoring(Token::generate())), "2001:db8::1234:5678".parse().ok());
+        full.step = Some(Step {
+            phase: Phase::Restarting,
+            boot_id: "b".repeat(36),
+            had_quorum: false,
+            tolerated,
+            cordoned: false,
+        });
+        full.lease = Some(Lease { holder: Token::generate(), expires: u32::MAX.into(), exclusive: true });
+        (full.recipe, full.unadopted) = (Some("r".repeat(24)), vec![u64::MAX; 4]);
+        assert!(Notes::new(&"é".repeat(Notes::room(born)), full).to_string().chars().count() <= Notes::MAX);
     }
 
     #[test]

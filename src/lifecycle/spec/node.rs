@@ -14,7 +14,7 @@ use super::marker::{Marker, Token};
 use super::vm::{VmRef, VmSpec, fixed_address};
 use crate::lifecycle::{Finding, Subject};
 use crate::nocloud::{self, Addressing, Interface, Network, Seed};
-use crate::proxmox::VmId;
+use crate::proxmox::{VmConfig, VmId};
 use crate::talos::config::{self, LinkRef, NodeSettings, Problem, Rendered, Role, Taint};
 use crate::talos::factory::Install;
 
@@ -39,7 +39,18 @@ pub struct NodeSpec {
     pub adopted: Option<Adopted>,
 }
 
+/// A hostname without its domain, which is what etcd goes by, and Kubernetes unless it is told otherwise.
+pub fn short_name(hostname: &str) -> &str {
+    hostname.split('.').next().unwrap_or(hostname)
+}
+
 impl NodeSpec {
+    /// The name that Kubernetes will give it.
+    pub fn node_name(&self) -> &str {
+        let keeps_domain = || self.render().is_ok_and(|(rendered, _)| rendered.config().registers_with_domain());
+        if self.hostname.contains('.') && keeps_domain() { &self.hostname } else { short_name(&self.hostname) }
+    }
+
     /// Its address; `None` if DHCP decides.
     pub fn static_address(&self) -> Option<IpAddr> {
         fixed_address(self.interfaces.get(self.primary))
@@ -81,9 +92,9 @@ impl NodeSpec {
     }
 
     /// The marker of a finished node whose notes have none.
-    pub fn lost_marker(&self, vm: &VmRef) -> Marker {
+    pub fn lost_marker(&self, vm: &VmRef, config: &VmConfig) -> Marker {
         let mut marker = self.marker(vm.id, vm.token.clone());
-        marker.stage = Stage::Ready;
+        (marker.stage, marker.seed) = (Stage::Ready, marker.seed_in(config));
         marker
     }
 

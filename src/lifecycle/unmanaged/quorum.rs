@@ -1,6 +1,8 @@
 //! Whether etcd can spare a control plane, and whether it has that one back.
 
 use super::Machine;
+use crate::lifecycle::Error;
+use crate::lifecycle::decide::Hold;
 use crate::lifecycle::operation::{Setback, not_yet};
 use crate::talos::api::{EtcdMember, Node, TalosError};
 
@@ -9,6 +11,10 @@ impl Machine {
     pub(super) async fn check_can_be_spared(&self, node: &Node) -> Result<bool, Setback> {
         if !serves_etcd(node).await? {
             return Ok(false);
+        }
+        if let Some(alarm) = node.etcd_status().await.map_err(not_yet)?.alarms.pop_first() {
+            let detail = format!("The node stays up, since {}.", Hold::Alarm(alarm));
+            return Err(Error::refused("etcd has an alarm", detail).into());
         }
         for member in node.etcd_members().await.map_err(not_yet)? {
             if let Err(why) = self.check_member(&member).await {
@@ -41,7 +47,7 @@ impl Machine {
 /// Whether it counts towards a quorum. Its health check lags, so a member that merely runs is asked too.
 pub async fn serves_etcd(node: &Node) -> Result<bool, TalosError> {
     Ok(match node.services().await?.iter().find(|service| service.id == "etcd" && service.state == "Running") {
-        Some(etcd) => etcd.healthy || node.etcd_has_leader().await.unwrap_or(false),
+        Some(etcd) => etcd.healthy || node.etcd_status().await.is_ok_and(|status| status.has_leader),
         None => false,
     })
 }
@@ -52,7 +58,7 @@ pub async fn check_serves(node: &Node, wanted: &[&str]) -> Result<(), Setback> {
     if let Some(id) = wanted.iter().find(|id| !services.iter().any(|service| service.id == **id && service.healthy)) {
         return Err(Setback::NotYet(format!("its {id} is not healthy")));
     }
-    match node.etcd_has_leader().await.map_err(not_yet)? {
+    match node.etcd_status().await.map_err(not_yet)?.has_leader {
         true => Ok(()),
         false => Err(Setback::NotYet("its etcd has no leader".to_owned())),
     }

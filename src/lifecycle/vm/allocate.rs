@@ -1,15 +1,22 @@
 //! Making a VM exactly once, under an id that nobody else has.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 
+use super::create::exists_already;
+use super::delete::destroy;
 use crate::lifecycle::Error;
-use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Marker, Notes, Token, VmSpec};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::Waited;
+use crate::lifecycle::operation::{Operation, not_yet};
+use crate::lifecycle::spec::{Marker, Notes, Stage, Token, VmSpec};
 use crate::proxmox::{ApiError, ConfigEdit, Vm, VmId};
 
 /// How often another process may take the free id from under us.
 const MAX_RACES: u32 = 50;
+/// How long another process may take from allocating a VM to starting it or giving it up.
+const RIVALRY: Duration = Duration::from_secs(60);
 
 /// Goes on with a VM that an earlier run began. The new token keeps the delete of a tainted instance, which may come
 /// after this, away from it.
@@ -22,7 +29,55 @@ pub async fn resume(
 ) -> Result<OwnedVm, Error> {
     op.step(format!("resuming {}", unfinished.vm));
     receipt.set(Some((unfinished.vm.id, token.clone())));
-    dc.index.update_marker(unfinished, |marker| marker.token = token.clone()).await
+    let take = |marker: &mut Marker| {
+        if !marker.stage.is_finished() {
+            marker.token = token.clone();
+        }
+    };
+    let resumed = dc.index.update_marker(unfinished, take).await?;
+    if resumed.marker.token == *token {
+        return Ok(resumed);
+    }
+    receipt.set(None);
+    Err(Error::refused("Another apply has just made this VM", exists_already(&resumed)))
+}
+
+/// The VM that another process has made in the place of one that we have just allocated, if ours has to give way.
+///
+/// Each process allocates first and then looks, so of two at least one sees the other. If both do, the lower id stays.
+/// A rival with a higher id may have looked too early to see ours, so it is waited for until it goes or boots.
+pub async fn rival(
+    dc: &Datacenter,
+    op: &Operation,
+    own: &OwnedVm,
+    is_rival: impl Fn(&OwnedVm) -> bool + Sync,
+) -> Result<Option<OwnedVm>, Error> {
+    let find = |listing: &VmListing| listing.owned.values().find(|it| it.vm.id != own.vm.id && is_rival(it)).cloned();
+    dc.index.catch_up().await?;
+    if dc.index.cached(find).await?.is_none() {
+        return Ok(None);
+    }
+    let look = async |waited: Waited| match find(&dc.index.reload().await?) {
+        Some(it) if it.vm.id > own.vm.id && it.marker.stage == Stage::Allocated && waited.is_within(RIVALRY) => {
+            Err(not_yet(format!("{} is being made too", it.vm)))
+        }
+        rival => Ok(rival),
+    };
+    op.wait("another apply to give way").until(|waited| look(waited)).await
+}
+
+/// Destroys a VM that has never been started, for the sake of its `rival`, and returns the error that says so.
+pub async fn give_way(dc: &Datacenter, op: &Operation, own: &OwnedVm, rival: &OwnedVm, receipt: &Receipt) -> Error {
+    if let Err(error) = destroy(dc, op, own, Duration::ZERO).await {
+        return error;
+    }
+    receipt.set(None);
+    let detail = format!(
+        "Another apply is making {} ({}), which has the name or the address of {}, so this one has made no VM. Let \
+         that apply end, then plan again.",
+        rival.marker.hostname, rival.vm, own.marker.hostname
+    );
+    Error::refused("Two applies are at work", detail)
 }
 
 #[derive(Clone, Copy)]
@@ -71,15 +126,14 @@ pub async fn allocate(
         };
         let owned = OwnedVm { vm: dc.proxmox.vm(host.clone(), id), marker: marker_for(id) };
         receipt.set(Some((id, owned.marker.token.clone())));
-        let result = making.run(spec, &owned).await;
-        // Neither a lost reply nor "already exists" says whose VM has the id. Only the marker does.
-        let error = match result {
-            Err(error) if !(is_in_doubt(&error) && came_to_be(&owned).await?) => error,
-            _ => {
-                dc.index.insert(&owned).await;
-                return Ok(owned);
-            }
+        let make = async {
+            // Neither a lost reply nor "already exists" says whose VM has the id. Only the marker does.
+            Ok(match making.run(spec, &owned).await {
+                Err(error) if !(is_in_doubt(&error) && came_to_be(&owned).await?) => Err(error),
+                _ => Ok(()),
+            })
         };
+        let Err(error) = dc.index.admit(&owned, make).await? else { return Ok(owned) };
         receipt.set(None);
         dc.vm_ids.lock().await.remove(&id);
         tries += 1;

@@ -2,12 +2,13 @@
 
 use futures::future::OptionFuture;
 
-use crate::lifecycle::datacenter::{Datacenter, HostFacts, Needs};
+use super::reshape::dropped_slots;
+use crate::lifecycle::datacenter::{Datacenter, Found, HostFacts, Needs};
 use crate::lifecycle::host::needs_root;
-use crate::lifecycle::spec::{Blueprint, ImageSource, ImageSpec, Origin, VmSpec};
+use crate::lifecycle::spec::{Blueprint, ImageSource, ImageSpec, Origin, Requisite, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject, listed};
-use crate::proxmox::hardware::{Access, Format, Hardware, PciSource, key_access};
-use crate::proxmox::{Content, StorageName, VM_PRIVILEGES, VolumeId, agent_privilege};
+use crate::proxmox::hardware::{Access, Format, Hardware, PciSource, Settings, key_access};
+use crate::proxmox::{Content, StorageName, VM_PRIVILEGES, VolumeId, agent_privilege, cpu_flags};
 
 impl VmSpec {
     /// Checks this VM, and what its guest `needs` besides, against Proxmox. It may be made out of one that `has` some
@@ -22,47 +23,81 @@ impl VmSpec {
         if needs.asks_agent {
             needs.grant(&vm_path, &[agent_privilege(dc.inventory.major_version().await?)]);
         }
-        for (serial, disk) in self.hardware.disks() {
-            let subject = Subject::Disk(serial.map(str::to_owned), "storage");
-            needs.storage(&disk.storage, Content::Images, subject, &["Datastore.AllocateSpace"]);
+        let mut findings = self.check_growth(&needs, has.map(|has| &has.hardware));
+        for (requisite, subject) in self.requisites() {
+            match &requisite {
+                Requisite::Storage(name, _) => needs.grant(format!("/storage/{name}"), &["Datastore.AllocateSpace"]),
+                Requisite::Bridge(name, vlan) if facts.bridges.iter().any(|it| it.name == *name && !it.is_vnet()) => {
+                    let vlan = vlan.map(|vlan| format!("/{vlan}")).unwrap_or_default();
+                    needs.grant(format!("/sdn/zones/localnetwork/{name}{vlan}"), &["SDN.Use"]);
+                }
+                Requisite::Bridge(..) => {}
+                Requisite::Pool(name) => needs.grant(format!("/pool/{name}"), &["Pool.Audit"]),
+                Requisite::Mapping(name) => needs.grant(format!("/mapping/pci/{name}"), &["Mapping.Use"]),
+            }
+            findings.extend(dc.lack(&self.host, &requisite, subject).await?);
         }
-        let mut findings = self.check_bridges(&facts, &mut needs);
-        findings.extend(self.check_growth(&needs, has.map(|has| &has.hardware)));
         findings.extend(self.check_root_only(dc, &mut needs, has.map(|has| &has.hardware)));
-        findings.extend(self.check_pool_and_mappings(dc, &mut needs).await?);
+        findings.extend(self.check_cpu(dc, &facts, has).await?);
         findings.extend(needs.check(dc, &self.host, self.pool.as_ref()).await?);
         Ok(findings)
     }
 
-    /// Proxmox itself looks for a bridge only when the VM starts.
-    fn check_bridges(&self, facts: &HostFacts, needs: &mut Needs) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for (index, nic) in self.hardware.nics.iter().enumerate() {
-            let (host, name) = (&self.host, &nic.bridge);
-            match facts.bridges.iter().find(|bridge| bridge.name == *name) {
-                Some(bridge) if bridge.is_vnet() => {}
-                Some(bridge) if nic.vlan.is_some() && !bridge.can_tag() => {
-                    let detail = format!(
-                        "{name} on {host} is not VLAN-aware and has no port, so Proxmox would not start a VM with a \
-                         tag on it. Make the bridge VLAN-aware, or leave `vlan` out."
-                    );
-                    findings.push(Finding::not_yet(Subject::Nic(index, "vlan"), "The bridge cannot tag", detail));
-                }
-                Some(_) => {
-                    let vlan = nic.vlan.map(|vlan| format!("/{vlan}")).unwrap_or_default();
-                    needs.grant(format!("/sdn/zones/localnetwork/{name}{vlan}"), &["SDN.Use"]);
-                }
-                None => {
-                    let known = listed(facts.bridges.iter().map(|bridge| &bridge.name));
-                    let detail = format!(
-                        "{host} has no bridge {name}, or hides it for want of the privilege SDN.Use. Its \
-                         bridges are: {known}."
-                    );
-                    findings.push(Finding::not_yet(Subject::Nic(index, "bridge"), "Unknown bridge", detail));
-                }
+    /// What a VM has already on its host has been good enough.
+    async fn check_cpu(&self, dc: &Datacenter, facts: &HostFacts, has: Option<&Self>) -> Result<Vec<Finding>, Error> {
+        let (host, wanted, mut findings) = (&self.host, &self.hardware.settings, Vec::new());
+        let had = has.filter(|has| has.host == *host).map(|has| &has.hardware.settings);
+        let mut refuse = |name, summary, detail| findings.push(Finding::error(Subject::Setting(name), summary, detail));
+        let count = |settings: &Settings| settings.cores.saturating_mul(settings.sockets);
+        if let Some(cpus) = facts.cpus.filter(|cpus| (1..count(wanted)).contains(cpus))
+            && self.started
+            && had.is_none_or(|had| count(had) < count(wanted))
+        {
+            let detail =
+                format!("`cores` times `sockets` is {}, and {host} starts no VM with more than {cpus}.", count(wanted));
+            refuse("cores", "Too many CPUs", detail);
+        }
+        if !wanted.cpu_flags.is_empty()
+            && had.is_none_or(|had| had.cpu_flags != wanted.cpu_flags)
+            && let Some(known) = cpu_flags(dc.inventory.major_version().await?)
+            && let Some(flag) =
+                wanted.cpu_flags.iter().find(|flag| !known.contains(&flag.trim_start_matches(['+', '-'])))
+        {
+            let detail =
+                format!("Proxmox does not take {flag}, but only: {}. Others need a custom CPU model.", listed(known));
+            refuse("cpu_flags", "Unknown CPU flag", detail);
+        }
+        // Every host has the first two, and a custom model may be hidden from us.
+        let model = &wanted.cpu_type;
+        let is_unchecked = ["x86-64-v2-AES", "host"].contains(&model.as_str()) || model.starts_with("custom-");
+        if !is_unchecked && had.is_none_or(|had| had.cpu_type != *model) {
+            let known = dc.inventory.cpu_models(host).await?;
+            if !known.contains(model) {
+                refuse(
+                    "cpu_type",
+                    "Unknown CPU model",
+                    format!("{host} has no CPU model {model}. It has: {}.", listed(&known)),
+                );
             }
         }
-        findings
+        Ok(findings)
+    }
+
+    /// Proxmox refuses to destroy a volume that a snapshot holds, and says so only once the VM is off.
+    pub async fn check_snapshots(&self, found: &Found, wanted: &Self) -> Result<Vec<Finding>, Error> {
+        let slots = dropped_slots(&found.config, self, wanted);
+        let snapshots = if slots.is_empty() { Vec::new() } else { found.vm.snapshots(&found.config).await? };
+        let held = slots.iter().filter_map(|key| {
+            let volume = found.config.volume(key)?;
+            let (name, _) = snapshots.iter().find(|(_, config)| config.volume(key).as_ref() == Some(&volume))?;
+            let detail = format!(
+                "{volume} cannot be destroyed while the snapshot {name} of {} holds it. Delete that first.",
+                found.vm
+            );
+            let setting = if key.starts_with("tpm") { "tpm" } else { "data_disks" };
+            Some(Finding::error(Subject::Setting(setting), "A snapshot holds this disk", detail))
+        });
+        Ok(held.collect())
     }
 
     /// Proxmox cannot grow a vmdk. A disk is converted before it grows, and one that is copied from an image grows too.
@@ -121,28 +156,6 @@ impl VmSpec {
             Finding::error(subject, "Only root@pam may do this", detail)
         });
         findings.collect()
-    }
-
-    async fn check_pool_and_mappings(&self, dc: &Datacenter, needs: &mut Needs) -> Result<Vec<Finding>, Error> {
-        let mut findings = Vec::new();
-        if let Some(pool) = &self.pool {
-            needs.grant(format!("/pool/{pool}"), &["Pool.Audit"]);
-            let pools = dc.inventory.pools().await?;
-            if !pools.contains(pool) {
-                let detail = format!("Proxmox has no pool {pool}. Its pools are: {}.", listed(&pools));
-                findings.push(Finding::not_yet(Subject::Setting("pool"), "Unknown pool", detail));
-            }
-        }
-        for (index, device) in self.hardware.pci.iter().enumerate() {
-            let PciSource::Mapping(name) = &device.source else { continue };
-            needs.grant(format!("/mapping/pci/{name}"), &["Mapping.Use"]);
-            let mappings = dc.inventory.mappings().await?;
-            if !mappings.contains(name) {
-                let detail = format!("Proxmox has no PCI mapping {name}. Its mappings are: {}.", listed(&mappings));
-                findings.push(Finding::not_yet(Subject::Item("pci", index), "Unknown PCI mapping", detail));
-            }
-        }
-        Ok(findings)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::allocate::{Making, Receipt, allocate, resume};
+use super::allocate::{Making, Receipt, allocate, give_way, resume, rival};
 use super::boot::bring_up;
 use super::delete::destroy;
 use super::discover::{Discovered, discover};
@@ -60,6 +60,10 @@ pub async fn create(
             allocate(dc, op, &guest.vm, Making::Fresh(&config), marker_for, receipt).await?
         }
     };
+    let is_twin = |other: &OwnedVm| is_namesake(other, guest) && other.vm.host == guest.vm.host;
+    if let Some(rival) = rival(dc, op, &owned, is_twin).await? {
+        return Err(give_way(dc, op, &owned, &rival, receipt).await);
+    }
     if let Some(live) = owned.vm.config().await? {
         let (found, wanted) = (guest.vm.hardware.observe(&live).disk.size_gib, guest.vm.hardware.disk.size_gib);
         if found > wanted {
@@ -101,6 +105,10 @@ fn recipe(guest: &Blueprint) -> String {
     vm.recipe(&[&[guest.secure_boot.into(), guest.template.into()], origin.as_bytes()])
 }
 
+fn is_namesake(other: &OwnedVm, guest: &Blueprint) -> bool {
+    other.marker.cluster.is_none() && other.marker.hostname == guest.hostname
+}
+
 /// Looks for a VM of ours that stands where this one is to go. Returns it if it is unfinished and can be resumed.
 async fn resolve_conflicts(
     dc: &Datacenter,
@@ -110,12 +118,7 @@ async fn resolve_conflicts(
 ) -> Result<Option<OwnedVm>, Error> {
     op.step("looking for a VM that an earlier run began");
     let is_resumable = |each: &OwnedVm| each.marker.recipe.as_deref() == Some(recipe);
-    let is_twin = |each: &&OwnedVm| {
-        let OwnedVm { vm, marker } = each;
-        marker.cluster.is_none()
-            && marker.hostname == guest.hostname
-            && (vm.host == guest.vm.host || is_resumable(each))
-    };
+    let is_twin = |each: &&OwnedVm| is_namesake(each, guest) && (each.vm.host == guest.vm.host || is_resumable(each));
     match dc.index.cached(|listing| listing.owned.values().find(is_twin).cloned()).await? {
         Some(twin) if twin.marker.stage.is_finished() => {
             Err(Error::about("name", "The VM exists already", exists_already(&twin)))

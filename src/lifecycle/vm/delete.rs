@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::prepare::outlast_lock;
 use super::update::owned;
 use crate::lifecycle::datacenter::{Datacenter, Found, Lookup, OwnedVm};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Blueprint, Marker, Stage, VmRef, VmSpec};
+use crate::lifecycle::spec::{Blueprint, Drift, Marker, Memo, Stage, Successor, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::ConfigEdit;
 
@@ -18,6 +19,7 @@ pub async fn delete(
     op: &Operation,
     guest: &Blueprint,
     held: &VmRef,
+    memo: &Memo,
 ) -> Result<Option<Finding>, Error> {
     op.step(format!("looking for VM {}", held.id));
     let found = match dc.index.locate(held).await? {
@@ -25,7 +27,7 @@ pub async fn delete(
         gone => return Ok(left_alone(&gone, held, &guest.hostname)),
     };
     let owned = owned(&found, held, guest)?;
-    condemn(dc, &found, &owned.marker, &guest.vm).await?;
+    condemn(dc, op, &found, (&owned.marker, &guest.vm), memo).await?;
     let grace = if owned.marker.stage.is_finished() { GRACE } else { Duration::ZERO };
     destroy(dc, op, &owned, grace).await.map(|()| None)
 }
@@ -38,10 +40,17 @@ pub fn left_alone(gone: &Lookup, held: &VmRef, hostname: &str) -> Option<Finding
 }
 
 /// Fails unless a VM may be destroyed with its disks. Proxmox destroys those that carry its id, whoever attached them.
-/// A CSI driver's volumes carry another id, and survive.
-pub async fn condemn(dc: &Datacenter, found: &Found, marker: &Marker, spec: &VmSpec) -> Result<(), Error> {
+/// A CSI driver's volumes carry another id, and survive. Fails too if its successor could not be made.
+pub async fn condemn(
+    dc: &Datacenter,
+    op: &Operation,
+    found: &Found,
+    (marker, spec): (&Marker, &VmSpec),
+    memo: &Memo,
+) -> Result<(), Error> {
     let (Found { vm, config, .. }, is_finished) = (found, marker.stage.is_finished());
-    if is_finished {
+    // A creation that failed is tainted, and is planned without a memo. Any other has been put to use.
+    if is_finished || memo.has(&Drift::Unfinished) {
         let own =
             config.disks().filter(|(key, volume)| *key != spec.hardware.disk.key() && volume.owner() == Some(vm.id));
         let cluster = marker.cluster.as_ref().map(|cluster| cluster.name.as_str());
@@ -53,6 +62,8 @@ pub async fn condemn(dc: &Datacenter, found: &Found, marker: &Marker, spec: &VmS
             &Vec::from_iter(own.map(|(_, volume)| volume.to_string())),
         )?;
     }
+    outlast_lock(op, vm, config).await?;
+    require_successor(dc, memo).await?;
     match config.get("protection") {
         // Otherwise a creation that failed could never be tried again.
         Some("1") if !is_finished && spec.hardware.is_protected() => {
@@ -65,6 +76,12 @@ pub async fn condemn(dc: &Datacenter, found: &Found, marker: &Marker, spec: &VmS
         }
         _ => Ok(()),
     }
+}
+
+/// Fails if a guest is being replaced by one that lacks something on its host.
+pub async fn require_successor(dc: &Datacenter, memo: &Memo) -> Result<(), Error> {
+    let Some(Successor { host, requisites, .. }) = &memo.successor else { return Ok(()) };
+    dc.require_now(host, requisites.iter().map(|requisite| (requisite.clone(), Subject::Whole)).collect()).await
 }
 
 /// Stops and destroys a VM, giving its guest `grace` to shut down.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::boot::leased_address;
 use super::update::marker;
 use crate::lifecycle::datacenter::{Datacenter, Found, Lookup};
-use crate::lifecycle::spec::{Blueprint, Drift, Media, VmRef, VmSpec};
+use crate::lifecycle::spec::{Blueprint, Drift, Marker, Media, Memo, Origin, Stage, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding};
 use crate::proxmox::VolumeId;
+use crate::proxmox::hardware::Damage;
 use crate::talos::factory::Build;
 
 /// The most that a guest agent may cost a plan.
@@ -27,13 +28,25 @@ pub struct Refreshed {
     pub build: Option<Build>,
     /// Differences that no setting shows, and that an update mends.
     pub drift: Vec<Drift>,
+    /// How many voters its etcd has, if it is a control plane and that is known.
+    pub voters: Option<usize>,
+    /// Whether Talos has said what it runs.
+    pub has_answered: bool,
     /// What could not be checked, or cannot be mended.
     pub warnings: Vec<Finding>,
 }
 
 /// `None` only when the VM is proven gone.
-pub async fn refresh(dc: &Datacenter, guest: &Blueprint, held: &VmRef) -> Result<Option<Refreshed>, Error> {
-    let Some((mut now, found)) = look(dc, held, &guest.vm).await? else { return Ok(None) };
+pub async fn refresh(
+    dc: &Datacenter,
+    guest: &Blueprint,
+    held: &VmRef,
+    memo: &Memo,
+) -> Result<Option<Refreshed>, Error> {
+    let Some((mut now, found)) = look(dc, held, guest, memo).await? else { return Ok(None) };
+    if now.drift.contains(&Drift::Unfinished) {
+        return Ok(Some(Refreshed { cdrom: guest.cdrom.clone(), template: guest.template, ..now }));
+    }
     let (vm, own_seed) = (&found.vm, marker(&found, held, guest).seed);
     now.drift.extend(Media(guest, own_seed.as_ref()).boot_drift(&found.config));
     if guest.has_own_seed {
@@ -55,18 +68,68 @@ pub async fn refresh(dc: &Datacenter, guest: &Blueprint, held: &VmRef) -> Result
 
 /// What Proxmox says of any VM; `None` only if that is proven gone. In the usual case it costs one call beyond the
 /// shared listing.
-pub async fn look(dc: &Datacenter, wanted: &VmRef, known: &VmSpec) -> Result<Option<(Refreshed, Found)>, Error> {
-    let guests = dc.inventory.guests().await?;
+pub async fn look(
+    dc: &Datacenter,
+    wanted: &VmRef,
+    guest: &Blueprint,
+    memo: &Memo,
+) -> Result<Option<(Refreshed, Found)>, Error> {
+    let (guests, known) = (dc.inventory.guests().await?, &guest.vm);
     let Lookup::Present(found) = dc.index.locate_in(&dc.proxmox.brief(), &guests, wanted, false).await? else {
         return Ok(None);
     };
-    let mut vm = observe(known, known, &found);
-    vm.firewall = if vm.hardware.filtered { found.vm.firewall().await? } else { None };
+    let marker = marker(&found, wanted, guest);
     // The listing lags, so it is believed only when it says what is expected.
-    vm.started = (known.started && found.guest.was_running()) || found.vm.is_running().await?;
-    let drift = Vec::from_iter((vm.started && found.is_pending).then_some(Drift::Pending));
+    let started = (known.started && found.guest.was_running()) || found.vm.is_running().await?;
+    let (vm, drift) = match marker.stage.is_finished() {
+        true => differences(guest, &found, &marker, memo, started).await?,
+        // What it lacks is yet to be made, and no edit.
+        false => (VmSpec { started, ..known.clone() }, vec![Drift::Unfinished]),
+    };
     let template = found.config.get("template") == Some("1");
-    Ok(Some((Refreshed { vm, template, cdrom: None, address: None, build: None, drift, warnings: Vec::new() }, *found)))
+    let (cdrom, address, build, voters, has_answered, warnings) = Default::default();
+    Ok(Some((Refreshed { vm, template, cdrom, address, build, drift, voters, has_answered, warnings }, *found)))
+}
+
+/// The VM with whatever an edit that never reached its state has added, and its drift.
+async fn differences(
+    guest: &Blueprint,
+    found: &Found,
+    marker: &Marker,
+    memo: &Memo,
+    started: bool,
+) -> Result<(VmSpec, Vec<Drift>), Error> {
+    let (known, added) = (&guest.vm, marker.added.iter().filter(|added| added.after == memo.revision));
+    let hardware = known.hardware.observe_with(&added.flat_map(|added| added.parts.clone()).collect(), &found.config);
+    let mut vm = VmSpec { started, hardware, ..observe(known, known, found) };
+    vm.firewall = if vm.hardware.filtered { found.vm.firewall().await? } else { None };
+    let mut damage = damage(guest, found, marker);
+    // A data disk leaves the state only if nothing of it can be left.
+    damage.retain(|each| !matches!(each, Damage::Missing(Some(_), volumes) if volumes.is_empty()));
+    for each in &damage {
+        if let Damage::Detached(Some(serial), _) | Damage::Missing(Some(serial), _) = each {
+            vm.hardware
+                .data_disks
+                .extend(known.hardware.data_disks.get(serial).map(|disk| (serial.clone(), disk.clone())));
+        }
+    }
+    let pending = (started && found.is_pending()).then_some(Drift::Pending);
+    Ok((vm, pending.into_iter().chain(damage.into_iter().map(Drift::Damage)).collect()))
+}
+
+/// What hands have done to a finished guest. One that was not made from an image may well boot from elsewhere.
+pub fn damage(guest: &Blueprint, found: &Found, marker: &Marker) -> Vec<Damage> {
+    let mut damage = guest.vm.hardware.damage(found.vm.id, &found.config, found.in_effect());
+    let has_boot_disk = found.config.volume(&guest.vm.hardware.disk.key()).is_some();
+    let boots_freely = matches!(guest.origin, Origin::Blank | Origin::Clone(_)) && has_boot_disk;
+    // A worker that waits for its cluster gets a new boot disk at every edit.
+    let is_rebuilt = marker.stage == Stage::Waiting && marker.step.is_some();
+    damage.retain(|each| match each {
+        Damage::BootOrder => !boots_freely && !is_rebuilt,
+        Damage::Detached(None, _) | Damage::Missing(None, _) => !is_rebuilt,
+        _ => true,
+    });
+    damage
 }
 
 /// What has become of a VM that is to be `wanted`, but for its firewall and its power.

@@ -78,12 +78,13 @@ pub async fn reshape(
 }
 
 /// The slots of our own disks that are no longer wanted. Merely detached, they would count as data when the VM goes.
-fn dropped_slots(live: &VmConfig, known: &VmSpec, wanted: &VmSpec) -> Vec<String> {
+pub fn dropped_slots(live: &VmConfig, known: &VmSpec, wanted: &VmSpec) -> Vec<String> {
     let data = known.dropped_disks(wanted).into_iter().filter_map(|serial| {
         let disk = known.hardware.data_disks.get(&serial)?;
         Some(disk.key()).filter(|key| disk.keeps_serial || live.serial(key) == Some(serial))
     });
-    let tpm = Some("tpmstate0").filter(|key| live.get(key).is_some() && !wanted.hardware.settings.tpm);
+    let tpm = Some("tpmstate0")
+        .filter(|key| live.get(key).is_some() && known.hardware.settings.tpm && !wanted.hardware.settings.tpm);
     data.chain(tpm.map(str::to_owned)).collect()
 }
 

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use super::boot::{answers, bring_up};
 use super::media::{self, require_files};
+use super::prepare::{outlast_lock, prepare, way_back};
 use super::refresh::observe;
 use super::reshape::reshape;
-use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
-use crate::lifecycle::decide::diff;
+use crate::lifecycle::decide::{Mandate, diff};
 use crate::lifecycle::operation::{Group, Operation, Turn};
-use crate::lifecycle::spec::{Blueprint, Marker, Media, Stage, VmRef};
+use crate::lifecycle::spec::{Blueprint, Drift, Marker, Media, Memo, Stage, VmRef, VmSpec};
+use crate::lifecycle::{Error, Unplanned};
 
 /// How long a guest gets to shut down.
 const GRACE: Duration = Duration::from_secs(120);
@@ -23,24 +24,33 @@ const GRACE: Duration = Duration::from_secs(120);
 pub async fn update(
     dc: &Datacenter,
     op: &Operation,
-
     (known, wanted): (&Blueprint, &Blueprint),
-    held: &VmRef,
+    (held, memo): (&VmRef, &Memo),
     address: Option<IpAddr>,
 ) -> Result<Option<IpAddr>, Error> {
     op.step("checking Proxmox");
     dc.require(|| wanted.check(dc, Some(&known.vm), false)).await?;
     require_files(dc, wanted).await?;
     dc.allow_destroy.guard_disks(None, &known.hostname, &known.vm, &known.vm.dropped_disks(&wanted.vm))?;
-    let found = dc.index.require(held).await?;
+    let mut found = dc.index.require(held).await?;
+    if prepare(dc, op, (&found, &owned(&found, held, known)?), (known, &wanted.vm), memo).await? {
+        found = dc.index.require(held).await?;
+    }
+    outlast_lock(op, &found.vm, &found.config).await?;
     let OwnedVm { vm, marker } = owned(&found, held, known)?;
-    let is_running = vm.is_running().await?;
+    let (is_running, is_finished) = (vm.is_running().await?, marker.stage.is_finished());
     let seen = Blueprint { vm: observe(&known.vm, &wanted.vm, &found), ..known.clone() };
-    let stops = is_running
-        && (!wanted.vm.started
-            || [known, &seen].into_iter().all(|was| diff::restarts(&diff::of_blueprint(was, wanted)))
-            || !Media(known, marker.seed.as_ref()).boot_drift(&found.config).is_empty()
-            || found.is_pending);
+    let needs_restart = [known, &seen].into_iter().all(|was| diff::restarts(&diff::of_blueprint(was, wanted)))
+        || !Media(known, marker.seed.as_ref()).boot_drift(&found.config).is_empty()
+        || memo.drift.iter().any(Drift::is_detachment)
+        || found.is_pending();
+    let stops = is_running && (needs_restart || !wanted.vm.started);
+    let mandate = Mandate::of(&diff::of_blueprint(known, wanted), memo);
+    if stops && wanted.vm.started && !(mandate.restart && known.vm.started) {
+        return Err(Error::Unplanned(known.hostname.clone(), Unplanned::Restart));
+    } else if vm.host != wanted.vm.host && !mandate.migration {
+        return Err(Error::Unplanned(known.hostname.clone(), Unplanned::Migration));
+    }
 
     let (mut turn, mut answered) = (None, false);
     if stops && wanted.is_talos() {
@@ -49,26 +59,57 @@ pub async fn update(
         turn.insert(dc.turns.take(op, Group::Unclustered).await).begin(&known.hostname)?;
         answered = answers(address).await;
     }
+    let restarts = stops && wanted.vm.started;
+    if restarts {
+        dc.require_now(&wanted.vm.host, wanted.vm.requisites()).await?;
+    }
     if stops {
         op.step(format!("stopping {vm}"));
         vm.shut_down(GRACE).await?;
     }
-    let vm = match converge(dc, op, held, Some(known), (known, wanted)).await {
-        Ok(owned) => owned.vm,
-        Err(error) => {
-            // An edit that Proxmox refused is no reason to leave the guest off.
-            if stops && wanted.vm.started {
-                let _ = vm.start().await;
-            }
-            return Err(error);
-        }
+    // What a creation sets last is not known to be there.
+    let has = Blueprint {
+        vm: VmSpec { firewall: known.vm.firewall.clone().filter(|_| is_finished), ..known.vm.clone() },
+        ..known.clone()
     };
-    let address = match address {
-        Some(_) if is_running && !stops && wanted.asks_agent() && known.asks_agent() => address,
-        _ => bring_up(op, &vm, wanted, answered).await?,
+    let edit = async {
+        let owned = converge(dc, op, held, Some(known).filter(|_| is_finished || is_running), (&has, wanted)).await?;
+        let address = match address {
+            Some(_) if is_running && !stops && wanted.asks_agent() && known.asks_agent() => address,
+            _ => bring_up(op, &owned.vm, wanted, answered).await?,
+        };
+        dc.index.record(&owned, |marker| (marker.stage, marker.recipe) = (Stage::Ready, None)).await.map(|_| address)
     };
-    turn.into_iter().for_each(Turn::finish);
-    Ok(address)
+    let result = edit.await;
+    match result {
+        Ok(_) => turn.into_iter().for_each(Turn::finish),
+        Err(_) if restarts => op.recover(&known.hostname, put_back(dc, op, held, (known, wanted))).await,
+        Err(_) => {}
+    }
+    result
+}
+
+/// An edit that Proxmox refused is no reason to leave the guest off.
+async fn put_back(
+    dc: &Datacenter,
+    op: &Operation,
+    held: &VmRef,
+    (known, wanted): (&Blueprint, &Blueprint),
+) -> Result<(), Error> {
+    let found = dc.index.require(held).await?;
+    if found.vm.is_running().await? {
+        return Ok(());
+    }
+    let (tried, back) = way_back(&known.vm, &wanted.vm, &found);
+    let (tried, back) = (Blueprint { vm: tried, ..wanted.clone() }, Blueprint { vm: back, ..known.clone() });
+    let undo = async {
+        prepare(dc, op, (&found, &owned(&found, held, known)?), (&tried, &back.vm), &Memo::default()).await?;
+        converge(dc, op, held, Some(wanted), (&tried, &back)).await
+    };
+    // What has failed may be needed for the way back too, and need not keep the guest from starting.
+    let undone = undo.await;
+    undone.as_ref().map_or(&found.vm, |owned| &owned.vm).start().await?;
+    undone.map(drop)
 }
 
 /// Marks a VM that was imported or moved, and makes the changes that need no restart. The next refresh finds the others.
@@ -102,8 +143,7 @@ pub fn owned(found: &Found, held: &VmRef, guest: &Blueprint) -> Result<OwnedVm, 
 pub fn marker(found: &Found, held: &VmRef, guest: &Blueprint) -> Marker {
     found.notes.marker.clone().unwrap_or_else(|| {
         let mut marker = Marker::new(held.id, held.token.clone(), guest.hostname.clone());
-        let mut media = found.config.cdroms().filter_map(|(_, medium)| medium);
-        (marker.stage, marker.seed) = (Stage::Ready, media.find(|file| file.file_name() == marker.seed_name()));
+        (marker.stage, marker.seed) = (Stage::Ready, marker.seed_in(&found.config));
         marker
     })
 }

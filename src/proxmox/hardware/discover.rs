@@ -8,14 +8,9 @@ impl Hardware {
     /// if it has no disk on a bus that we know.
     pub fn discover(live: &VmConfig) -> Option<Self> {
         let numbered = |stem: &'static str| (0..).map_while(move |index| live.get(&format!("{stem}{index}")));
-        let nic = |text| {
-            let options = nic::parse(text);
-            let (bridge, mac) = (options.get("bridge")?.parse().ok()?, options.get("macaddr")?.parse().ok()?);
-            Some(Nic { bridge, mac, vlan: None, mtu: None, extra: Extra::new() })
-        };
         let outline = Self {
             disk: boot_disk(live)?,
-            nics: numbered("net").map_while(nic).collect(),
+            nics: numbered("net").map_while(Nic::discover).collect(),
             pci: numbered("hostpci").map_while(PciDevice::observe).collect(),
             filtered: true,
             name: String::new(),
@@ -33,6 +28,15 @@ fn boot_disk(live: &VmConfig) -> Option<Disk> {
     let mut disks: Vec<_> = live.disks().collect();
     disks.sort_by_key(|(key, _)| order.iter().position(|listed| listed == key).unwrap_or(usize::MAX));
     disks.into_iter().find_map(|(key, _)| Disk::discover(live, key))
+}
+
+impl Nic {
+    /// The NIC that a key describes; `None` if it is plugged into nothing.
+    pub(super) fn discover(text: &str) -> Option<Self> {
+        let options = nic::parse(text);
+        let (bridge, mac) = (options.get("bridge")?.parse().ok()?, options.get("macaddr")?.parse().ok()?);
+        Some(Self { bridge, mac, vlan: None, mtu: None, extra: Extra::new() })
+    }
 }
 
 impl Disk {

@@ -1,6 +1,8 @@
 //! A VM's hardware as a typed value, and its translation to and from Proxmox's keys. No I/O.
 
+mod additions;
 mod changes;
+mod damage;
 mod discover;
 mod disk;
 mod entries;
@@ -12,7 +14,9 @@ mod settings;
 
 use std::collections::BTreeMap;
 
+pub use additions::Part;
 pub use changes::Changes;
+pub use damage::Damage;
 pub use disk::{Bus, Cache, Disk, Format};
 pub use keys::{Access, KeyUse, key_access, key_use};
 pub use nic::Nic;

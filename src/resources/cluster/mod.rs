@@ -16,7 +16,7 @@ use crate::lifecycle::spec::{AllowDestroy, ClusterSpec};
 use crate::plugin::{Plan, Report, Resource, unsupported_move};
 use crate::resources::shared::machine_secrets::{self, MachineSecrets};
 use crate::resources::shared::{Handle, SettingsModel};
-use crate::resources::support::{Context, Input, Text, Unset, field, text};
+use crate::resources::support::{Claim, Claimant, Context, Fate, Input, Text, Unset, field, text};
 use crate::talos::config::{Release, check_patches};
 use crate::talos::secrets::Secrets;
 
@@ -114,6 +114,15 @@ fn check_patch_syntax(input: &mut Input<'_>, cluster: &ClusterSpec) {
     }
 }
 
+fn refuse_rebirth<T>(diags: &mut Diagnostics, name: &str) -> Option<T> {
+    let detail = format!(
+        "This plan destroys the cluster {name} and creates another of that name, whose new CAs none of its nodes would \
+         have. If its resource was only renamed, add a `moved` block, which keeps the cluster. Otherwise destroy the old \
+         one in one apply, and add the new one in the next."
+    );
+    diags.fail("name", "A cluster would be destroyed and made again", detail)
+}
+
 pub struct ClusterResource(pub Arc<Context>);
 
 impl ClusterResource {
@@ -130,10 +139,41 @@ impl ClusterResource {
             return Some(());
         }
         let detail = format!(
-            "Destroying cluster {name} loses its CAs, and with its nodes all of its data. {}",
+            "If the resource of cluster {name} was only renamed, add a `moved` block. Destroying it loses its CAs, and \
+             with its nodes all of its data. {}",
             AllowDestroy::advice(name)
         );
         diags.fail("", "This would destroy a cluster", detail)
+    }
+
+    /// Fails if this plan destroys and makes a cluster of one name, or gives its `vip` to something else too.
+    fn claim(&self, diags: &mut Diagnostics, model: &ClusterModel, fate: Fate) -> Option<()> {
+        let name = model.settings.name.as_ref_option()?;
+        let rival = |claim| self.0.claims.make(claim, Claimant { name: format!("the `vip` of {name}"), fate });
+        if rival(Claim::Cluster(name.clone())).is_some_and(|rival| [fate, rival.fate].contains(&Fate::Destroyed)) {
+            return refuse_rebirth(diags, name);
+        }
+        let vip = model.settings.vip.as_deref_option()?.parse().ok().filter(|_| fate != Fate::Destroyed)?;
+        let other = rival(Claim::Address(vip)).filter(|rival| rival.name != format!("the `vip` of {name}"))?;
+        diags.fail("vip", "The VIP is in use", format!("`vip` is {vip}, and so is {}. Choose another.", other.name))
+    }
+
+    /// Other secrets are another cluster, for whose sake every node would be destroyed.
+    fn refuse_other_identity(
+        &self,
+        diags: &mut Diagnostics,
+        prior: &ClusterModel,
+        planned: &ClusterModel,
+    ) -> Option<()> {
+        let (name, was, is) =
+            (prior.settings.name.as_ref_option()?, prior.id().as_option()?, planned.id().as_option()?);
+        let detail = format!(
+            "`machine_secrets` are those of another cluster than {name}, so every node would be destroyed with all of its \
+             data. Give it the secrets that it has, which its state shows as `secrets_yaml`. {}",
+            AllowDestroy::advice(name)
+        );
+        (was != is && !self.may_destroy(name))
+            .then(|| diags.reject("machine_secrets", "This would destroy a cluster", detail))
     }
 
     /// With leave to destroy the cluster, a typo can be mended before any node exists. Nodes refuse for themselves.
@@ -170,7 +210,17 @@ impl Resource for ClusterResource {
     }
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: ClusterModel) -> ClusterModel {
+        self.claim(diags, &config, Fate::Created);
         config.planned(diags, &self.0, None).0
+    }
+
+    /// With secrets that are given, the same cluster comes back.
+    async fn plan_replacement(&self, diags: &mut Diagnostics, config: ClusterModel) -> ClusterModel {
+        let (planned, _) = config.planned(diags, &self.0, None);
+        if let Some(name) = planned.settings.name.as_ref_option().filter(|_| !planned.id().is_value()) {
+            refuse_rebirth::<()>(diags, name);
+        }
+        planned
     }
 
     async fn plan_update(
@@ -180,6 +230,8 @@ impl Resource for ClusterResource {
         config: ClusterModel,
     ) -> Option<Plan<ClusterModel>> {
         let (planned, is) = config.planned(diags, &self.0, Some(&prior));
+        self.claim(diags, &planned, Fate::Kept);
+        self.refuse_other_identity(diags, &prior, &planned);
         // Secrets that were moved here come with no settings.
         let was = (prior.handle.as_ref_option())
             .and_then(|_| prior.settings.parse(&mut Input::state(diags), Some(Secrets::placeholder())));
@@ -190,7 +242,8 @@ impl Resource for ClusterResource {
     }
 
     fn plan_destroy(&self, diags: &mut Diagnostics, prior: ClusterModel) {
-        self.0.allow_destroy().and_then(|_| self.guard_destroy(diags, &prior));
+        self.claim(diags, &prior, Fate::Destroyed);
+        diags.passed().and(self.0.allow_destroy()).and_then(|_| self.guard_destroy(diags, &prior));
     }
 
     async fn create(&self, diags: &mut Diagnostics, mut config: ClusterModel) -> Option<ClusterModel> {

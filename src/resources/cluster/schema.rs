@@ -20,7 +20,10 @@ const EFFECTS: &Effects<'static> = &[
     ),
     (OnChange::Varies("rewrites each node's config, with a reboot where Talos needs one"), &["config_contract"]),
     (OnChange::Varies("needs no reboot, but is refused unless `endpoint` is set and stays"), &["vip"]),
-    (OnChange::Varies("replaces every node if `cluster.id` changes"), &["machine_secrets"]),
+    (
+        OnChange::Varies("to another `cluster.id` replaces every node, and is refused without `allow_destroy`"),
+        &["machine_secrets"],
+    ),
 ];
 
 #[rustfmt::skip]

@@ -6,14 +6,14 @@ use futures::{FutureExt, TryFutureExt};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::described::held;
+use super::described::{Described, held};
 use super::{MachineModel, Outputs, takeover};
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::node::{self, Deletion};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{VmRef, VmSpec};
+use crate::lifecycle::spec::{Memo, VmRef, VmSpec};
 use crate::lifecycle::vm::{self, Discovered, OtherDisk, Receipt, discover};
-use crate::lifecycle::{Error, Subject};
+use crate::lifecycle::{Error, Failure, Subject};
 use crate::proxmox::VmId;
 use crate::resources::support::{Context, Input, maybe_text, on_host, outcome, text, texts, timeouts};
 
@@ -59,7 +59,7 @@ pub async fn create<M: MachineModel>(
         Some(node) => node::create(dc, &op, node, &receipt).map_ok(Some).boxed(),
         None => vm::create(dc, &op, &described.guest, &receipt).boxed(),
     };
-    let address = context.perform(diags, &op, &action, work).await;
+    let address = context.perform(diags, &op, &action, work.map_err(|error| hiding(error, &described))).await;
     let (id, token) = receipt.into_vm()?;
     model.common_mut().vm_id = i64::from(id).into();
     let address = maybe_text(address.unwrap_or(described.guest.static_address()));
@@ -79,9 +79,10 @@ pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context
     }
     let ((was, vm), before) = (held(diags, context, &state)?, state.common().outputs.clone());
     let Some(dc) = context.datacenter_if_known(diags) else { return Some(state.into()) };
+    let memo = before.revised_memo();
     let (noun, look) = match &was.node {
-        Some(node) => ("Node", node::refresh(dc, node, &vm, before.last_address()).boxed()),
-        None => ("VM", vm::refresh(dc, &was.guest, &vm).boxed()),
+        Some(node) => ("Node", node::refresh(dc, node, (&vm, &memo), before.last_address()).boxed()),
+        None => ("VM", vm::refresh(dc, &was.guest, &vm, &memo).boxed()),
     };
     let Some(now) = context.observe(diags, &format!("{noun} {}", was.guest.hostname), look).await else {
         return Some(state.into());
@@ -92,19 +93,24 @@ pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context
     outcome::report(diags, now.warnings);
     let drift = texts(now.drift.iter().map(|drift| was.words(drift, now.vm.started)));
     let address = maybe_text(now.address).or(before.address.clone());
-    state.publish(Outputs { address, drift, seen: now.drift, ..before }, Some(&was));
+    let missed = memo.missed.filter(|_| !now.has_answered);
+    let memo = Memo { drift: now.drift, voters: now.voters, missed, ..Memo::default() };
+    state.publish(Outputs { address, drift, memo, ..before }, Some(&was));
     Some(state.into())
 }
 
+/// An update that would do more than its plan has named fails with a refreshed state, so that the next plan shows what
+/// it found even without a route to the guest.
 pub async fn update<M: MachineModel>(
     diags: &mut Diagnostics,
     context: &Context,
     prior: &M,
-    planned: M,
+    mut planned: M,
     model: M,
 ) -> Option<M> {
     let (before, mut outputs) = (&prior.common().outputs, planned.common().outputs.clone());
     if outputs.change == before.change {
+        planned.common_mut().outputs.memo = before.memo.clone();
         return Some(planned);
     }
     let ((was, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
@@ -113,21 +119,29 @@ pub async fn update<M: MachineModel>(
     let mut model = context.perform(diags, &op, &action, choose_again(dc, &model, &vm, &was.guest.vm)).await?;
     let is = model.describe(&mut Input::configuration(diags), context)?;
 
-    let (guests, address) = ((&was.guest, &is.guest), before.last_address());
+    let (guests, address, memo) = ((&was.guest, &is.guest), before.last_address(), before.revised_memo());
     let work = match was.node.as_ref().zip(is.node.as_ref()) {
-        Some((known, wanted)) => {
-            let update = node::Update { known, wanted, vm: &vm, address, drift: &before.seen, is_adoption: false };
-            update.run(dc, &op).map_ok(|()| address).boxed()
-        }
+        Some(nodes) => node::update(dc, &op, nodes, (&vm, &memo), address).boxed(),
         None if takeover::is_adoption(prior) => vm::adopt(dc, &op, guests, &vm).map_ok(|()| address).boxed(),
-        None => vm::update(dc, &op, guests, &vm, address).boxed(),
+        None => vm::update(dc, &op, guests, (&vm, &memo), address).boxed(),
     };
-    let address = context.perform(diags, &op, &action, work).await?;
+    let result = op.run(&context.stop, work.map_err(|error| hiding(error, &is))).await;
+    let is_unplanned = matches!(result, Err(Failure { error: Error::Unplanned(..), .. }));
+    let Some(address) = outcome::conclude(diags, &action, result) else {
+        is_unplanned.then(|| dc.forget_inventory())?;
+        return refresh(&mut Diagnostics::default(), context, prior.clone()).await?.as_option();
+    };
+    outputs.memo = was.memo_after(&is, &memo);
     if outputs.address.is_unknown() {
         outputs.address = maybe_text(address);
     }
     model.publish(outputs, Some(&is));
     Some(model)
+}
+
+/// Proxmox quotes a value that it refuses, and those of `extra_config` can be sensitive.
+fn hiding(error: Error, Described { guest, .. }: &Described) -> Error {
+    if let Error::Proxmox(error) = error { error.hiding(guest.vm.hardware.extra.values()).into() } else { error }
 }
 
 pub async fn delete<M: MachineModel>(
@@ -139,9 +153,10 @@ pub async fn delete<M: MachineModel>(
     let ((was, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
     let (op, action) =
         begin("delete", prior, timeouts::parse(&mut Input::state(diags), &prior.common().timeouts)?.delete);
+    let memo = &prior.common().outputs.memo;
     let work = match &was.node {
-        Some(node) => node::delete(dc, &op, node, &vm, why).boxed(),
-        None => vm::delete(dc, &op, &was.guest, &vm).boxed(),
+        Some(node) => node::delete(dc, &op, node, &vm, (why, memo)).boxed(),
+        None => vm::delete(dc, &op, &was.guest, &vm, memo).boxed(),
     };
     let note = context.perform(diags, &op, &action, work).await?;
     outcome::report(diags, note);

@@ -7,8 +7,10 @@ use tf_provider::Diagnostics;
 use super::MachineModel;
 use super::described::Described;
 use crate::lifecycle::Subject;
+use crate::lifecycle::spec::{NodeSpec, short_name};
 use crate::plugin::Report;
 use crate::resources::support::{Claim, Claimant, Context, Fate, field, outcome};
+use crate::talos::config::Role;
 
 /// Fails if another VM of this plan has the same name, id, MAC or Talos address. A node's name is its hostname within
 /// its cluster, and that of any other VM is its own on its host.
@@ -27,8 +29,10 @@ pub fn claim(
         let (cluster, name) = (field(cluster, |handle| &handle.settings.name).as_option()?, hostname.as_ref_option()?);
         ("node", name, Claim::Hostname { cluster, hostname: name.clone() }, "hostname")
     };
+    let node = described.and_then(|described| described.node.as_ref());
     let id = hardware.vm_id.as_option().and_then(|id| id.try_into().ok());
     let claims = std::iter::once((claim, Subject::Setting(at)))
+        .chain(node.into_iter().flat_map(names).map(|claim| (claim, Subject::Setting(at))))
         .chain(described.into_iter().flat_map(addresses).map(|(address, at)| (Claim::Address(address), at)))
         .chain(id.map(|id| (Claim::VmId(id), Subject::Setting("vm_id"))))
         .chain(hardware.macs().map(|(index, mac)| (Claim::Mac(mac), Subject::Nic(index, "mac"))));
@@ -43,11 +47,23 @@ pub fn claim(
             );
             return diags.fail(at, format!("A {noun} would be destroyed and made again"), detail);
         }
-        let detail =
-            format!("Two {noun}s of this plan, {} and {name}, have {claim}. Give each its own `{at}`.", rival.name);
+        let why = if *name != rival.name && at.to_string() == "hostname" { " A domain does not count." } else { "" };
+        let detail = format!(
+            "Two {noun}s of this plan, {} and {name}, have {claim}.{why} Give each its own `{at}`.",
+            rival.name
+        );
         return diags.fail(at, format!("Two {noun}s cannot share this"), detail);
     }
     Some(())
+}
+
+/// What Kubernetes and etcd will call a node, where its hostname alone does not say.
+fn names(node: &NodeSpec) -> impl Iterator<Item = Claim> {
+    let cluster = || node.cluster.name().to_owned();
+    let short = Some(node.node_name()).filter(|name| *name != node.hostname);
+    let member = (node.role == Role::ControlPlane).then(|| short_name(&node.hostname));
+    let member = member.map(|name| Claim::Member { cluster: cluster(), name: name.to_owned() });
+    short.map(|name| Claim::Hostname { cluster: cluster(), hostname: name.to_owned() }).into_iter().chain(member)
 }
 
 fn addresses(Described { guest, node }: &Described) -> Vec<(IpAddr, Subject)> {

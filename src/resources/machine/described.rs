@@ -1,14 +1,13 @@
 //! A model in the terms of `lifecycle`.
 
-use std::net::IpAddr;
-
 use tf_provider::Diagnostics;
 
 use super::hardware::CommonModel;
-use super::{MachineModel, takeover};
+use super::{MachineModel, Outputs, takeover};
 use crate::lifecycle::decide::diff::{self, Edit};
-use crate::lifecycle::spec::{Blueprint, Drift, NodeSpec, VmRef};
+use crate::lifecycle::spec::{Additions, Blueprint, Drift, Marker, Memo, NodeSpec, Notes, Successor, Token, VmRef};
 use crate::plugin::Report;
+use crate::proxmox::VmId;
 use crate::resources::shared::member;
 use crate::resources::support::{Context, Input, Text, outcome, text};
 
@@ -42,12 +41,39 @@ pub fn held(diags: &mut Diagnostics, context: &Context, state: &impl MachineMode
 }
 
 impl Described {
-    /// What it takes to become `new`. It was last seen at `address`.
-    pub fn edits(&self, new: &Self, address: Option<IpAddr>) -> Vec<Edit> {
+    /// What it takes to become `new`. Its state has the outputs `before`.
+    pub fn edits(&self, new: &Self, before: &Outputs) -> Vec<Edit> {
         match self.node.as_ref().zip(new.node.as_ref()) {
-            Some((old, new)) => diff::of_node(old, new, address),
+            Some((old, new)) => diff::of_node(old, new, before.last_address(), &before.memo),
             None => diff::of_blueprint(&self.guest, &new.guest),
         }
+    }
+
+    /// Its memo once it has become `new`.
+    pub fn memo_after(&self, new: &Self, memo: &Memo) -> Memo {
+        let Some((old, new)) = self.node.as_ref().zip(new.node.as_ref()) else { return Memo::default() };
+        memo.after(old, new, !new.vm.started && diff::has_config_for_boot(old, new))
+    }
+
+    /// What the delete of a guest that this one replaces has to know.
+    pub fn as_successor(&self) -> Successor {
+        Successor {
+            hostname: self.guest.hostname.clone(),
+            cluster: self.node.as_ref().map(|node| (node.cluster.name().to_owned(), node.cluster.id())),
+            host: self.guest.vm.host.clone(),
+            requisites: self.guest.requisites(),
+        }
+    }
+
+    /// The characters of notes that leave its marker room, even if an edit were to add all that it has.
+    pub fn room_for_notes(&self) -> usize {
+        let (id, token) = (VmId::LAST, Token::generate());
+        let mut marker = match &self.node {
+            Some(node) => node.marker(id, token),
+            None => Marker::new(id, token, self.guest.hostname.clone()),
+        };
+        marker.added = Some(Additions { after: "0".repeat(8), parts: self.guest.vm.hardware.parts() });
+        Notes::room(marker)
     }
 
     /// Its first `change`.

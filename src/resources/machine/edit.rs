@@ -7,12 +7,12 @@ use super::claims::claim;
 use super::described::{Described, held};
 use super::plan::dry_run;
 use super::{MachineModel, Outputs, difference, takeover};
+use crate::lifecycle::decide::Mandate;
 use crate::lifecycle::decide::diff::{self, Edit, Effect};
-use crate::lifecycle::spec::{Drift, unset_mtu};
+use crate::lifecycle::spec::{Drift, Memo, VmRef, unset_mtu};
 use crate::lifecycle::{Finding, Subject};
 use crate::plugin::Plan;
-use crate::resources::support::{Choices, Context, Fate, Input, change, maybe_text, outcome, texts};
-use crate::talos::config::Role;
+use crate::resources::support::{Choices, Context, Fate, Input, change, maybe_text, on_host, outcome, texts};
 
 /// `foregone` are edits that the caller knows of although their values are unknown.
 pub async fn update<M: MachineModel>(
@@ -22,12 +22,12 @@ pub async fn update<M: MachineModel>(
     mut model: M,
     foregone: Vec<Edit>,
 ) -> Option<Plan<M>> {
-    let ((was, _), before) = (held(diags, context, prior)?, &prior.common().outputs);
+    let ((was, vm), before) = (held(diags, context, prior)?, &prior.common().outputs);
     let is = dry_run(diags, context, None, &model, (None, false)).await;
     claim(diags, context, &model, is.as_ref(), Fate::Kept);
     let is = is.filter(|_| model.has_secrets(context) && difference::is_settled(&model));
     let edits = match &is {
-        Some(is) => was.edits(is, before.last_address()),
+        Some(is) => was.edits(is, before),
         None => [foregone, certain_edits(context, (prior, &was), &model)].concat(),
     };
     let is_adoption = takeover::is_adoption(prior);
@@ -45,15 +45,18 @@ pub async fn update<M: MachineModel>(
         dry_run(diags, context, dc, &model, (Some(&was.guest.vm), false)).await;
     }
     if let Some(is) = is.as_ref().filter(|_| replace.is_empty()) {
-        let restarts = diff::restarts(&edits) || before.seen.iter().any(Drift::takes_restart);
-        check_talos(diags, context, (&was, is), restarts).await;
+        check_talos(diags, (&was, is), &edits, &before.memo);
+        check_snapshots(diags, context, &vm, (&was, is)).await;
     }
 
-    let restarts = is.as_ref().is_some_and(|is| was.guest.vm.started && is.guest.vm.started) && diff::restarts(&edits);
+    // A node's edits take a restart only if it will need one. It may be started first, to be upgraded.
+    let runs = was.guest.vm.started || was.node.is_some();
+    let restarts = is.as_ref().is_some_and(|is| runs && is.guest.vm.started) && diff::restarts(&edits);
     let keeps_lease = was.guest.asks_agent() && !restarts && mends.is_empty();
     steps.extend(mends);
     // A guest on DHCP may come back from a start with another lease. A node's shows at the next refresh.
     let address = match &is {
+        Some(is) if before.memo.has(&Drift::Unfinished) && is.guest.asks_agent() => Value::Unknown,
         _ if was.node.is_some() || (is.is_some() && steps.is_empty()) => before.address.clone(),
         Some(is) if !is.guest.asks_agent() => maybe_text(is.guest.static_address()),
         Some(_) if keeps_lease => before.address.clone().or(Value::Unknown),
@@ -73,7 +76,7 @@ fn certain_edits<M: MachineModel>(context: &Context, (prior, was): (&M, &Describ
         model.make_choices(&mut Choices::default());
         model.describe(&mut Input::state(&mut Diagnostics::default()), context)
     });
-    let mut edits = so_far.map(|is| was.edits(&is, prior.common().outputs.last_address())).unwrap_or_default();
+    let mut edits = so_far.map(|is| was.edits(&is, &prior.common().outputs)).unwrap_or_default();
     // Several inputs go into a cluster's identity, its endpoint and the route of an upgrade.
     edits.retain(|edit| {
         edit.effect >= Effect::Replace && !matches!(edit.subject, Subject::Setting("cluster" | "talos_version"))
@@ -111,12 +114,21 @@ fn judge(diags: &mut Diagnostics, was: &Described, edits: &[Edit], is_adoption: 
     replace
 }
 
+/// Refuses to destroy a disk that a snapshot holds.
+async fn check_snapshots(diags: &mut Diagnostics, context: &Context, vm: &VmRef, (was, is): (&Described, &Described)) {
+    let (was, is) = (&was.guest.vm, &is.guest.vm);
+    let destroys = !was.dropped_disks(is).is_empty() || (was.hardware.settings.tpm && !is.hardware.settings.tpm);
+    if let Some(dc) = destroys.then(|| context.datacenter_if_known(diags)).flatten() {
+        on_host::report(diags, async { was.check_snapshots(&dc.index.require(vm).await?, is).await }.await);
+    }
+}
+
 /// Refuses what a stopped node cannot take, and warns of restarting a control plane that etcd cannot do without.
-async fn check_talos(
+fn check_talos(
     diags: &mut Diagnostics,
-    context: &Context,
     (was, is): (&Described, &Described),
-    restarts: bool,
+    edits: &[Edit],
+    memo: &Memo,
 ) -> Option<()> {
     let Some((was, is)) = was.node.as_ref().zip(is.node.as_ref()) else {
         let nic = unset_mtu(&was.guest.interfaces, &is.guest.interfaces).filter(|_| is.guest.has_own_seed)?;
@@ -127,18 +139,19 @@ async fn check_talos(
         );
         return None;
     };
+    let mut input = Input::configuration(diags);
     let needs_guest = was.interfaces != is.interfaces || was.labels != is.labels || was.taints != is.taints;
     let detail = "is false, but only a running node can take new network settings, labels or taints. Make those \
                   edits while it runs";
-    Input::configuration(diags).at("started").require(is.vm.started || !needs_guest, "The node is stopped", detail);
+    input.at("started").require(is.vm.started || !needs_guest, "The node is stopped", detail);
+    let detail = "is false, but its creation did not end. Let it run for one apply";
+    input.at("started").require(is.vm.started || !memo.has(&Drift::Unfinished), "A new node has to boot", detail);
 
-    let id = Some(was.cluster.id()).filter(|_| restarts && was.vm.started && is.role == Role::ControlPlane)?;
-    let index = &context.datacenter_if_known(diags)?.index;
-    let count = index.cached(|listing| listing.of(&id).filter(|each| each.marker.is_control_plane()).count()).await;
+    let voters = memo.voters.filter(|_| Mandate::of(edits, memo).outage && is.vm.started)?;
     let detail = format!(
-        "With {} of the 3 control planes that quorum needs to survive it, the Kubernetes API is down while {} is.",
-        count.ok().filter(|count| *count < 3)?,
-        is.hostname
+        "The Kubernetes API is down while {} restarts. etcd has {}, and needs three to do without one.",
+        is.hostname,
+        if voters < 2 { "one voter" } else { "two voters" },
     );
     outcome::report(diags, [Finding::warning(Subject::Whole, "This restart is an outage", detail)]);
     Some(())

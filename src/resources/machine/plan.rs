@@ -8,7 +8,7 @@ use super::described::{Described, held};
 pub use super::edit::update;
 use super::{MachineModel, Outputs};
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::spec::{Blueprint, NodeSpec, VmSpec};
+use crate::lifecycle::spec::{Blueprint, Memo, NodeSpec, VmSpec};
 use crate::resources::support::{Context, Fate, Input, maybe_text, on_host, outcome, timeouts};
 
 /// Reads a model as the apply would after making its choices, without keeping them. With `dc`, it is checked there as
@@ -27,6 +27,10 @@ pub async fn dry_run<M: MachineModel>(
     timeouts::parse(&mut input, &model.common().timeouts);
     let described = trial.describe(&mut input, context)?;
     warn_of_overruled(&mut input, &described.guest);
+    let (length, room) = (described.guest.vm.notes.chars().count(), described.room_for_notes());
+    let detail =
+        format!("has {length} characters, which leaves our marker no room in Proxmox's notes. Shorten it to {room}");
+    input.at("description").require(length <= room, "The notes are too long", detail);
     if let Some(Ok((_, findings)) | Err(findings)) = described.node.as_ref().map(NodeSpec::render) {
         outcome::report(diags, findings);
     }
@@ -56,8 +60,11 @@ pub async fn create<M: MachineModel>(
     let address = fixed.map_or(Value::Unknown, |guest| maybe_text(guest.static_address()));
     let outputs =
         Outputs::first(address, Value::Unknown, described.as_ref().map_or(Value::Unknown, Described::creation));
+    // A tainted instance is replaced by a plan like any other new one's.
+    let memo =
+        Memo { successor: described.as_ref().map(Described::as_successor), ..model.common().outputs.memo.clone() };
     model.leave_choices();
-    model.publish(outputs, described.as_ref());
+    model.publish(Outputs { memo, ..outputs }, described.as_ref());
     model
 }
 

@@ -51,9 +51,7 @@ pub fn require_read(diags: &mut Diagnostics, state: &impl MachineModel) -> Optio
 /// make it. Not even a clone inherits its power.
 pub fn is_adoption(state: &impl MachineModel) -> bool {
     let is_found = state.common().inherited.iter().any(|inherited| inherited.contains_key("started"));
-    is_found
-        && change::number(&state.common().outputs.change) == 1
-        && state.common().outputs.seen.contains(&Drift::Unmarked)
+    is_found && change::number(&state.common().outputs.change) == 1 && state.common().outputs.memo.has(&Drift::Unmarked)
 }
 
 /// The state of the VM that an import names.

@@ -87,7 +87,7 @@ impl Resource for NodeResource {
     }
 
     fn private(model: &mut NodeModel) -> Option<&mut dyn Private> {
-        Some(&mut model.common.outputs.seen)
+        Some(&mut model.common.outputs.memo)
     }
 
     async fn validate(&self, diags: &mut Diagnostics, mut config: NodeModel) {

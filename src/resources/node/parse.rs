@@ -141,6 +141,16 @@ fn check_in_cluster(input: &mut Input<'_>, node: &NodeSpec) -> Option<()> {
             "The VLAN would not apply",
             "cannot be set up by the cloud-init drive that this node was found with. Use `vlan`, or a patch",
         )?;
+        let vip = interface.statics().filter_map(|fixed| fixed.gateway).find(|gateway| Some(*gateway) == settings.vip);
+        input
+            .at("network")
+            .index(index)
+            .at(if vip.is_some_and(|vip| vip.is_ipv6()) { "gateway6" } else { "gateway" })
+            .require(
+                vip.is_none(),
+                "The gateway is the VIP",
+                "is the cluster's `vip` too, so a control plane would take the router's address. Choose a free `vip`",
+            )?;
         for address in interface.statics().map(|fixed| fixed.address.addr()) {
             let mut network = input.at("network");
             let mut nic = network.index(index);

@@ -20,6 +20,10 @@ use crate::proxmox::VmId;
 pub enum Claim {
     #[error("the hostname {hostname}")]
     Hostname { cluster: String, hostname: String },
+    #[error("the name {name} in etcd")]
+    Member { cluster: String, name: String },
+    #[error("the name {0}")]
+    Cluster(String),
     #[error("the name {name} on {host}")]
     Name { host: String, name: String },
     #[error("the address {0}")]

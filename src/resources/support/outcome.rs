@@ -69,6 +69,9 @@ pub fn report_unrefreshed(diags: &mut Diagnostics, name: &str, error: &Error) {
 pub fn conclude<T>(diags: &mut Diagnostics, action: &str, result: Result<T, Failure>) -> Option<T> {
     match result {
         Ok(value) => return Some(value),
+        Err(Failure { error: error @ Error::Unplanned(..), .. }) => {
+            diags.reject("", "The plan is out of date", error.to_string())
+        }
         Err(Failure { error: Error::Refused(mut findings), .. }) => {
             // By now it is too late for what is missing.
             findings

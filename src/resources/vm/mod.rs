@@ -69,7 +69,7 @@ impl Resource for VmResource {
     }
 
     fn private(model: &mut VmModel) -> Option<&mut dyn Private> {
-        Some(&mut model.common.outputs.seen)
+        Some(&mut model.common.outputs.memo)
     }
 
     async fn validate(&self, diags: &mut Diagnostics, mut config: VmModel) {

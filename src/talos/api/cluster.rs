@@ -23,11 +23,13 @@ impl Node {
     pub async fn discovered_control_planes(&self) -> Result<Vec<IpAddr>, TalosError> {
         let mut members = self.list::<cosi::Member>("cluster", "Members.cluster.talos.dev").await?;
         members.retain(|member| matches!(member.machine_type(), MachineType::Init | MachineType::ControlPlane));
-        let address = |address: cosi::member::Address| {
-            let v4 = <[u8; 4]>::try_from(&address.ip[..]).map(IpAddr::from);
-            v4.or_else(|_| <[u8; 16]>::try_from(&address.ip[..]).map(IpAddr::from)).ok()
-        };
         Ok(members.into_iter().flat_map(|member| member.addresses).filter_map(address).collect())
+    }
+
+    /// The addresses that it has now, with a VIP if it holds one.
+    pub async fn addresses(&self) -> Result<Vec<IpAddr>, TalosError> {
+        let current = self.resource::<cosi::NodeAddress>("network", "NodeAddresses.net.talos.dev", "current").await?;
+        Ok(current.unwrap_or_default().addresses.into_iter().filter_map(address).collect())
     }
 
     /// An admin kubeconfig with a new certificate. It is made from the config alone, and proves nothing about health.
@@ -36,6 +38,11 @@ impl Node {
         let archive = self.call("Kubeconfig", WRITE_TIMEOUT, fetch).await?;
         first_file(&archive).await.and_then(Kubeconfig::parse).ok_or_else(|| self.malformed("Kubeconfig"))
     }
+}
+
+fn address(address: cosi::member::Address) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(&address.ip[..]).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(&address.ip[..]).map(IpAddr::from)).ok()
 }
 
 /// The first file of a gzipped tar. Talos never finishes the archive, so a tar library would refuse it.

@@ -1,5 +1,6 @@
 //! A control plane's etcd.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use tonic::{Code, Response, Status};
@@ -18,6 +19,15 @@ pub struct EtcdMember {
     pub addresses: Vec<IpAddr>,
     /// Whether it is still catching up, and has no vote.
     pub is_learner: bool,
+}
+
+/// One member's view of etcd.
+#[derive(Debug, PartialEq)]
+pub struct EtcdStatus {
+    /// Whether it follows a leader, and so is part of a quorum.
+    pub has_leader: bool,
+    /// Such as `NOSPACE`. Every member lists those of all. Under one, etcd answers reads and refuses writes.
+    pub alarms: BTreeSet<String>,
 }
 
 impl Node {
@@ -48,11 +58,12 @@ impl Node {
         self.call("Bootstrap", WRITE_TIMEOUT, self.machine().bootstrap(request)).await.map(drop)
     }
 
-    /// Whether its own etcd member follows a leader and reports no fault.
-    pub async fn etcd_has_leader(&self) -> Result<bool, TalosError> {
+    /// What its own etcd member says of itself.
+    pub async fn etcd_status(&self) -> Result<EtcdStatus, TalosError> {
         let reply = self.call("EtcdStatus", READ_TIMEOUT, self.machine().etcd_status(Empty {})).await?;
-        let status = reply.messages.into_iter().find_map(|item| item.status);
-        Ok(status.is_some_and(|status| status.leader != 0 && status.errors.is_empty()))
+        let status = reply.messages.into_iter().find_map(|item| item.status).unwrap_or_default();
+        let alarm = |error: &String| Some(error.split_once("alarm:")?.1.split_whitespace().next()?.to_owned());
+        Ok(EtcdStatus { has_leader: status.leader != 0, alarms: status.errors.iter().filter_map(alarm).collect() })
     }
 
     /// The members of etcd, as its own member knows them.

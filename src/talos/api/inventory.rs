@@ -83,13 +83,6 @@ impl Node {
         Ok(found.into_iter().map(|diagnostic| diagnostic.text).collect())
     }
 
-    /// Whether its kubelet reports the static pod of a control-plane component, such as `kube-apiserver`.
-    pub async fn has_static_pod(&self, component: &str) -> Result<bool, TalosError> {
-        let name = self.resource::<cosi::Text>("k8s", "Nodenames.kubernetes.talos.dev", "nodename").await?;
-        let id = format!("kube-system/{component}-{}", name.unwrap_or_default().text);
-        Ok(self.resource::<()>("k8s", "StaticPodStatuses.kubernetes.talos.dev", &id).await?.is_some())
-    }
-
     /// Whether this control plane says that the CNI is left to the user. Before 1.13 none says so.
     pub async fn leaves_out_cni(&self) -> Result<bool, TalosError> {
         let kind = "BootstrapManifestsConfigs.kubernetes.talos.dev";

@@ -12,6 +12,7 @@ use tonic::{Code, Response, Status};
 
 use self::dial::Channel;
 use self::proto::cosi;
+use self::proto::cosi::resource_reply::Resource;
 use self::proto::cosi::state_client::StateClient;
 use self::proto::machine::machine_service_client::MachineServiceClient;
 use self::proto::machine::{self, Empty};
@@ -19,6 +20,7 @@ use super::version::TalosVersion;
 use crate::cause;
 
 mod cluster;
+mod components;
 mod dial;
 mod etcd;
 mod identity;
@@ -29,8 +31,9 @@ mod state;
 mod target;
 mod upgrade;
 
+pub use self::components::{Annotations, Components};
 pub use self::dial::Dialer;
-pub use self::etcd::EtcdMember;
+pub use self::etcd::{EtcdMember, EtcdStatus};
 pub use self::identity::Identity;
 pub use self::inventory::Disk;
 pub use self::maintenance::{Maintenance, Reached};
@@ -119,6 +122,8 @@ pub struct Service {
     pub state: String,
     /// The verdict of its last health check.
     pub healthy: bool,
+    /// When that verdict last changed, as it does at every start, in seconds and nanoseconds.
+    pub since: (i64, i32),
 }
 
 /// An open connection to a node.
@@ -149,8 +154,12 @@ impl Node {
     pub async fn services(&self) -> Result<Vec<Service>, TalosError> {
         let reply = self.call("ServiceList", READ_TIMEOUT, self.machine().service_list(Empty {})).await?;
         let services = reply.messages.into_iter().flat_map(|item| item.services);
-        let healthy = |health: Option<machine::service_list_reply::Health>| health.is_some_and(|health| health.healthy);
-        Ok(services.map(|each| Service { id: each.id, state: each.state, healthy: healthy(each.health) }).collect())
+        let service = |each: machine::service_list_reply::Service| {
+            let health = each.health.unwrap_or_default();
+            let since = health.last_change.map(|at| (at.seconds, at.nanos)).unwrap_or_default();
+            Service { id: each.id, state: each.state, healthy: health.healthy, since }
+        };
+        Ok(services.map(service).collect())
     }
 
     /// Why a sequence such as the installation failed, if one has or does so within `window`.
@@ -189,13 +198,16 @@ impl Node {
         kind: &str,
         id: &str,
     ) -> Result<Option<T>, TalosError> {
+        let Some(resource) = self.get(namespace, kind, id).await? else { return Ok(None) };
+        T::decode(&resource.spec.unwrap_or_default().proto[..]).map(Some).map_err(|_| self.malformed("Get"))
+    }
+
+    async fn get(&self, namespace: &str, kind: &str, id: &str) -> Result<Option<Resource>, TalosError> {
         let request = cosi::GetRequest { namespace: namespace.into(), r#type: kind.into(), id: id.into() };
-        let reply = match self.call("Get", READ_TIMEOUT, StateClient::new(self.channel.clone()).get(request)).await {
-            Err(error) if error.is(Code::NotFound) => return Ok(None),
-            reply => reply?,
-        };
-        let spec = reply.resource.and_then(|resource| resource.spec).unwrap_or_default();
-        T::decode(&spec.proto[..]).map(Some).map_err(|_| self.malformed("Get"))
+        match self.call("Get", READ_TIMEOUT, StateClient::new(self.channel.clone()).get(request)).await {
+            Err(error) if error.is(Code::NotFound) => Ok(None),
+            reply => Ok(Some(reply?.resource.unwrap_or_default())),
+        }
     }
 
     async fn call<T>(

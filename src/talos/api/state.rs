@@ -137,7 +137,7 @@ impl Node {
     }
 }
 
-fn object(object: cosi::JsonObject) -> Value {
+pub(super) fn object(object: cosi::JsonObject) -> Value {
     object.fields.into_iter().map(|(key, value)| (key, json(value))).collect()
 }
 

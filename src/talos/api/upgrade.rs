@@ -10,8 +10,12 @@ use super::{LONG_TIMEOUT, Node, TalosError, WRITE_TIMEOUT};
 use crate::talos::config::Component;
 use crate::talos::version::{Contract, TalosVersion};
 
-/// The first release with the image and lifecycle services.
-const LIFECYCLE: Contract = Contract::new(1, 13);
+impl TalosVersion {
+    /// Whether it has the image and lifecycle services, which install another Talos without a reboot.
+    pub fn installs_quietly(&self) -> bool {
+        self.contract() >= Contract::new(1, 13)
+    }
+}
 
 fn system_images() -> Option<machine::Containerd> {
     Some(machine::Containerd { driver: Driver::Cri.into(), namespace: Namespace::NsSystem.into() })
@@ -20,7 +24,7 @@ fn system_images() -> Option<machine::Containerd> {
 impl Node {
     /// Has a node that runs `running` fetch an installer.
     pub async fn pull_installer(&self, running: &TalosVersion, image: &str) -> Result<(), TalosError> {
-        if running.contract() < LIFECYCLE {
+        if !running.installs_quietly() {
             return self.pull(Namespace::NsSystem, image).await;
         }
         let request = machine::PullRequest { containerd: system_images(), image: image.into() };
@@ -46,10 +50,16 @@ impl Node {
     ///
     /// The legacy call has an etcd check of its own, which refuses every cluster of two; `unchecked` skips it.
     pub async fn upgrade(&self, running: &TalosVersion, image: &str, unchecked: bool) -> Result<(), TalosError> {
-        if running.contract() < LIFECYCLE {
+        if !running.installs_quietly() {
             let request = machine::LegacyUpgradeRequest { image: image.into(), force: unchecked };
             return self.call("Upgrade", LONG_TIMEOUT, self.machine().upgrade(request)).await.map(drop);
         }
+        self.install(image).await?;
+        self.reboot().await
+    }
+
+    /// Installs a pulled installer for the next boot, on a Talos that [can](TalosVersion::installs_quietly).
+    pub async fn install(&self, image: &str) -> Result<(), TalosError> {
         let source = Some(machine::upgrade_request::Source { image: image.into() });
         let request = machine::UpgradeRequest { containerd: system_images(), source };
         let install = async {
@@ -68,8 +78,7 @@ impl Node {
             }
             Err(Status::aborted("the installer gave no exit code"))
         };
-        self.call("Upgrade", LONG_TIMEOUT, install).await?;
-        self.reboot().await
+        self.call("Upgrade", LONG_TIMEOUT, install).await
     }
 
     /// Sets off a reboot, with no drain and no new QEMU process.

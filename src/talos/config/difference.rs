@@ -36,6 +36,24 @@ const LIVE_FEATURES: [&str; 3] = [
     "machine.features.nodeAddressSortAlgorithm",
 ];
 
+/// How the paths begin that restart the kubelet or a static pod, on either side of contract 1.14.
+const COMPONENTS: [&str; 14] = [
+    "cluster.apiServer",
+    "cluster.controllerManager",
+    "cluster.scheduler",
+    "cluster.externalCloudProvider",
+    "machine.controlPlane",
+    "machine.kubelet",
+    "KubeAPIServer",
+    "KubeAdmission",
+    "KubeAudit",
+    "KubeAuth",
+    "KubeControllerManager",
+    "KubeCredential",
+    "KubeScheduler",
+    "Kubelet",
+];
+
 /// Where CAs and keys live, on either side of contract 1.14.
 const KEYS: [&str; 11] = [
     "machine.ca",
@@ -97,6 +115,11 @@ impl Difference {
     /// Whether it takes effect only at a boot.
     pub fn needs_reboot(&self) -> bool {
         self.is_legacy && !LIVE.iter().chain(&LIVE_FEATURES).any(|live| self.is_under(live))
+    }
+
+    /// Whether it is known to restart the kubelet or a static pod.
+    pub fn restarts_component(&self) -> bool {
+        COMPONENTS.iter().any(|start| self.path.starts_with(start))
     }
 
     /// Whether it puts one CA or key in the place of another.

@@ -29,6 +29,15 @@ impl Config {
         homes.into_iter().filter_map(|(kind, path)| self.find(kind, path)).any(|flag| flag.value == Value::Bool(true))
     }
 
+    /// The same config without any VIP, whoever wrote one.
+    #[must_use]
+    pub fn without_vips(mut self) -> Self {
+        self.documents.retain(|document| document.kind.name != "Layer2VIPConfig");
+        let network = self.root_or_insert(LEGACY).and_then(|root| root.get_mut("machine")?.get_mut("network"));
+        network.into_iter().for_each(|network| network.walk_mut(&mut |node| drop(node.remove("vip"))));
+        self
+    }
+
     /// Whether it puts this address on a link.
     pub fn assigns(&self, address: IpAddr) -> bool {
         fn holds(node: &Node, address: IpAddr) -> bool {

@@ -11,7 +11,7 @@ use crate::talos::wrapped;
 pub const MAX_BYTES: usize = 4 << 20;
 /// The deepest nesting, after aliases are expanded.
 pub const MAX_DEPTH: usize = 64;
-/// The most keys and values in one input, after aliases are expanded.
+/// The most keys and values in one input, after aliases are expanded; and again in what its anchors name.
 pub const MAX_NODES: usize = 100_000;
 /// The most documents in one input.
 pub const MAX_DOCUMENTS: usize = 1_000;
@@ -48,6 +48,11 @@ pub fn read(text: &str, patch: Option<usize>) -> Result<Vec<Node>, ReadError> {
             message: format!("not valid YAML: {}", error.info()),
         })?;
         let line = span.start.line();
+        let rest = span.end.byte_offset().and_then(|end| text.get(end..)).unwrap_or_default();
+        if builder.is_tail(&event, rest) {
+            let message = "a comma ends a value inside `{ }`, and what follows this one has no `:`; quote the value";
+            return Err(ReadError { line, message: message.into() });
+        }
         builder.take(event, line).map_err(|message| ReadError { line, message })?;
     }
     Ok(builder.documents)
@@ -82,9 +87,19 @@ struct Builder {
     anchor_ids: HashMap<String, usize>,
     anchored: HashMap<usize, (Node, Weight)>,
     spent: Weight,
+    /// What `anchored` has been given. An anchor within another counts for both.
+    kept: Weight,
 }
 
 impl Builder {
+    /// Whether an event is the `cd` of `{password: ab,cd}`, before the `rest` of the text. As a key it would cut the
+    /// value short, and show in messages.
+    fn is_tail(&self, event: &Event<'_>, rest: &str) -> bool {
+        let last = self.open.last().filter(|open| open.key.is_none()).and_then(|open| open.node.entries().last());
+        let follows_text = last.is_some_and(|last| matches!(last.node.value, Value::Plain(_)) && !last.node.is_null());
+        follows_text && matches!(event, Event::Scalar { .. }) && rest.trim_start().starts_with([',', '}'])
+    }
+
     fn take(&mut self, event: Event<'_>, line: usize) -> Result<(), String> {
         let origin = Origin { patch: self.patch, line: Some(line) };
         match event {
@@ -142,6 +157,15 @@ impl Builder {
 
     fn attach(&mut self, mut node: Node, anchor: usize, weight: Weight) -> Result<(), String> {
         if anchor != 0 {
+            self.kept.nodes += weight.nodes;
+            self.kept.bytes += weight.bytes;
+            if self.kept.nodes > MAX_NODES || self.kept.bytes > MAX_BYTES {
+                return Err(format!(
+                    "its anchors name more than the limit of {MAX_NODES} keys and values or {} MiB, counting each \
+                     anchor whole; remove those that no alias uses",
+                    MAX_BYTES >> 20
+                ));
+            }
             self.anchored.insert(anchor, (node.clone(), weight));
         }
         let Some(parent) = self.open.last_mut() else {

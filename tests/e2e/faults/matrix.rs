@@ -11,8 +11,8 @@ use super::{Operation, Runner, Wanted};
 const TRIES: usize = 3;
 
 /// Runs the operations without a fault, and lists the cases that their calls give.
-pub fn cases(operations: &[Operation]) -> Vec<Case> {
-    let (mut driver, mut wanted, mut cases) = (new_driver(), Wanted::new(), Vec::new());
+pub fn cases(control_planes: usize, operations: &[Operation]) -> Vec<Case> {
+    let (mut driver, mut wanted, mut cases) = (new_driver(), Wanted::new(control_planes), Vec::new());
     for &operation in operations {
         let mut trial = Trial::new(&mut driver, &wanted, operation);
         trial.run(&[]).unwrap_or_else(|why| panic!("{operation:?} without a fault: {why}"));
@@ -44,6 +44,7 @@ struct Run {
 /// The cases that are left, each with its tries so far, and what has become of the others.
 #[derive(Default)]
 pub struct Matrix {
+    control_planes: usize,
     /// Whether a run carries as many cases as go together.
     shares_runs: bool,
     left: Mutex<Vec<(Case, usize)>>,
@@ -52,10 +53,10 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub fn new(cases: impl IntoIterator<Item = Case>, shares_runs: bool) -> Self {
+    pub fn new(control_planes: usize, cases: impl IntoIterator<Item = Case>, shares_runs: bool) -> Self {
         let mut left = Vec::from_iter(cases.into_iter().map(|case| (case, 0)));
         fastrand::Rng::with_seed(0).shuffle(&mut left);
-        Self { shares_runs, left: Mutex::new(left), ..Self::default() }
+        Self { control_planes, shares_runs, left: Mutex::new(left), ..Self::default() }
     }
 
     /// Takes one new lab after another through the operations, until no case is left.
@@ -67,7 +68,7 @@ impl Matrix {
 
     /// Each operation starts from what the one before has left, which saves building a cluster for it.
     fn pass(&self, runner: &mut impl Runner) {
-        let mut wanted = Wanted::new();
+        let mut wanted = Wanted::new(self.control_planes);
         for operation in Operation::ALL {
             let mut batch = self.take(operation);
             if batch.is_empty() && operation != Operation::Create {
@@ -89,7 +90,7 @@ impl Matrix {
             if trial.is_begun {
                 wanted = trial.wanted;
             }
-            if wanted.nodes.len() < 5 {
+            if wanted.nodes.len() < self.control_planes + 2 {
                 return;
             }
         }
@@ -146,10 +147,12 @@ impl Matrix {
             eprintln!("| {name} | {} |", counts.map(|count| count.to_string()).join(" | "));
             counts
         };
+        eprintln!("A cluster of {}+2:", self.control_planes);
         eprintln!(
             "| Operation | Cases run | Not reached | Runs that needed no further apply | One | Two | With `import` | Failed |"
         );
-        Operation::ALL.iter().for_each(|operation| _ = row(&format!("{operation:?}"), &[*operation]));
+        let played = Operation::ALL.into_iter().filter(|operation| runs.iter().any(|run| run.operation == *operation));
+        played.for_each(|operation| _ = row(&format!("{operation:?}"), &[operation]));
         let [cases, unreached, .., failed] = row("All", &Operation::ALL);
         assert!(
             cases > 0 && failed == 0 && unreached <= cases / 20,

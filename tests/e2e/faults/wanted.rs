@@ -1,12 +1,12 @@
 //! The operations, and what the cluster has to look like after each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Value, json};
-use talos_lab::Lab;
+use talos_lab::{Duty, Lab, Shift};
 
 use crate::driver::{CLUSTER, Config};
 use crate::harness::Cluster;
@@ -22,17 +22,21 @@ pub enum Operation {
     /// Of `cp-1`, which bootstrapped the cluster.
     Replace,
     KubernetesUpgrade,
-    /// Three nodes by the `Upgrade` call of 1.12, and two by the lifecycle API of 1.13.
+    /// A flag, which needs no reboot.
+    ApiServerEdit,
+    /// Of `cp-3` and `w-2` by the lifecycle API of 1.13, and of the others by the `Upgrade` call of 1.12.
     TalosUpgrade,
     /// To 2+1.
     ScaleDown,
-    /// Never after a scale-down, so that it always has five nodes.
+    /// Never after a scale-down, so that it always has every node.
     Destroy,
 }
 
 impl Operation {
-    pub const ALL: [Self; 6] =
-        [Self::Create, Self::Replace, Self::KubernetesUpgrade, Self::TalosUpgrade, Self::ScaleDown, Self::Destroy];
+    pub const ALL: [Self; 7] = {
+        use Operation::*;
+        [Create, Replace, KubernetesUpgrade, ApiServerEdit, TalosUpgrade, ScaleDown, Destroy]
+    };
 }
 
 /// A configuration. One without nodes is a destroy.
@@ -42,15 +46,19 @@ pub struct Wanted {
     pub talos: &'static str,
     pub kubernetes: &'static str,
     firmware: &'static str,
+    /// The API server's `--audit-log-maxage`.
+    audit_days: Option<u8>,
     pub may_destroy: bool,
     /// VM ids by node.
     pub imports: BTreeMap<String, String>,
 }
 
 impl Wanted {
-    pub fn new() -> Self {
-        let (nodes, imports) = (vec!["cp-1", "cp-2", "cp-3", "w-1", "w-2"], BTreeMap::new());
-        Self { nodes, talos: "1.12.6", kubernetes: "1.34.3", firmware: "bios", may_destroy: false, imports }
+    /// With two workers.
+    pub fn new(control_planes: usize) -> Self {
+        let nodes = [&["cp-1", "cp-2", "cp-3"][..control_planes], &["w-1", "w-2"]].concat();
+        let (audit_days, may_destroy, imports) = Default::default();
+        Self { nodes, talos: "1.12.6", kubernetes: "1.34.3", firmware: "bios", audit_days, may_destroy, imports }
     }
 
     pub fn edit(&mut self, operation: Operation) {
@@ -59,6 +67,7 @@ impl Wanted {
             Operation::Create => {}
             Operation::Replace => self.firmware = "uefi",
             Operation::KubernetesUpgrade => self.kubernetes = "1.35.2",
+            Operation::ApiServerEdit => self.audit_days = Some(7),
             Operation::TalosUpgrade => self.talos = NEWER_TALOS,
             Operation::ScaleDown => self.nodes.retain(|node| !["cp-3", "w-2"].contains(node)),
             Operation::Destroy => (self.nodes, self.may_destroy) = (Vec::new(), true),
@@ -82,6 +91,12 @@ impl Wanted {
         if self.talos != NEWER_TALOS && ["cp-3", "w-2"].contains(&node) { "1.13.4" } else { self.talos }
     }
 
+    fn patches(&self) -> Value {
+        let patch =
+            |days: u8| json!({ "cluster": { "apiServer": { "extraArgs": { "audit-log-maxage": days.to_string() } } } });
+        self.audit_days.map(|days| vec![patch(days).to_string()]).into()
+    }
+
     /// What is special about one node.
     pub fn arguments(&self, node: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
         let talos = Some(("talos_version", self.talos_of(node))).filter(|(_, own)| *own != self.talos);
@@ -99,6 +114,7 @@ impl Wanted {
         Config {
             cluster: json!({
                 "name": CLUSTER, "vip": lab.address(10), "talos_version": self.talos, "kubernetes_version": self.kubernetes,
+                "control_plane_patches": self.patches(),
             }),
             nodes: self.nodes.iter().map(node).collect(),
             kubernetes: json!({ "timeouts": Self::timeouts() }),
@@ -110,6 +126,7 @@ impl Wanted {
     pub fn hcl(&self) -> Cluster {
         let timeouts = Self::timeouts().to_string();
         let mut cluster = Cluster::of(0, 0).versions(self.talos, self.kubernetes).kubernetes("timeouts", &timeouts);
+        cluster = cluster.set("control_plane_patches", &self.patches().to_string());
         for node in &self.nodes {
             cluster = cluster.with(node).only_on(node, "timeouts", &timeouts);
             for (argument, value) in self.arguments(node) {
@@ -140,7 +157,8 @@ impl Wanted {
             report.max_control_planes_down.max(lab.max_workers_down()) > 1,
             false,
         )?;
-        same("nodes that went down undrained", lab.undrained_reboots(), vec![])?;
+        same("nodes that went down undrained", report.undrained_reboots, vec![])?;
+        same("API servers down at once", Some(self.most_api_servers_down(lab)).filter(|most| *most > 1), None)?;
         let registered = lab.kubernetes_nodes();
         same("Nodes", sorted(registered.iter().map(|node| node.name.as_str())), self.nodes.clone())?;
         let unfit = registered.iter().filter(|node| node.unschedulable || !node.ready);
@@ -154,11 +172,24 @@ impl Wanted {
             same(&format!("Talos on {name}"), talos, Some(format!("v{}", self.talos_of(name))))?;
             let others = lab.kubernetes_versions(name).into_iter().filter(|(_, version)| *version != kubernetes);
             same(&format!("other versions of Kubernetes on {name}"), sorted(others), vec![])?;
+            let has_flag = lab.api_server_flags(name).iter().any(|flag| flag.starts_with("--audit-log-maxage"));
+            same(&format!("the flag on {name}"), has_flag, self.audit_days.is_some() && name.starts_with("cp"))?;
             let is_done = [r#""stage":"ready""#, r#""bootstrap":"done""#].iter().all(|mark| notes.contains(mark))
                 && !["\"step\"", "\"seed\""].iter().any(|mark| notes.contains(mark));
             same(&format!("unfinished work on {name}"), Some(notes).filter(|_| !is_done), None)?;
         }
         same("UEFI on cp-1", vms.iter().any(|vm| vm.config.contains_key("efidisk0")), self.firmware == "uefi")
+    }
+
+    fn most_api_servers_down(&self, lab: &Lab) -> usize {
+        let mut down = BTreeSet::new();
+        let counts = lab.shifts().into_iter().map(|Shift { duty, is_served }| {
+            if matches!(&duty, Duty::ApiServer(node) if self.nodes.contains(&node.as_str())) {
+                _ = if is_served { down.remove(&duty) } else { down.insert(duty) };
+            }
+            down.len()
+        });
+        counts.max().unwrap_or_default()
     }
 }
 

@@ -24,13 +24,13 @@ pub enum Edit {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setting {
     /// The cluster, or the start of the names of nodes.
-    whose: String,
-    argument: &'static str,
+    pub whose: String,
+    pub argument: &'static str,
     /// For `network`, what is added to the node's first NIC, and any further NICs. Null unsets it.
-    value: Value,
+    pub value: Value,
 }
 
-fn patch(patch: Value) -> Value {
+pub fn patch(patch: Value) -> Value {
     json!([patch.to_string()])
 }
 

@@ -50,6 +50,7 @@ impl Before {
             let name = format!("{violation:?}");
             expect(false, &format!("the lab saw {}", name.split(' ').next().unwrap()), violation.to_string())?;
         }
+        expect(lab.report().vip_lapses.is_empty(), "a member left etcd with the VIP", lab.report().vip_lapses)?;
         let undrained = &lab.undrained_reboots()[self.undrained..];
         expect(undrained.is_empty(), "a node went down undrained", undrained)?;
         self.judge_availability(lab, plans)?;

@@ -1,12 +1,12 @@
 //! Seeded random stories of edits, mistakes and interruptions. `docs/testing.md` gives the method.
 
 mod advice;
-mod edits;
-mod hand;
-mod judge;
-mod play;
+pub mod edits;
+pub mod hand;
+pub mod judge;
+pub mod play;
 mod shrink;
-mod story;
+pub mod story;
 mod truth;
 
 use std::collections::BTreeMap;
@@ -30,9 +30,20 @@ fn side_by_side<T: Send>(items: impl Iterator<Item = T> + Send, work: impl Fn(T)
 #[test]
 #[ignore = "`make soak` runs it"]
 fn every_story_keeps_the_promises() {
-    let (first, count) = (number("SOAK_SEED", 0), number("SOAK_STORIES", 2000));
+    let first = number("SOAK_SEED", 0);
+    soak(first..first + number("SOAK_STORIES", 2000), number("SOAK_REPLAYS", 40));
+}
+
+#[test]
+fn a_sample_of_stories_keeps_the_promises() {
+    soak(0..10, 0);
+}
+
+/// Plays the stories of these seeds, and shrinks one of each kind that fails with at most so many `replays`.
+fn soak(seeds: std::ops::Range<u64>, replays: u64) {
+    let count = seeds.end - seeds.start;
     let failures = Mutex::new(BTreeMap::<String, Vec<(Story, Breach)>>::new());
-    side_by_side((first..first + count).map(Story::draw), |story| match play::play(&story) {
+    side_by_side(seeds.map(Story::draw), |story| match play::play(&story) {
         Ok(()) => eprintln!("story {} passed", story.seed),
         Err(breach) => {
             eprintln!("story {} FAILED: {}", story.seed, breach.kind);
@@ -45,7 +56,7 @@ fn every_story_keeps_the_promises() {
     side_by_side(failures.into_values(), |alike| {
         let seeds = Vec::from_iter(alike.iter().map(|(story, _)| story.seed));
         let shortest = alike.into_iter().min_by_key(|(story, _)| story.steps.len()).unwrap();
-        let (story, breach) = shrink::shrink(shortest, number("SOAK_REPLAYS", 40), play::play);
+        let (story, breach) = shrink::shrink(shortest, replays, play::play);
         eprintln!("\n== {}, in stories {seeds:?}\n{story}{}", breach.kind, breach.detail);
     });
     assert_eq!(failed, 0, "of {count} stories, {failed} broke a promise");

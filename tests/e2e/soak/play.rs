@@ -28,71 +28,78 @@ pub fn new_lab() -> Arc<Lab> {
 
 /// The first promise that the story breaks, with what its applies said.
 pub fn play(story: &Story) -> Result<(), Breach> {
-    let lab = new_lab();
-    let config = edits::first(&lab, &story.nodes());
-    let (driver, drafts) = (Driver::new(lab.clone()), Drafts { written: config.clone(), meant: config.clone() });
-    let mut stage = Stage {
-        lab,
-        driver,
-        earlier: [drafts.clone(), drafts.clone()],
-        drafts,
-        settled: config,
-        data: Data::default(),
-        log: String::new(),
-    };
+    let mut stage = Stage::new(&story.nodes());
     stage.run(story).map_err(|Breach { kind, detail }| Breach { kind, detail: detail + &stage.log })
 }
 
 /// The configuration as it is written, and the same without its typos.
 #[derive(Clone)]
-struct Drafts {
-    written: Config,
-    meant: Config,
+pub struct Drafts {
+    pub written: Config,
+    pub meant: Config,
 }
 
-struct Stage {
-    lab: Arc<Lab>,
-    driver: Driver,
-    drafts: Drafts,
+pub struct Stage {
+    pub lab: Arc<Lab>,
+    pub driver: Driver,
+    pub drafts: Drafts,
     /// As of the last apply but one, and of the last.
     earlier: [Drafts; 2],
     settled: Config,
     data: Data,
-    log: String,
+    pub log: String,
 }
 
 impl Stage {
-    fn run(&mut self, story: &Story) -> Result<(), Breach> {
+    /// With these nodes in its configuration, and nothing built.
+    pub fn new(nodes: &[String]) -> Self {
+        let lab = new_lab();
+        let config = edits::first(&lab, nodes);
+        let (driver, drafts) = (Driver::new(lab.clone()), Drafts { written: config.clone(), meant: config.clone() });
+        let (earlier, (data, log)) = ([drafts.clone(), drafts.clone()], Default::default());
+        Self { lab, driver, earlier, drafts, settled: config, data, log }
+    }
+
+    /// Builds the cluster, and gives each worker a pod.
+    pub fn build(&mut self) -> Result<(), Breach> {
         self.settle()?;
-        for worker in story.nodes().iter().filter(|name| name.starts_with('w')) {
+        for worker in self.settled.nodes.keys().filter(|name| name.starts_with('w')) {
             self.lab.add_pod(&format!("pod-of-{worker}"), worker);
         }
         self.log.clear();
+        Ok(())
+    }
+
+    fn run(&mut self, story: &Story) -> Result<(), Breach> {
+        self.build()?;
         story.steps.iter().try_for_each(|step| self.step(step))?;
         self.settle()
     }
 
-    fn step(&mut self, step: &Step) -> Result<(), Breach> {
+    pub fn step(&mut self, step: &Step) -> Result<(), Breach> {
         match step {
             Step::Edit(edit) => self.edit(edit),
             Step::TakeBack => self.drafts = self.earlier[0].clone(),
             Step::ByHand(hand) => hand.carry_out(&self.lab),
             Step::Untaint => self.driver.untaint(),
-            Step::Apply(apply) => {
-                self.earlier = [self.earlier[1].clone(), self.drafts.clone()];
-                drop(self.apply(apply)?);
-            }
+            Step::Apply(apply) => drop(self.try_out(apply)?),
             Step::Race(sides) => self.race(sides)?,
             Step::Settle => self.settle()?,
         }
         Ok(())
     }
 
-    fn edit(&mut self, edit: &Edit) {
+    pub fn edit(&mut self, edit: &Edit) {
         edit.apply(&self.lab, &mut self.drafts.written);
         if !matches!(edit, Edit::Typo(_)) {
             edit.apply(&self.lab, &mut self.drafts.meant);
         }
+    }
+
+    /// An apply whose edits can be taken back.
+    pub fn try_out(&mut self, apply: &Apply) -> Result<Result<bool, String>, Breach> {
+        self.earlier = [self.earlier[1].clone(), self.drafts.clone()];
+        self.apply(apply)
     }
 
     /// Plans and applies. The inner result is the CLI's, with whether the plan was empty.

@@ -30,6 +30,7 @@ pub struct Ledger {
     pub set_by_hand: BTreeSet<(u32, Component, Version)>,
     pub refused_applies: Vec<String>,
     pub undrained: Vec<String>,
+    pub vip_lapses: Vec<String>,
     pub max_workers_down: usize,
     workers_down: BTreeSet<u32>,
     max_control_planes_down: usize,
@@ -63,7 +64,7 @@ impl World {
     pub fn count_disruption(&mut self, vm: u32) {
         let Some(os) = self.os(vm).filter(|os| os.services_up && matches!(os.api, Api::Secured(_))) else { return };
         let is_worker = !os.is_control_plane();
-        if self.evictable_pods(vm).next().is_some() {
+        if self.evictable_pods(vm).next().is_some() && self.pods_can_leave(vm) {
             self.ledger.undrained.push(self.node_name(vm));
         }
         if is_worker {
@@ -154,6 +155,8 @@ impl World {
             vms_deleted: self.ledger.vms_deleted,
             reboots: self.ledger.reboots.clone(),
             max_control_planes_down: self.ledger.max_control_planes_down,
+            undrained_reboots: self.ledger.undrained.clone(),
+            vip_lapses: self.ledger.vip_lapses.clone(),
             etcd_members,
             files_with_secrets: self.pve.volumes.values().filter(|v| v.holds_secrets).map(|v| v.location()).collect(),
             violations: self.ledger.violations.clone(),

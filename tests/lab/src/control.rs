@@ -199,6 +199,27 @@ impl Lab {
         });
     }
 
+    /// Takes a snapshot of a VM, which then holds its disks. Nothing can be rolled back to it.
+    #[track_caller]
+    pub fn snapshot_vm(&self, name: &str, snapshot: &str) {
+        self.by_hand(|world| {
+            let id = vm_called(world, name)?;
+            let vm = world.pve.vms.get_mut(&id).ok_or("the VM vanished")?;
+            vm.snapshots.insert(snapshot.into(), vm.config.clone());
+            Ok(vm.config.insert("parent".into(), snapshot.into()))
+        });
+    }
+
+    /// Deletes every snapshot of every VM.
+    pub fn delete_snapshots(&self) {
+        self.sim.note(|world| {
+            for vm in world.pve.vms.values_mut() {
+                vm.snapshots.clear();
+                vm.config.remove("parent");
+            }
+        });
+    }
+
     /// Edits the notes of the VM with this id, whatever lock it has. One that has gone meanwhile is left out.
     pub fn edit_notes(&self, id: u32, edit: impl FnOnce(&str) -> String) {
         self.sim.note(|world| {

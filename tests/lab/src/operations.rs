@@ -173,6 +173,14 @@ impl Lab {
         })
     }
 
+    /// The flags that a node's config has added to the API server that it runs now.
+    pub fn api_server_flags(&self, name: &str) -> Vec<String> {
+        self.sim.read(|world| {
+            let running = world.find(name).and_then(|vm| world.os(vm)?.running(Component::ApiServer));
+            running.map(|running| running.launch.extra_flags()).unwrap_or_default()
+        })
+    }
+
     /// What has happened to the nodes, oldest first.
     pub fn history(&self) -> Vec<Event> {
         self.sim.read(|world| world.ledger.history.clone())

@@ -22,6 +22,10 @@ pub struct Report {
     pub reboots: BTreeMap<String, usize>,
     /// The most voting members of one etcd that were down at the same time.
     pub max_control_planes_down: usize,
+    /// A hostname for each time that a node went down with a pod that a drain would have moved.
+    pub undrained_reboots: Vec<String>,
+    /// The hostname of each control plane that left etcd while it held the VIP.
+    pub vip_lapses: Vec<String>,
     /// The sorted hostnames of the members of every etcd that still has data somewhere.
     pub etcd_members: Vec<String>,
     /// Storage files that hold a machine config's secrets, as `HOST/VOLID`, or `VOLID` on shared storage.

@@ -39,6 +39,7 @@ pub enum Quirk {
     UpgradeBreaks,
     DiesOnUpgrade,
     Unreachable,
+    LatePods,
     /// The one that is given to a pod.
     Unevictable,
 }

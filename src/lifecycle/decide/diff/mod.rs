@@ -11,7 +11,8 @@ use std::fmt::Display;
 
 pub use self::blueprint::{BLUEPRINT_RULES, of_blueprint, other_origin};
 pub use self::node::{
-    NODE_RULES, fixed_settings, has_other_installer, of_node, other_identity, paths, upgrade_obstacle,
+    NODE_RULES, fixed_settings, has_config_for_boot, has_other_installer, of_node, other_identity, paths,
+    upgrade_obstacle,
 };
 pub use self::vm::{SETTING_RULES, VM_RULES, of_vm, undisturbed};
 use crate::lifecycle::Subject;
@@ -88,6 +89,10 @@ impl Edits {
         if effect != Effect::Nothing && !self.0.contains(&edit) {
             self.0.push(edit);
         }
+    }
+
+    fn extend(&mut self, edits: impl IntoIterator<Item = Edit>) {
+        edits.into_iter().for_each(|edit| self.add(edit.subject, edit.effect, edit.text));
     }
 
     /// A setting whose values are too long to show, or secret.

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use super::vm::{SECURE_BOOT, of_vm};
-use super::{Edit, Edits, Effect, Rule, rules};
+use super::{Edit, Edits, Effect, Rule, restarts, rules};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::{ClusterSpec, NetworkSource, NodeSpec, unset_mtu};
-use crate::talos::config::Difference;
+use crate::lifecycle::spec::{ClusterSpec, Drift, Memo, NetworkSource, NodeSpec, unset_mtu};
+use crate::talos::config::{Config, Difference, Release};
 use crate::talos::version::{KubernetesVersion, TalosVersion};
 
 rules! {
@@ -26,7 +26,8 @@ rules! {
 }
 
 /// Every difference between two nodes. The old one was last seen at `address`, which is no other for being written down.
-pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>) -> Vec<Edit> {
+pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>, memo: &Memo) -> Vec<Edit> {
+    let old = &if new.vm.started { memo.recall(old) } else { old.clone() };
     // Name servers, patches and what was adopted show in the config.
     let NodeSpec {
         cluster,
@@ -42,7 +43,10 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>) -> Vec<E
         patches: _,
         adopted: _,
     } = old;
-    let mut edits = Edits::default();
+    // An unfinished node is finished as its state has it, before anything else.
+    let runs = vm.started || memo.has(&Drift::Unfinished);
+    let cold = |edit: Edit| Edit { effect: if runs { edit.effect } else { without_restart(edit.effect) }, ..edit };
+    let (mut edits, mut network, mut system, mut config) = <(Edits, Edits, Edits, Edits)>::default();
     of_cluster(&mut edits, cluster, &new.cluster);
     edits.value(HOSTNAME, hostname, &new.hostname);
     edits.value(ROLE, *role, new.role);
@@ -50,21 +54,56 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>) -> Vec<E
     if old.static_address() != new.static_address() && (address.is_none() || new.static_address() != address) {
         edits.add(Subject::Nic(new.primary, "address"), ADDRESS.effect(true), "change the node's address");
     } else if new.network_source() != NetworkSource::Config {
-        edits.changed(ADDRESS, (interfaces, *primary), (&new.interfaces, new.primary));
+        network.changed(ADDRESS, (interfaces, *primary), (&new.interfaces, new.primary));
     }
+    edits.extend(network.0.into_iter().map(cold));
     if let Some(nic) = unset_mtu(interfaces, &new.interfaces).filter(|_| new.network_source() == NetworkSource::Seed) {
-        edits.add(
-            Subject::Nic(nic, "mtu"),
-            ADDRESS.effect,
-            "reboot once more, since Talos can keep an unset MTU for one boot",
-        );
+        let text = "reboot once more, since Talos can keep an unset MTU for one boot";
+        edits.add(Subject::Nic(nic, "mtu"), ADDRESS.effect, text);
     }
-    of_system(&mut edits, old, new);
+    of_system(&mut system, old, new);
+    let is_readable = of_config(&mut config, old, new);
+    if new.vm.started && memo.missed.as_ref().is_some_and(|missed| missed.config) {
+        config.add(Subject::Whole, Effect::Restart, "give it the config that it has missed");
+    }
+    let hardware = Vec::from_iter(of_vm(vm, &new.vm).into_iter().map(cold));
+    let upgrades = new.vm.started && restarts(&system.0);
+    let cycles_power =
+        restarts(&hardware) || restarts(&edits.0) || (runs && memo.drift.iter().any(Drift::takes_power_cycle));
+
+    let inside = |edit: Edit| match edit.effect {
+        Effect::Live | Effect::Restart if !new.vm.started => {
+            Edit { effect: Effect::Live, text: format!("{} at its next start", edit.text), ..edit }
+        }
+        _ => edit,
+    };
+    let needs_new_talos = upgrades && !is_readable && restarts(&config.0);
+    edits.extend(system.0.into_iter().map(inside));
     edits.changed(LABELS, labels, &new.labels);
     edits.changed(TAINTS, taints, &new.taints);
-    of_vm(vm, &new.vm).into_iter().for_each(|edit| edits.add(edit.subject, edit.effect, edit.text));
-    of_config(&mut edits, old, new);
+    edits.extend(hardware.into_iter().chain(config.0.into_iter().map(inside)));
+    if upgrades && cycles_power && !image.build.version.installs_quietly() {
+        edits.add(
+            Subject::Whole,
+            Effect::Restart,
+            "reboot once more, since Talos before 1.13 reboots by itself to upgrade",
+        );
+    } else if needs_new_talos {
+        edits.add(Subject::Whole, Effect::Restart, "reboot once more, since only the new Talos reads that config");
+    }
     edits.0
+}
+
+/// What is done to a VM that is off takes no restart.
+fn without_restart(effect: Effect) -> Effect {
+    if effect == Effect::Restart { Effect::Live } else { effect }
+}
+
+/// Whether the new node has a config that the old one takes only at a boot.
+pub fn has_config_for_boot(old: &NodeSpec, new: &NodeSpec) -> bool {
+    let mut config = Edits::default();
+    of_config(&mut config, old, new);
+    restarts(&config.0)
 }
 
 /// The edit of a node whose cluster gets other secrets.
@@ -113,12 +152,13 @@ fn of_system(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) {
     }
 }
 
-/// Names the paths that differ, and never their values.
-fn of_config(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) {
+/// Names the paths that differ, and never their values. Returns whether the old Talos can read the new config.
+fn of_config(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) -> bool {
     let Ok((was, _)) = old.render() else {
-        return edits.add(Subject::Whole, PATCHES.effect, "rewrite the machine config");
+        edits.add(Subject::Whole, PATCHES.effect, "rewrite the machine config");
+        return true;
     };
-    let Ok(is) = new.render_over(was.config()) else { return };
+    let Ok(is) = new.render_over(was.config()) else { return true };
     let mut differences = was.config().differences(is.config());
     if old.image.build != new.image.build {
         differences.retain(|each| !each.is_installer());
@@ -127,6 +167,9 @@ fn of_config(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) {
         let effect = PATCHES.effect(differences.iter().any(Difference::needs_reboot));
         edits.add(Subject::Setting("patches"), effect, format!("change {}", paths(&differences)));
     }
+    let version = &old.image.build.version;
+    let read = || Config::parse(Release::nearest(version.contract()), is.text());
+    *version == new.image.build.version || read().is_ok_and(|config| config.validate(version).errors.is_empty())
 }
 
 /// An installer that names its schematic says what it holds, wherever it is pulled from. Any other does not.

@@ -3,7 +3,7 @@
 //! Talos checks only that the node which is asked has no data. Asking a second node, or one that was rebuilt after
 //! the loss of the others, starts a second etcd without a word.
 
-use super::{Condition, Etcd};
+use super::Etcd;
 
 /// What is on record about a cluster's bootstrap.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +43,7 @@ pub fn next(etcd: &Etcd, listed: &[&str], record: &Record) -> Next {
     let chosen = if let Record::Chosen { hostname, .. } = record { Some(hostname.as_str()) } else { None };
     for hostname in listed.iter().copied().chain(chosen) {
         match etcd.machines.get(hostname).map(|machine| &machine.condition) {
-            Some(Condition::Empty) => {}
+            Some(condition) if condition.is_empty() => {}
             Some(condition) => return Next::Wait(format!("{hostname}: {condition}")),
             None => return Next::Wait(format!("{hostname}: its VM cannot be read")),
         }

@@ -3,9 +3,10 @@
 pub mod bootstrap;
 pub mod removal;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use crate::lifecycle::spec::short_name;
 use crate::talos::api::EtcdMember;
 
 /// What one control plane says about its etcd.
@@ -17,6 +18,8 @@ pub enum Condition {
     Unknown(String),
     /// It answers, and has no etcd data.
     Empty,
+    /// The same, but it has left etcd, and tries to join again only at its next boot.
+    Left,
     /// It has data, but its member does not work.
     Ailing,
     /// Its member follows a leader.
@@ -27,6 +30,10 @@ impl Condition {
     pub fn has_data(&self) -> bool {
         matches!(self, Self::Ailing | Self::Healthy)
     }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Empty | Self::Left)
+    }
 }
 
 impl std::fmt::Display for Condition {
@@ -35,6 +42,7 @@ impl std::fmt::Display for Condition {
             Self::Stopped => "its VM is off",
             Self::Unknown(reason) => reason,
             Self::Empty => "it has not joined etcd",
+            Self::Left => "it has left etcd",
             Self::Ailing => "its etcd is not healthy",
             Self::Healthy => "it is healthy",
         })
@@ -61,6 +69,8 @@ pub struct Etcd {
     pub members: Option<Vec<EtcdMember>>,
     /// Whether every VM's marker was read, so that a machine without a VM is proven to have none.
     pub complete: bool,
+    /// Under any of these it has quorum and takes no writes.
+    pub alarms: BTreeSet<String>,
 }
 
 impl Etcd {
@@ -85,6 +95,24 @@ impl Etcd {
 
     pub fn is_healthy(&self, member: &EtcdMember) -> bool {
         self.machine_of(member).is_some_and(|(_, machine)| machine.condition == Condition::Healthy)
+    }
+
+    /// Whether the restart of any control plane is an outage.
+    pub fn is_fragile(&self) -> bool {
+        3 > if self.members.is_some() { self.voters().count() } else { self.machines.len() }
+    }
+
+    /// The condition of a control plane that etcd is known not to have.
+    pub fn outsider(&self, hostname: &str) -> Option<&Condition> {
+        let is_outside = self.members.is_some() && self.member(hostname).is_none();
+        self.machines.get(hostname).filter(|_| is_outside).map(|machine| &machine.condition)
+    }
+
+    /// A control plane that runs and has no vote yet.
+    pub fn candidate(&self) -> Option<&str> {
+        let running =
+            self.machines.iter().filter(|(_, machine)| machine.has_vm && machine.condition != Condition::Stopped);
+        running.map(|(name, _)| name.as_str()).find(|name| self.member(name).is_none_or(|member| member.is_learner))
     }
 
     /// Members whose VM is proven absent, and at whose address nothing answers either.
@@ -114,13 +142,13 @@ impl Etcd {
 }
 
 fn is_named(member: &EtcdMember, hostname: &str) -> bool {
-    member.hostname == hostname || Some(member.hostname.as_str()) == hostname.split('.').next()
+    member.hostname == hostname || member.hostname == short_name(hostname)
 }
 
 #[cfg(test)]
 impl Etcd {
     /// Machines `cp-1`, `cp-2` and so on, a letter each: `H`ealthy, `A`iling, `S`topped and `U`nknown voters, `G`hosts,
-    /// `L`earners, and `E`mpty or `u`nknown machines that are no members. A `-` is nothing.
+    /// `L`earners, and `E`mpty, `l`eft or `u`nknown machines that are no members. A `-` is nothing.
     pub fn sketch(letters: &str) -> Self {
         let mut etcd = Self { complete: true, ..Self::default() };
         let mut members = Vec::new();
@@ -130,6 +158,7 @@ impl Etcd {
                 'A' | 'L' => Condition::Ailing,
                 'S' => Condition::Stopped,
                 'E' => Condition::Empty,
+                'l' => Condition::Left,
                 _ => Condition::Unknown("it does not answer".into()),
             };
             let hostname = format!("cp-{id}");
@@ -137,7 +166,7 @@ impl Etcd {
                 hostname.clone(),
                 Machine { address: None, has_vm: letter != 'G', is_mid_step: false, condition },
             );
-            if !"Eu".contains(letter) {
+            if !"Elu".contains(letter) {
                 members.push(EtcdMember { id, hostname, addresses: vec![], is_learner: letter == 'L' });
             }
         }

@@ -12,7 +12,7 @@ pub struct Removal<'a> {
     pub is_replacement: bool,
     /// Its creation never ended, and no VM records any attempt to bootstrap.
     pub never_finished: bool,
-    /// How many voters etcd had when this apply began.
+    /// How many voters etcd had when this apply was planned or began, whichever is more.
     pub initial_voters: usize,
 }
 
@@ -54,6 +54,8 @@ pub enum Hold {
     Majority { initial: usize, floor: usize },
     #[error("it is the last member of etcd, and all of the cluster's data would go with it")]
     LastMember,
+    #[error("that would leave etcd one member, while {0} is yet to join it. Apply again once that has joined or gone")]
+    Joining(String),
 }
 
 pub fn next(etcd: &Etcd, removal: Removal<'_>) -> Next {
@@ -77,6 +79,10 @@ pub fn next(etcd: &Etcd, removal: Removal<'_>) -> Next {
     if !is_teardown && others.len() < floor {
         return Next::Refuse(Hold::Majority { initial, floor });
     }
+    // Two members may become one, but not two that are three with one that is being replaced.
+    if let Some(candidate) = etcd.candidate().filter(|_| !is_teardown && others.len() == 1) {
+        return Next::Wait(Hold::Joining(candidate.to_owned()));
+    }
 
     let is_mid_step = |other| !is_teardown && etcd.machine_of(other).is_some_and(|(_, machine)| machine.is_mid_step);
     let unhealthy: Vec<_> = others.iter().filter(|other| !etcd.is_healthy(other) || is_mid_step(other)).collect();
@@ -97,7 +103,7 @@ pub fn next(etcd: &Etcd, removal: Removal<'_>) -> Next {
 fn without_quorum(etcd: &Etcd, removal: Removal<'_>, is_teardown: bool) -> Next {
     let own = etcd.machines.get(removal.hostname).map(|machine| &machine.condition);
     let nobody_has_data = !etcd.machines.values().any(|machine| machine.condition.has_data());
-    if is_teardown || own.is_none_or(|own| *own == Condition::Empty) || (removal.never_finished && nobody_has_data) {
+    if is_teardown || own.is_none_or(Condition::is_empty) || (removal.never_finished && nobody_has_data) {
         return Next::Proceed;
     }
     // Not seeing a quorum is not the same as there being none: we may just have no route to the nodes.
@@ -133,6 +139,8 @@ mod tests {
         assert_eq!(decide("HH", SCALE_DOWN), Next::Refuse(Hold::Majority { initial: 3, floor: 2 }));
         assert_eq!(decide("HH", Removal { initial_voters: 2, ..SCALE_DOWN }), Next::Leave);
         assert_eq!(decide("H", Removal { initial_voters: 1, ..SCALE_DOWN }), Next::Refuse(Hold::LastMember));
+        let of_two = Removal { initial_voters: 2, ..SCALE_DOWN };
+        assert_eq!(decide("HHE", of_two), Next::Wait(Hold::Joining("cp-3".into())));
     }
 
     #[test]

@@ -73,7 +73,8 @@ impl World {
         let letter = |node: &Node| match (node.seat, node.power) {
             _ if !node.is_control_plane => '-',
             (Seat::None | Seat::Left, Power::Absent) => '-',
-            (Seat::None | Seat::Left, Power::On) => 'E',
+            (Seat::None, Power::On) => 'E',
+            (Seat::Left, Power::On) => 'l',
             (Seat::None | Seat::Left, _) => 'u',
             (_, Power::Absent) => 'G',
             (Seat::Learner, _) => 'L',
@@ -105,8 +106,8 @@ impl World {
 
     fn edit(&mut self, random: &mut Rng) {
         let config = [ConfigGap::None, ConfigGap::Live, ConfigGap::AtBoot][random.usize(..3)];
-        let [vm, power_cycle, second_boot, system, labels] = [(); 5].map(|()| random.bool());
-        let gaps = Gaps { vm, power_cycle, second_boot, system, labels, config, ..Gaps::default() };
+        let [vm, power_cycle, second_boot, system, installs_quietly, labels] = [(); 6].map(|()| random.bool());
+        let gaps = Gaps { vm, power_cycle, second_boot, system, installs_quietly, labels, config, ..Gaps::default() };
         self.nodes
             .iter_mut()
             .filter(|node| node.power != Power::Absent && random.u8(..4) > 0)
@@ -146,7 +147,9 @@ impl World {
         self.nodes.iter().all(|node| match node.is_doomed {
             true => node.power == Power::Absent && matches!(node.seat, Seat::None | Seat::Left),
             false => {
-                let is_settled = node.gaps == Gaps::default() && node.step.is_none() && !node.is_cordoned;
+                let is_settled = Gaps { installs_quietly: false, ..node.gaps } == Gaps::default()
+                    && node.step.is_none()
+                    && !node.is_cordoned;
                 node.power == Power::On && is_settled && (node.seat == Seat::Voter) == node.is_control_plane
             }
         })

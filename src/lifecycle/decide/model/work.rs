@@ -7,9 +7,9 @@ use fastrand::Rng;
 use super::{Node, PAUSE, Power, Seat, World, hostname};
 use crate::lifecycle::decide::departure::{self, Departure, Reach};
 use crate::lifecycle::decide::etcd::removal::Removal;
-use crate::lifecycle::decide::gate::{Peer, Request, Standing};
+use crate::lifecycle::decide::gate::{Absence, Peer, Request, Standing};
 use crate::lifecycle::decide::planner::{self, Action, ConfigGap, Presence, Situation};
-use crate::lifecycle::decide::{Hold, Leave, Next, Waited};
+use crate::lifecycle::decide::{Hold, Leave, Mandate, Next, Waited};
 use crate::lifecycle::spec::Phase;
 
 const LIMIT: Duration = Duration::from_secs(600);
@@ -56,13 +56,15 @@ impl World {
                 && other.is_control_plane == node.is_control_plane
                 && (other.step.is_some() || (other.is_control_plane && is_attended(other)))
         });
-        let peers =
-            Vec::from_iter(peers.map(|(at, other)| Peer { hostname: at.to_string(), is_attended: is_attended(other) }));
+        let absence = |other| if is_attended(other) { Absence::Attended } else { Absence::Stalled };
+        let peers = Vec::from_iter(peers.map(|(at, other)| Peer { hostname: at.to_string(), absence: absence(other) }));
         let request = Request {
             hostname,
             standing: run.standing,
             has_step: node.step.is_some(),
+            is_idle: etcd.outsider(hostname).is_some(),
             is_taken: false,
+            coming: &[],
             peers: &peers,
             limit: if node.is_control_plane { 1 } else { self.max_workers },
             waited: Waited { time: run.waited, limit: LIMIT },
@@ -87,8 +89,18 @@ impl World {
                     Power::Hung => Presence::Unreachable(String::new()),
                     Power::Off | Power::Absent => Presence::Off,
                 };
-                let (gaps, step, etcd) = (node.gaps, node.step, node.is_control_plane.then_some(&etcd));
-                let now = Situation { request, should_run: true, presence, gaps, progress: *progress, step, etcd };
+                let now = Situation {
+                    request,
+                    should_run: true,
+                    presence,
+                    gaps: node.gaps,
+                    progress: *progress,
+                    step: node.step,
+                    lock: None,
+                    mandate: Mandate::ANY,
+                    is_control_plane: node.is_control_plane,
+                    etcd: &etcd,
+                };
                 carry_out(planner::next(&now), |action| self.update(index, action, progress, &mut run.standing))
             }
             (Work::Delete(..), _) if node.power == Power::Absent => Next::Done,
@@ -136,19 +148,22 @@ impl World {
     fn update(&mut self, index: usize, action: Action, progress: &mut planner::Progress, standing: &mut Standing) {
         let node = &mut self.nodes[index];
         match action {
+            Action::Check => progress.checked = true,
             Action::Pull => progress.pulled = true,
             Action::ConfigureVm => {
                 (node.gaps.vm, node.gaps.power_cycle) = (false, node.gaps.power_cycle && node.power != Power::Off)
             }
             Action::Reconfigure => (node.gaps.config, progress.touched) = (ConfigGap::None, true),
             Action::Drain => (node.is_cordoned, progress.drained) = (true, true),
-            Action::Upgrade | Action::Reboot | Action::Stop => {
+            Action::Upgrade | Action::UpgradeAndStop | Action::Reboot | Action::Stop => {
+                let upgrades = matches!(action, Action::Upgrade | Action::UpgradeAndStop);
                 assert!(node.is_cordoned && standing.claimed, "{action:?} without a drain");
-                node.gaps.system &= action != Action::Upgrade;
+                node.gaps.system &= !upgrades;
                 node.gaps.second_boot &= action != Action::Reboot;
                 (node.gaps.config, node.step) = (ConfigGap::None, Some((Phase::Restarting, true)));
-                node.power = if action == Action::Stop { Power::Off } else { Power::Booting };
-                (progress.upgraded, progress.touched) = (progress.upgraded || action == Action::Upgrade, true);
+                node.power =
+                    if matches!(action, Action::Stop | Action::UpgradeAndStop) { Power::Off } else { Power::Booting };
+                (progress.upgraded, progress.touched) = (progress.upgraded || upgrades, true);
             }
             Action::PowerOff => node.power = Power::Off,
             Action::Start => (node.power, progress.touched) = (Power::Booting, true),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 
@@ -10,7 +11,7 @@ use super::disks::DiskModel;
 use super::firewall::FirewallModel;
 use super::network::NicModel;
 use super::settings::SettingsModel;
-use crate::lifecycle::spec::Drift;
+use crate::lifecycle::spec::Memo;
 use crate::mac::Mac;
 use crate::resources::support::timeouts::TimeoutsModel;
 use crate::resources::support::{Flag, Number, Text, TextMap, Texts, Unset, items, maybe_text, texts};
@@ -45,14 +46,20 @@ pub struct Outputs {
     pub creation_id: Text,
     pub change: Text,
     pub drift: Texts,
-    /// What `drift` says in words. It is kept as private data, from the refresh through the plan to the apply.
+    /// Kept as private data, from the refresh through the plan to the apply.
     #[serde(skip)]
-    pub seen: Vec<Drift>,
+    pub memo: Memo,
 }
 
 impl Outputs {
     pub fn first(address: Text, creation_id: Text, change: Text) -> Self {
-        Self { address, creation_id, change, drift: texts([""; 0]), seen: Vec::new() }
+        Self { address, creation_id, change, drift: texts([""; 0]), memo: Memo::default() }
+    }
+
+    /// Its memo, with the revision that its `change` stands for.
+    pub fn revised_memo(&self) -> Memo {
+        let hash = digest(&SHA256, self.change.as_deref_option().unwrap_or_default().as_bytes());
+        Memo { revision: hex::encode(&hash.as_ref()[..4]), ..self.memo.clone() }
     }
 
     /// Where the guest was last seen.

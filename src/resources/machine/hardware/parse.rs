@@ -144,12 +144,6 @@ fn check_extra_key(key: &str, value: &str) -> Result<(), String> {
     }
 }
 
-fn check_notes(notes: &str) -> Result<(), String> {
-    if Notes::imitates_marker(notes) {
-        Err("it holds the provider's own marker; take that line out".to_owned())
-    } else if notes.len() > Notes::MAX_TEXT {
-        Err(format!("shorten it to {} bytes", Notes::MAX_TEXT))
-    } else {
-        Ok(())
-    }
+fn check_notes(notes: &str) -> Result<(), &'static str> {
+    if Notes::imitates_marker(notes) { Err("it holds the provider's own marker; take that line out") } else { Ok(()) }
 }

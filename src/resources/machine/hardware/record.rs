@@ -2,10 +2,12 @@
 
 use tf_provider::value::Value;
 
+use super::disks::DiskModel;
 use super::model::{CommonModel, PciModel};
+use super::network::NicModel;
 use crate::lifecycle::spec::VmSpec;
-use crate::proxmox::hardware::{Extra, PciDevice, PciSource};
-use crate::resources::support::{TextMap, items, maybe_text, text, text_map};
+use crate::proxmox::hardware::{Extra, Nic, PciDevice, PciSource};
+use crate::resources::support::{TextMap, Unset, items, maybe_text, text, text_map};
 
 pub trait Note<V> {
     /// Takes the value that was seen, if it is not the known one.
@@ -43,15 +45,33 @@ impl CommonModel {
         note_extra(&mut self.extra_config, &was.extra, &is.extra);
 
         self.data_disks.iter_mut().for_each(|disks| disks.retain(|serial, _| is.data_disks.contains_key(serial)));
+        for (serial, disk) in is.data_disks.iter().filter(|(serial, _)| !was.data_disks.contains_key(*serial)) {
+            self.data_disks.default_to([]);
+            self.data_disks
+                .iter_mut()
+                .for_each(|disks| drop(disks.insert(serial.clone(), DiskModel::place_of(disk).into())));
+        }
         for (serial, disk) in self.known_disks() {
             let pair = serial.map_or(Some((&was.disk, &is.disk)), |serial| {
-                was.data_disks.get(serial).zip(is.data_disks.get(serial))
+                is.data_disks.get(serial).map(|seen| (was.data_disks.get(serial).unwrap_or(seen), seen))
             });
             pair.into_iter().for_each(|(known, seen)| disk.record(known, seen));
         }
-        self.network.iter_mut().for_each(|nics| nics.truncate(is.nics.len()));
-        for ((_, nic), (known, seen)) in items(&mut self.network).zip(was.nics.iter().zip(&is.nics)) {
-            nic.record(known, seen);
+        for nics in self.network.iter_mut() {
+            // What the guest made of a NIC that an edit left behind is not known.
+            let found = |(at, nic): (usize, &Nic)| {
+                Value::Value(NicModel {
+                    mac: text(nic.mac),
+                    primary: (at == 0).into(),
+                    dhcp: false.into(),
+                    ..NicModel::default()
+                })
+            };
+            nics.truncate(is.nics.len());
+            nics.extend(is.nics.iter().enumerate().skip(nics.len()).map(found));
+        }
+        for ((at, nic), seen) in items(&mut self.network).zip(&is.nics) {
+            nic.record(was.nics.get(at).unwrap_or(seen), seen);
         }
     }
 }

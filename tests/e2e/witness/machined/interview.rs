@@ -127,7 +127,7 @@ fn etcd(subject: &Subject) {
     subject.ask_until_ready("bootstrap", async |node| node.bootstrap().await);
     subject.wait_for_services(&["etcd"]);
     subject.ask("etcd data", async |node| node.has_etcd_data().await);
-    subject.ask("a leader", async |node| node.etcd_has_leader().await);
+    subject.ask("a leader", async |node| node.etcd_status().await.map(|status| status.has_leader));
     subject.ask("a second bootstrap", async |node| node.bootstrap().await);
     subject.ask("members", async |node| {
         let members = node.etcd_members().await?.into_iter();

@@ -45,7 +45,9 @@ impl World {
                 nodes.entry(os.nodename()).or_insert_with(|| new_node(os, &config));
             }
             let Some(node) = nodes.get_mut(&os.nodename()) else { continue };
-            node.status = status(os, &config, registry.has_cni);
+            let smbios = self.pve.vms.get(&vm).map(|vm| vm.props("smbios1", ""));
+            let machine = smbios.as_ref().and_then(|smbios| smbios.get("uuid"));
+            node.status = status(os, &config, registry.has_cni, machine.unwrap_or_default());
             registry.heartbeats.insert(os.nodename(), now);
             apply_config(node, &config);
             apply_cordon(node, os.drains);
@@ -123,7 +125,7 @@ fn ready(status: &str, reason: &str, message: &str) -> Condition {
     Condition { r#type: "Ready".into(), status: status.into(), reason: reason.into(), message: message.into() }
 }
 
-fn status(os: &Os, config: &Config, has_cni: bool) -> Status {
+fn status(os: &Os, config: &Config, has_cni: bool, machine: &str) -> Status {
     let ip = os.advertised(&config.kubelet.subnets).map(|ip| ("InternalIP", ip.to_string()));
     let addresses = ip.into_iter().chain([("Hostname", os.nodename())]);
     Status {
@@ -141,6 +143,7 @@ fn status(os: &Os, config: &Config, has_cni: bool) -> Status {
                 .unwrap_or_default(),
             os_image: format!("Talos ({})", os.version()),
             boot_id: os.boot_id.clone(),
+            system_uuid: machine.into(),
         },
     }
 }

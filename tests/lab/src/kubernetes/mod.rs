@@ -68,9 +68,7 @@ impl World {
 
     /// The etcd behind a node's kube-apiserver, if that is listening.
     pub fn api_server(&self, vm: u32) -> Option<usize> {
-        let os = self.os(vm)?;
-        os.api_server_at.filter(|&at| at <= Instant::now())?;
-        let etcd = os.membership()?.etcd;
+        let etcd = self.os(vm).filter(|os| os.api_server_is_up())?.membership()?.etcd;
         (!self.options.real_kubernetes || self.etcds[etcd].kubernetes.real_server.is_some()).then_some(etcd)
     }
 

@@ -90,6 +90,8 @@ pub struct Info {
     pub os_image: String,
     #[serde(rename = "bootID")]
     pub boot_id: String,
+    #[serde(rename = "systemUUID")]
+    pub system_uuid: String,
 }
 
 impl Node {

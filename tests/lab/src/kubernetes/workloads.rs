@@ -8,12 +8,10 @@ use serde_json::json;
 
 use super::node::Effect;
 use super::pod::{CORE_DNS, Controller, MIRROR, Phase, WORKLOAD};
-use super::{Node, Pod, Registry, timestamp};
+use super::{Node, Pod, Registry, Taint, timestamp};
 use crate::world::{Quirk, World, uuid};
 use crate::yaml::Loose;
 use crate::{Event, digest};
-
-const CONFIG_VERSION: &str = "talos.dev/config-version";
 
 impl World {
     /// The pods that a budget keeps from being evicted.
@@ -28,6 +26,17 @@ impl World {
             let node = os.nodename();
             ours.flat_map(|etcd| etcd.kubernetes.pods.values())
                 .filter(move |pod| pod.is_on(&node) && pod.is_evictable())
+        })
+    }
+
+    /// Whether its cluster has another Node that would take them, at the latest when that is back from a reboot.
+    pub fn pods_can_leave(&self, vm: u32) -> bool {
+        let repels =
+            |taint: &Taint| taint.effect != Effect::PreferNoSchedule && !taint.key.starts_with("node.kubernetes.io/");
+        self.os(vm).is_some_and(|os| {
+            let ours = self.etcds.iter().filter(|etcd| etcd.has_data() && etcd.serves(os));
+            let mut nodes = ours.flat_map(|etcd| &etcd.kubernetes.nodes);
+            nodes.any(|(name, node)| *name != os.nodename() && !node.spec.taints.iter().any(repels))
         })
     }
 
@@ -83,13 +92,14 @@ impl World {
             let (name, image) = (component.name(), &running.launch.image);
             let owner = Controller { kind: "Node".into(), name: node.into(), uid: own.metadata.uid.clone() };
             let labels = [("tier", "control-plane"), ("k8s-app", name), ("component", name)];
-            let hash = digest::sha1(format!("{image} {}", running.number));
+            let mut annotations = running.annotations(component);
+            annotations.insert(MIRROR.into(), digest::sha1(format!("{image} {annotations:?}")));
             Pod {
                 node: Some(node.into()),
                 host_ip: own.internal_ip().map(String::from),
                 container: name.into(),
                 labels: labels.map(|(key, value)| (key.into(), value.into())).into(),
-                annotations: [(MIRROR.into(), hash), (CONFIG_VERSION.into(), running.number.to_string())].into(),
+                annotations,
                 ready,
                 ..Pod::new("kube-system", &format!("{name}-{node}"), owner, image)
             }

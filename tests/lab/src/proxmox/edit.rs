@@ -6,10 +6,9 @@ use super::access::Caller;
 use super::api::TapRefusal;
 use super::authority::{authorize_key, authorize_nic, authorize_volume};
 use super::error::{ApiError, Result, fail};
-use super::keys;
 use super::params::{Props, UNKNOWN, list, matches};
 use super::vm::{Nic, Pending, explicit_order, print_order, refers_to_volume};
-use super::{Datacenter, Drive, Vm};
+use super::{Datacenter, Drive, Vm, cpu, keys};
 use crate::Pve;
 use crate::net::http::percent_decode;
 use crate::world::{World, uuid};
@@ -79,6 +78,7 @@ fn check_value(pve: &Datacenter, caller: &Caller, key: &str, value: &str) -> Res
             }
             nic => authorize_nic(caller, &nic),
         },
+        "cpu" => cpu::check(value, pve.release),
         "sshkeys" if !percent_decode(value).lines().all(is_key) => Err(fail("SSH public key validation error")),
         "machine" if value.contains("viommu=intel") && !value.contains("q35") => {
             Err(fail("to use Intel vIOMMU please set the machine type to q35"))
@@ -162,7 +162,11 @@ impl World {
 
     /// Makes every pending change effective, as a start does, and a stop that Proxmox itself makes.
     pub(super) fn apply_pending(&mut self, host: &str, id: u32) -> Result<()> {
-        let pending = std::mem::take(&mut self.pve.vm_mut(host, id)?.pending);
+        let vm = self.pve.vm_mut(host, id)?;
+        let all = std::mem::take(&mut vm.pending).into_iter();
+        let (pending, stuck): (BTreeMap<_, _>, _) =
+            all.partition(|(key, change)| vm.held_volume(key, change).is_none());
+        vm.pending = stuck;
         pending.into_iter().try_for_each(|(key, change)| self.commit(host, id, &key, change))
     }
 
@@ -229,6 +233,13 @@ impl World {
         if running && !is_hot(vm, key, new) {
             vm.pending.insert(key.into(), change);
             return Ok(());
+        }
+        if let Some(volume) = vm.held_volume(key, &change) {
+            vm.pending.insert(key.into(), change);
+            let stage =
+                if running { "hotplug problem -".into() } else { format!("unable to apply pending change {key} :") };
+            let why = format!("{stage} unable to delete '{volume}' - volume is still in use (snapshot?)\n");
+            return Err(ApiError::parameter(key, why));
         }
         if let Some(refusal) = refusal {
             let why = match refusal {

@@ -94,6 +94,10 @@ const VGA: &[Field] = &[
     optional("clipboard", OneOf(&["vnc"])),
 ];
 const MEMORY: &[Field] = &[required("current", Int(16, i64::MAX))];
+const KEYBOARDS: &[&str] = &[
+    "de", "de-ch", "da", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is", "it", "ja", "lt",
+    "mk", "nl", "no", "pl", "pt", "pt-br", "sv", "sl", "tr",
+];
 const NUMA: &[Field] = &[required("cpus", Text), optional("hostnodes policy", Text), optional("memory", Number)];
 const USB: &[Field] = &[optional("host", Text), optional("mapping", Named("pve-configid")), optional("usb3", Bool)];
 const AUDIO: &[Field] = &[
@@ -163,7 +167,8 @@ pub fn lookup(key: &str, release: Pve) -> Option<(Class, Kind)> {
         ("bios", None) => (Options, OneOf(&["seabios", "ovmf"])),
         ("ostype", None) => (Options, OneOf(OS_TYPES)),
         ("onboot" | "autostart" | "protection" | "template" | "localtime" | "reboot" | "tdf", None) => (Options, Bool),
-        ("keyboard" | "startdate", None) => (Options, Text),
+        ("keyboard", None) => (Options, OneOf(KEYBOARDS)),
+        ("startdate", None) => (Options, Text),
         ("migrate_downtime" | "migrate_speed", None) => (Options, Number),
         ("startup", None) => (Options, Named("pve-startup-order")),
 

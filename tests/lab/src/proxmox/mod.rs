@@ -5,6 +5,7 @@ mod api;
 mod authority;
 mod call;
 mod cloud_init;
+mod cpu;
 mod drive;
 mod edit;
 mod error;

@@ -17,6 +17,8 @@ pub struct Vm {
     pub config: BTreeMap<String, String>,
     /// Changes that wait for a new QEMU process.
     pub pending: BTreeMap<String, Pending>,
+    /// The configuration that each snapshot holds, by its name.
+    pub snapshots: BTreeMap<String, BTreeMap<String, String>>,
     pub pool: Option<String>,
     /// Planted by a test, so no client may delete it.
     pub foreign: bool,
@@ -165,6 +167,14 @@ impl Vm {
         let intended = self.intended();
         let mut values = self.config.iter().chain(&intended);
         values.any(|(key, value)| refers_to_volume(key) && Drive::read(value).file == volid)
+    }
+
+    /// The volume that a change would destroy, although a snapshot holds it.
+    pub fn held_volume(&self, key: &str, change: &Pending) -> Option<String> {
+        let destroys = matches!(change, Pending::Delete { force } if *force || key.starts_with("unused"));
+        let volume = Drive::read(self.get(key).filter(|_| destroys && refers_to_volume(key))?).file;
+        let mut held = self.snapshots.values().flatten().filter(|(key, _)| keys::is_drive(key));
+        held.any(|(_, value)| Drive::read(value).file == volume).then_some(volume)
     }
 
     /// Writes to the console, unless that would only repeat its last line.

@@ -59,6 +59,7 @@ impl SavedEtcd {
         self.nodes.iter().for_each(|node| drop(kubernetes.store(node.clone())));
         let (members, outage) = (members.collect(), Some(Cause::Hand));
         world.etcds.push(Etcd {
+            vip_leased_until: None,
             founder,
             members,
             leader: None,

@@ -1,15 +1,18 @@
 //! The kubelet and the static pods: each follows the active config, late and with a restart.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::config::Documents;
 use super::{Os, Version};
-use crate::Event;
-use crate::world::World;
+use crate::world::{Quirk, World};
 use crate::yaml::Loose;
+use crate::{Event, Lab};
+
+/// The lab knows no component's flags, so this one stands for all that a component exits on.
+const UNKNOWN_FLAG: &str = "no-such-flag";
 
 /// A part of Kubernetes that a node's config gives a version of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +44,26 @@ impl Component {
 pub struct Launch {
     pub image: String,
     pub version: Version,
-    pub settings: Value,
+    settings: Value,
+    /// What the API server reads from files of their own: its admission and audit settings.
+    files: Value,
+    /// The further names in its certificate.
+    secrets: Value,
+}
+
+impl Launch {
+    /// The flags that a config adds to a component's own, which the lab does not have. A list repeats its flag.
+    pub fn extra_flags(&self) -> Vec<String> {
+        let flags = self.settings["extraArgs"].entries().flat_map(|(name, value)| {
+            let values = if value.is_array() { value.texts() } else { vec![value.text().unwrap_or_default()] };
+            values.into_iter().map(move |value| format!("--{name}={value}"))
+        });
+        flags.collect()
+    }
+
+    pub fn crashes(&self) -> bool {
+        !self.settings["extraArgs"][UNKNOWN_FLAG].is_null()
+    }
 }
 
 /// The components that a config enables.
@@ -65,16 +87,46 @@ pub fn launches(documents: &Documents, control_plane: bool, talos: Version) -> B
         let image = settings["image"].text();
         let version = image.as_deref().and_then(Version::of_image).unwrap_or(talos.default_kubernetes());
         let image = image.unwrap_or_else(|| format!("{registry}/{}:{version}", component.name()));
-        Some((component, Launch { image, version, settings: settings.clone() }))
+        let mut settings = settings.clone();
+        let mut take = |keys: [&str; 2]| json!(keys.map(|key| settings.as_object_mut()?.remove(key)));
+        let (files, secrets) = (take(["admissionControl", "auditPolicy"]), take(["certSANs", "certExtraSANs"]));
+        let is_file = |document: &&Value| {
+            let kinds = ["KubeAdmissionControlConfig", "KubeAuditPolicyConfig"];
+            component == Component::ApiServer && kinds.iter().any(|kind| document["kind"] == *kind)
+        };
+        let files = documents.others.iter().filter(is_file).cloned().chain([files]).collect();
+        Some((component, Launch { image, version, settings, files, secrets }))
     });
     launches.collect()
 }
 
-/// A launch with the version of the COSI resource that holds it. That counts from 1 in every boot.
+/// A launch with the versions of the COSI resources that hold its settings, its files and its secrets. They count from
+/// 1 in every boot.
 #[derive(Clone)]
 pub struct Revision {
     pub launch: Launch,
     pub number: u64,
+    files: u64,
+    secrets: u64,
+}
+
+impl Revision {
+    fn followed_by(&self, next: &Launch) -> Self {
+        let Self { launch, number, files, secrets } = self;
+        Self {
+            launch: next.clone(),
+            number: number + u64::from((&launch.image, &launch.settings) != (&next.image, &next.settings)),
+            files: files + u64::from(launch.files != next.files),
+            secrets: secrets + u64::from(launch.secrets != next.secrets),
+        }
+    }
+
+    /// Those of a static pod that runs it.
+    pub fn annotations(&self, component: Component) -> BTreeMap<String, String> {
+        let files = (component == Component::ApiServer).then_some(("config-file", self.files));
+        let versions = [("config", self.number), ("secrets", self.secrets)].into_iter().chain(files);
+        versions.map(|(what, version)| (format!("talos.dev/{what}-version"), version.to_string())).collect()
+    }
 }
 
 pub struct Process {
@@ -83,6 +135,20 @@ pub struct Process {
     /// Until then the old process runs on and reads as healthy.
     replace_at: Option<Instant>,
     ready_at: Instant,
+    pub started: SystemTime,
+}
+
+impl Process {
+    fn is_ready(&self) -> bool {
+        self.ready_at <= Instant::now() && !self.running.launch.crashes()
+    }
+}
+
+impl Lab {
+    /// After each boot, the node's static pods start and are reported only two seconds after its etcd is healthy.
+    pub fn delay_static_pods(&self, name: &str) {
+        self.give(name, Quirk::LatePods);
+    }
 }
 
 impl Os {
@@ -91,19 +157,30 @@ impl Os {
     }
 
     pub fn kubelet_is_up(&self) -> bool {
-        self.processes.get(&Component::Kubelet).is_some_and(|kubelet| kubelet.ready_at <= Instant::now())
+        self.processes.get(&Component::Kubelet).is_some_and(Process::is_ready)
+    }
+
+    /// Whether its kube-apiserver listens, if it has an etcd.
+    pub fn api_server_is_up(&self) -> bool {
+        self.api_server_at.is_some_and(|at| at <= Instant::now())
+            && self.running(Component::ApiServer).is_none_or(|running| !running.launch.crashes())
     }
 }
 
 impl World {
-    /// The control-plane pods that a node's kubelet has started, each with whether it is Ready.
+    /// From a healthy etcd to the first report of the static pods.
+    pub(super) fn pod_delay(&self, vm: u32) -> Duration {
+        if self.has_quirk(vm, Quirk::LatePods) { Duration::from_secs(2) } else { 2 * self.beat() }
+    }
+
+    /// The control-plane pods that a node's kubelet has reported, each with whether it is Ready.
     pub fn static_pods(&self, vm: u32) -> Vec<(Component, &Revision, bool)> {
         let Some(os) = self.os(vm) else { return Vec::new() };
         let pods = os.processes.iter().filter(|&(&component, _)| component != Component::Kubelet);
-        let pods = pods.filter(|_| os.api_server_at.is_some()).map(|(&component, process)| {
+        let pods = pods.filter(|_| os.api_server_at.is_some() && os.reports_pods).map(|(&component, process)| {
             let ready = match component {
                 Component::ApiServer => self.api_server(vm).is_some() && self.etcd_is_healthy(vm),
-                _ => process.ready_at <= Instant::now(),
+                _ => process.is_ready(),
             };
             (component, &process.running, ready)
         });
@@ -127,17 +204,24 @@ impl World {
             let process = os.processes.entry(component).or_insert_with(|| {
                 started.push((component, launch.version));
                 let number = os.disabled.remove(&component).unwrap_or_default() + 1;
-                let first = Revision { launch: launch.clone(), number };
-                Process { wanted: first.clone(), running: first, replace_at: None, ready_at: now }
+                let first = Revision { launch: launch.clone(), number, files: 1, secrets: 1 };
+                Process {
+                    wanted: first.clone(),
+                    running: first,
+                    replace_at: None,
+                    ready_at: now,
+                    started: SystemTime::now(),
+                }
             });
             if process.wanted.launch != *launch {
-                process.wanted = Revision { launch: launch.clone(), number: process.wanted.number + 1 };
+                process.wanted = process.wanted.followed_by(launch);
                 process.replace_at = process.replace_at.or(Some(now + 2 * beat));
             }
             if process.replace_at.take_if(|at| now >= *at).is_none() {
                 continue;
             }
             (process.running, process.ready_at) = (process.wanted.clone(), now + 2 * beat);
+            process.started = SystemTime::now();
             started.push((component, launch.version));
             match component {
                 Component::ApiServer => {

@@ -67,6 +67,8 @@ pub struct Etcd {
     pub outage: Option<Cause>,
     /// The members that have raised the alarm NOSPACE, which every member then lists.
     pub out_of_space: BTreeSet<u64>,
+    /// When the lease on the VIP runs out, of a holder that could not give it up.
+    pub vip_leased_until: Option<Instant>,
     pub kubernetes: Registry,
 }
 
@@ -226,6 +228,7 @@ impl World {
                     term: 1,
                     outage: None,
                     out_of_space: BTreeSet::new(),
+                    vip_leased_until: None,
                     kubernetes,
                 });
                 self.add_member(vm, self.etcds.len() - 1, None)
@@ -280,14 +283,21 @@ impl World {
 
     /// Notes which members are down, blaming `cause` for those that were not, and withdraws what depended on them.
     pub fn take_attendance(&mut self, index: usize, cause: Cause) {
+        let lease_ends = Instant::now() + 8 * self.beat();
         let etcd = &mut self.etcds[index];
         let mut present = Vec::new();
         for os in self.guests.values_mut().filter_map(|guest| guest.os_mut()) {
+            // A holder resigns through its own member, so one that has none leaves its lease to run out.
+            let is_outside = etcd.members.iter().all(|member| member.hostname != os.hostname());
+            if os.holds_vip && is_outside && etcd.has_data() && etcd.serves(os) {
+                etcd.vip_leased_until = Some(lease_ends);
+                self.ledger.vip_lapses.extend((cause == Cause::Api).then(|| os.hostname().to_owned()));
+            }
             match os.membership() {
                 Some(own) if own.etcd != index => {}
                 Some(own) if etcd.member(own.member).is_some() => present.push(own.member),
                 Some(_) => (os.etcd, os.api_server_at, os.holds_vip) = (Service::Removed, None, false),
-                None => os.holds_vip = false,
+                None => os.holds_vip &= !etcd.serves(os) || !etcd.has_data(),
             }
         }
         for member in &mut etcd.members {
@@ -310,12 +320,15 @@ impl World {
         if !etcd.leader.is_some_and(|leader| candidates.contains(&leader)) {
             etcd.hand_over(candidates.first().copied());
         }
+        if etcd.vip_leased_until.is_some_and(|until| Instant::now() < until) {
+            return;
+        }
 
         let nodes = self.guests.values_mut().filter_map(|guest| guest.os_mut());
         let mut voters: Vec<_> =
             nodes.filter(|os| os.membership().is_some_and(|m| candidates.contains(&m.member))).collect();
         // A holder that lets go because its API server restarts queues behind the others.
-        voters.sort_by_key(|os| os.api_server_at.is_none_or(|at| at > Instant::now()));
+        voters.sort_by_key(|os| !os.api_server_is_up());
         for candidate in 0..voters.len() {
             let vip = voters[candidate].vip();
             if vip.is_some() && !voters.iter().any(|os| os.holds_vip && os.vip() == vip) {

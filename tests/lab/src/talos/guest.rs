@@ -172,6 +172,8 @@ pub struct Os {
     pub etcd: Service,
     /// When this node's kube-apiserver starts to listen.
     pub api_server_at: Option<Instant>,
+    /// Whether the kubelet has reported the static pods yet. Until then no condition waits for them.
+    pub reports_pods: bool,
     /// The etcd in whose Kubernetes the kubelet has registered during this boot.
     pub kubelet: Option<usize>,
     pub processes: BTreeMap<Component, Process>,
@@ -211,6 +213,7 @@ impl Os {
             services_up: false,
             etcd: Service::Absent,
             api_server_at: None,
+            reports_pods: false,
             kubelet: None,
             booted_with: None,
             persisted: None,

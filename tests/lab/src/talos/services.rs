@@ -41,10 +41,11 @@ impl World {
         self.advance_etcd(vm, now);
         self.advance_components(vm, now);
 
-        let api_server_at = self.etcd_is_healthy(vm).then(|| now + 2 * self.beat());
+        let api_server_at = self.etcd_is_healthy(vm).then(|| now + self.pod_delay(vm));
         let booted = self.os(vm)?.services_up && self.services(vm).iter().all(ServiceStatus::is_up);
         let os = self.os_mut(vm)?;
         os.api_server_at = os.api_server_at.or(api_server_at);
+        os.reports_pods |= os.api_server_at.is_some_and(|at| at <= now);
         if booted && os.stage == Stage::Booting {
             os.stage = Stage::Running;
         }
@@ -131,9 +132,7 @@ impl World {
             Some(service) => unmet.push(("services", format!("{} not healthy", service.id))),
             None => {}
         }
-        if os.is_control_plane() && self.api_server(vm).is_none() {
-            unmet.push(("staticPods", "kube-system/kube-apiserver not ready".into()));
-        } else if let Some((component, ..)) = self.static_pods(vm).into_iter().find(|(_, _, ready)| !ready) {
+        if let Some((component, ..)) = self.static_pods(vm).into_iter().find(|(_, _, ready)| !ready) {
             unmet.push(("staticPods", format!("kube-system/{} not ready", component.name())));
         }
         if self.kubernetes_node(vm).is_some_and(|node| !node.is_ready()) {

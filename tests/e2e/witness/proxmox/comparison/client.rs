@@ -60,7 +60,7 @@ async fn a_disk_that_is_still_pending_is_wiped_too() {
     let (lab, vm) = lab_with_a_vm().await;
     vm.start().await.unwrap();
     vm.edit(set("sata0", "local-lvm:1")).await.unwrap();
-    assert!(vm.config_and_pending().await.unwrap().unwrap().1);
+    assert!(vm.config_and_pending().await.unwrap().unwrap().1.is_some());
     vm.wipe_slot("sata0").await.unwrap();
     assert_eq!(Vec::from_iter(lab.volumes().into_iter().map(|disk| disk.volid)), ["local-lvm:vm-100-disk-0"]);
 }

@@ -13,6 +13,9 @@ use crate::witness::proxmox::host::shell;
 /// What Proxmox says only when a worker dies as it is forked, and when work under a cluster lock takes over a minute.
 const UNPROVOKED: [&str; 2] = ["got no worker upid", "command timed out"];
 
+/// Calls that are known only from Proxmox's source, and whose answers no table has yet.
+const UNWITNESSED: [&str; 1] = ["^get /nodes/[^/]+/capabilities/qemu/cpu$"];
+
 /// The provider's code without its unit tests and its line breaks.
 fn source(folder: &Path) -> String {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -44,7 +47,7 @@ fn the_tables_have_every_call_that_the_provider_makes() {
     }));
     assert!(patterns.len() > 40, "the calls are no longer written as this test expects: {patterns:?}");
     let is_sent = |pattern: &String| Regex::new(pattern).is_ok_and(|call| sent.iter().any(|line| call.is_match(line)));
-    assert_eq!(Vec::from_iter(patterns.into_iter().filter(|pattern| !is_sent(pattern))), [""; 0]);
+    assert_eq!(Vec::from_iter(patterns.into_iter().filter(|pattern| !is_sent(pattern))), UNWITNESSED);
 }
 
 #[test]

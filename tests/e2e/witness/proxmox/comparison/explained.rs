@@ -40,7 +40,7 @@ const EXPLAINED: &[Explained] = &[
         releases: BOTH,
         requests: &["GET /cluster/mapping/pci"],
         places: "data/gpu/map/0",
-        why: "the two hosts have other devices, and the provider reads only a mapping's id",
+        why: "the two hosts have other devices, and the provider reads only the host of one",
     },
     Explained {
         topic: "cluster",
@@ -69,13 +69,6 @@ const EXPLAINED: &[Explained] = &[
         requests: &["ipconfig0=gw=192.0.2.1", "net0=virtio=01:"],
         places: "errors/(ipconfig0|net0)",
         why: WORDING,
-    },
-    Explained {
-        topic: "settings",
-        releases: BOTH,
-        requests: &["flags=+avx2", "cpu=pentium9", "cpu=custom-ghost"],
-        places: "changes|data|errors|reason|status",
-        why: "a gap: the lab has no list of CPU models and flags, so it takes those that Proxmox refuses",
     },
     Explained {
         topic: "firewall",

@@ -12,7 +12,7 @@ use crate::proxmox::error::{ApiError, Result};
 use crate::proxmox::params::Kind::{Bool, MaxLength, OneOf, Text};
 use crate::proxmox::params::{VMID, optional, required};
 use crate::proxmox::vm::Listed;
-use crate::proxmox::{Host, Vm};
+use crate::proxmox::{Host, Vm, cpu};
 use crate::world::World;
 
 pub const ROUTES: &[Route] = &[
@@ -29,6 +29,7 @@ pub const ROUTES: &[Route] = &[
         Read(|world, call| Ok(world.pve.hosts.iter().map(|host| host_entry(call, host)).collect())),
     ),
     Route::new("GET /nodes/{node}/version", Read(version)),
+    Route::new("GET /nodes/{node}/capabilities/qemu/cpu", Read(|_, _| Ok(cpu::models()))),
     Route::new("GET /cluster/status", Read(status)).needs("/", "Sys.Audit"),
     Route::new("GET /cluster/nextid", Read(next_id)).takes(&[&[optional("vmid", VMID)]]),
     Route::new("GET /cluster/resources", Read(resources))

@@ -38,7 +38,7 @@ pub const ROUTES: &[Route] = &[
         .takes(&[&[optional("purge destroy-unreferenced-disks skiplock", Bool)]]),
     Route::new("GET /nodes/{node}/qemu/{vmid}/config", Read(config))
         .on_vm("VM.Audit")
-        .takes(&[&[optional("current", Bool)]]),
+        .takes(&[&[optional("current", Bool), optional("snapshot", Named("pve-configid"))]]),
     Route::new("PUT /nodes/{node}/qemu/{vmid}/config", Slow(|call| Box::pin(update_now(call))))
         .on_vm(ANY_CONFIG)
         .takes(&[GUARDS, UPDATE])
@@ -188,7 +188,11 @@ fn shown(key: &str, value: &str) -> Value {
 
 fn config(world: &World, call: &Call) -> Result<Value> {
     let vm = world.pve.vm(call.host(), call.vmid())?;
-    let config = if call.flag("current") { vm.config.clone() } else { vm.intended() };
+    let config = match call.get("snapshot") {
+        Some(name) => vm.snapshots.get(name).ok_or_else(|| fail(format!("snapshot '{name}' does not exist")))?.clone(),
+        None if call.flag("current") => vm.config.clone(),
+        None => vm.intended(),
+    };
     let values = config.iter().map(|(key, value)| (key.as_str(), shown(key, value)));
     Ok(values.chain([("digest", vm.digest().into())]).collect())
 }

@@ -39,24 +39,16 @@ fn settings(os: &Os, component: Component) -> Vec<Item> {
     ids.map(|id| Item { version, ..named(id) }).collect()
 }
 
-/// The flags that a config adds to a component's own, which the lab does not have. A list repeats its flag.
-pub fn extra_flags(settings: &Value) -> Vec<String> {
-    let flags = settings["extraArgs"].entries().flat_map(|(name, value)| {
-        let values = if value.is_array() { value.texts() } else { vec![value.text().unwrap_or_default()] };
-        values.into_iter().map(move |value| format!("--{name}={value}"))
-    });
-    flags.collect()
-}
-
 /// What the kubelet is told to run, which is nothing until etcd has been healthy.
-pub fn static_pod_specs(world: &World, vm: u32, os: &Os) -> Vec<Item> {
-    let items = world.static_pods(vm).into_iter().map(|(component, ..)| {
-        let (name, launch) = (component.name(), &os.processes[&component].wanted.launch);
-        let command = [vec![format!("/usr/local/bin/{name}")], extra_flags(&launch.settings)].concat();
+pub fn static_pod_specs(_: &World, _: u32, os: &Os) -> Vec<Item> {
+    let pods = os.processes.iter().filter(|&(&component, _)| component != Component::Kubelet);
+    let items = pods.filter(|_| os.api_server_at.is_some()).map(|(&component, process)| {
+        let (name, launch) = (component.name(), &process.wanted.launch);
+        let command = [vec![format!("/usr/local/bin/{name}")], launch.extra_flags()].concat();
         let pod = json!({
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": { "name": name, "namespace": "kube-system" },
+            "metadata": { "name": name, "namespace": "kube-system", "annotations": process.wanted.annotations(component) },
             "spec": { "containers": [{ "name": name, "image": launch.image, "command": command }] },
         });
         item(name, wrapped(&pod), pod)

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tonic::Status;
 
 use super::{Answer, Call, Reply, wire};
+use crate::Component;
 use crate::factory::Platform;
 use crate::net::pki;
 use crate::talos::etcd::Service;
@@ -40,6 +41,9 @@ pub fn version(call: &Call) -> Answer {
 }
 
 pub fn service_list(call: &Call) -> Answer {
+    let started = call.read(|_, os| Ok(os.processes.get(&Component::Kubelet).map(|kubelet| kubelet.started)))?;
+    let started = started.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+    let started = started.map(|at| wire::Span { seconds: at.as_secs() as i64, nanos: at.subsec_nanos() as i32 });
     let services = call.read(|world, _| Ok(world.services(call.vm)))?.into_iter().map(|service| {
         let message = match (service.state, service.healthy) {
             (_, Some(true)) => "Health check successful",
@@ -57,6 +61,7 @@ pub fn service_list(call: &Call) -> Answer {
                 unknown: service.healthy.is_none(),
                 healthy: service.healthy == Some(true),
                 last_message: if service.healthy == Some(false) { "context deadline exceeded" } else { "" }.into(),
+                last_change: started.filter(|_| service.id == "kubelet"),
             }),
         }
     });

@@ -324,9 +324,10 @@ fn node_status(world: &World, vm: u32, _: &Os) -> Vec<Item> {
 fn kubelet_spec(_: &World, _: u32, os: &Os) -> Vec<Item> {
     let launches = os.config.iter().filter_map(|config| config.launches.get(&Component::Kubelet));
     let items = launches.map(|launch| {
-        let (image, args) = (launch.image.clone(), control_plane::extra_flags(&launch.settings));
+        let (image, args) = (launch.image.clone(), launch.extra_flags());
         let yaml = json!({ "image": image, "args": args });
-        item("kubelet", cosi::KubeletSpec { image, args }, yaml)
+        let version = os.processes.get(&Component::Kubelet).map_or(1, |kubelet| kubelet.wanted.number);
+        Item { version, ..item("kubelet", cosi::KubeletSpec { image, args }, yaml) }
     });
     items.collect()
 }

@@ -1,0 +1,146 @@
+//! Sequences of edits, mistakes and interruptions that are told in full. The judge of the [stories](crate::soak) looks
+//! at each apply here too, so a test asserts only what is special about it.
+
+mod availability;
+mod contract;
+mod data;
+mod limits;
+mod names;
+mod quorum;
+mod typos;
+
+use std::ops::{Deref, DerefMut};
+
+use serde_json::Value;
+use talos_lab::Event;
+
+use crate::driver::{Flags, Plan};
+use crate::soak::edits::{Edit, Setting};
+use crate::soak::hand::{Hand, Meddling};
+use crate::soak::judge::Breach;
+use crate::soak::play::Stage;
+use crate::soak::story::{Apply, Ending, Moment, Step, Story};
+
+/// A stage on which a broken promise is a panic.
+struct Scene(Stage);
+
+impl Deref for Scene {
+    type Target = Stage;
+
+    fn deref(&self) -> &Stage {
+        &self.0
+    }
+}
+
+impl DerefMut for Scene {
+    fn deref_mut(&mut self) -> &mut Stage {
+        &mut self.0
+    }
+}
+
+impl Scene {
+    fn unbuilt(control_planes: usize, workers: usize) -> Self {
+        Self(Stage::new(&Story { seed: 0, control_planes, workers, steps: Vec::new() }.nodes()))
+    }
+
+    /// Each worker has a pod, and `w-1` the data disk `data` with something on it.
+    #[track_caller]
+    fn of(control_planes: usize, workers: usize) -> Self {
+        let mut scene = Self::unbuilt(control_planes, workers);
+        scene.judged(Stage::build);
+        scene
+    }
+
+    #[track_caller]
+    fn judged<T>(&mut self, play: impl FnOnce(&mut Stage) -> Result<T, Breach>) -> T {
+        match play(&mut self.0) {
+            Ok(outcome) => outcome,
+            Err(Breach { kind, detail }) => panic!("{kind}\n{detail}{}", self.log),
+        }
+    }
+
+    #[track_caller]
+    fn then(&mut self, step: Step) -> &mut Self {
+        self.judged(|stage| stage.step(&step));
+        self
+    }
+
+    /// Sets an argument of the cluster, or of each node whose name begins with `whose`.
+    fn set(&mut self, whose: &str, argument: &'static str, value: Value) -> &mut Self {
+        self.then(Step::Edit(Edit::Set(Setting { whose: whose.into(), argument, value })))
+    }
+
+    fn by_hand(&mut self, meddling: Meddling, node: &str) -> &mut Self {
+        self.then(Step::ByHand(Hand(meddling, node.into())))
+    }
+
+    /// Applies until the plan is empty, and holds the lab against the configuration.
+    #[track_caller]
+    fn settles(&mut self) -> &mut Self {
+        self.then(Step::Settle)
+    }
+
+    #[track_caller]
+    fn succeeds(&mut self, apply: Apply) -> &mut Self {
+        assert_eq!(self.judged(|stage| stage.try_out(&apply)), Ok(false), "{}", self.log);
+        self
+    }
+
+    /// Returns the whole error.
+    #[track_caller]
+    fn fails(&mut self, apply: Apply, with: &str) -> String {
+        let error = self.judged(|stage| stage.try_out(&apply)).err().unwrap_or_default();
+        assert!(error.contains(with), "no error says {with:?}\n{}", self.log);
+        error
+    }
+
+    fn try_plan(&mut self, flags: &Flags) -> Result<Option<Plan>, String> {
+        let config = self.drafts.written.clone();
+        self.driver.plan(&config, flags, None)
+    }
+
+    #[track_caller]
+    fn plan(&mut self) -> Plan {
+        self.try_plan(&Flags::default()).unwrap().expect("the plan is empty")
+    }
+
+    /// What the plan says of a node has this in it.
+    #[track_caller]
+    fn plans(&mut self, node: &str, words: &str) -> &mut Self {
+        let plan = self.plan();
+        let planned = plan.changes[node].words();
+        assert!(planned.contains(words), "the plan for {node} does not say {words:?}: {planned}");
+        self
+    }
+
+    #[track_caller]
+    fn cannot_plan(&mut self, with: &str) -> String {
+        let error = self.try_plan(&Flags::default()).err().unwrap_or_default();
+        assert!(error.contains(with), "the plan does not fail with {with:?}: {error}");
+        error
+    }
+
+    /// How often a node has gone down, whoever did it.
+    fn restarts(&self, name: &str) -> usize {
+        let history = self.lab.history().into_iter().filter(|event| event.node() == name);
+        history.filter(|event| matches!(event, Event::Reboot { .. } | Event::PowerOff { .. })).count()
+    }
+
+    fn is_cordoned(&self, name: &str) -> bool {
+        self.lab.kubernetes_nodes().iter().any(|node| node.name == name && node.unschedulable)
+    }
+}
+
+fn apply() -> Apply {
+    Apply::default()
+}
+
+fn replacing(nodes: &[&str]) -> Apply {
+    Apply { flags: Flags { replace: nodes.iter().map(ToString::to_string).collect(), target: None }, ..apply() }
+}
+
+fn ctrl_c(apply: Apply, moment: Moment) -> Apply {
+    Apply { cut: Some((Ending::CtrlC, moment)), ..apply }
+}
+
+const START: Moment = Moment::Proxmox("POST", "/status/start", 0);

@@ -1,0 +1,76 @@
+//! etcd keeps its quorum and its members.
+
+use serde_json::json;
+use talos_lab::{Duty, Event};
+
+use super::{Scene, apply, ctrl_c, replacing};
+use crate::driver::Flags;
+use crate::harness::{Cli, Cluster, Project};
+use crate::soak::edits::Edit;
+use crate::soak::hand::Meddling;
+use crate::soak::story::{Apply, Moment, Step};
+
+fn has_lost_quorum(scene: &Scene) -> bool {
+    scene.lab.shifts().iter().any(|shift| shift.duty == Duty::Quorum && !shift.is_served)
+}
+
+#[test]
+fn the_survivors_of_a_replacement_reboot_only_once_they_are_three_again() {
+    let mut scene = Scene::of(3, 0);
+    scene.set("cp", "cores", json!(4)).succeeds(replacing(&["cp-1"])).settles();
+    assert!(!has_lost_quorum(&scene));
+}
+
+#[test]
+fn the_two_that_are_left_of_three_reboot_only_under_a_plan_that_warns() {
+    let mut scene = Scene::of(3, 0);
+    scene.set("cp", "cores", json!(4)).then(Step::Edit(Edit::Remove("cp-1".into()))).then(Step::Apply(apply()));
+    assert!(!has_lost_quorum(&scene));
+    scene.settles();
+}
+
+#[test]
+fn the_warning_of_an_outage_counts_voters() {
+    let project = Project::new(Cli::Tofu);
+    project.configure(Cluster::of(1, 0)).apply().succeeds();
+    let plan = project.configure(Cluster::of(1, 0).on("cp", "cores", "4")).plan();
+    plan.succeeds().says("is down while cp-1 restarts. etcd has one voter, and needs three to do without one.");
+}
+
+#[test]
+fn two_applies_replace_two_control_planes_one_after_the_other() {
+    let mut scene = Scene::of(3, 0);
+    let sides = ["cp-1", "cp-2"].map(|node| (None, replacing(&[node]).flags));
+    scene.then(Step::Race(Box::new(sides))).settles();
+    assert!(!has_lost_quorum(&scene));
+}
+
+#[test]
+fn a_stopped_control_plane_that_has_lost_its_marker_stays_a_member() {
+    let mut scene = Scene::of(3, 0);
+    scene.by_hand(Meddling::Stop, "cp-3").by_hand(Meddling::OverwriteNotes, "cp-3").set("cp-1", "cores", json!(4));
+    scene.fails(Apply { flags: Flags { target: Some("cp-1".into()), replace: Vec::new() }, ..apply() }, "cp-3");
+    scene.settles();
+    assert!(!scene.lab.history().iter().any(|event| matches!(event, Event::MemberRemoved { .. })));
+}
+
+#[test]
+fn a_control_plane_outside_etcd_is_drift_and_joins_again() {
+    let mut scene = Scene::of(3, 0);
+    scene.by_hand(Meddling::LeaveEtcd, "cp-2").plans("cp-2", "no member of etcd").succeeds(apply()).settles();
+    scene.fails(ctrl_c(replacing(&["cp-3"]), Moment::Talos("/EtcdLeaveCluster")), "interrupted");
+    scene.plans("cp-3", "no member of etcd").succeeds(apply()).settles();
+    assert_eq!(scene.lab.report().vms_created, 3);
+}
+
+#[test]
+fn an_alarm_is_named_and_keeps_every_node_up() {
+    let mut scene = Scene::of(3, 1);
+    scene.by_hand(Meddling::FillEtcd, "cp-2").set("", "cores", json!(4));
+    let error = scene.fails(apply(), "etcd has the alarm NOSPACE");
+    assert!(error.contains("talosctl etcd defrag") && !error.contains("-replace"), "{error}");
+    scene.drafts.written.allow_destroy.insert("prod".into());
+    scene.fails(replacing(&["cp-1"]), "etcd has the alarm NOSPACE");
+    assert_eq!(["cp-1", "cp-2", "cp-3", "w-1"].map(|node| scene.restarts(node)), [0; 4]);
+    scene.settles();
+}
