@@ -63,7 +63,7 @@ async fn attempt(
         dc.index.update_marker(owned, |marker| marker.step.iter_mut().for_each(|step| step.cordoned = true)).await?;
         api.set_cordon(node.name(), true).await?;
     }
-    let mut left = api.pods_on(node.name()).await?;
+    let (mut left, nodes) = tokio::try_join!(api.pods_on(node.name()), api.nodes())?;
     let counted = pods.get_or_init(|| left.iter().map(|pod| pod.uid().to_owned()).collect());
     // A budget that counts on a pod's coming back elsewhere would hold any other for ever.
     let can_move = |pod: &Pod| nodes.iter().any(|other| other.name() != node.name() && pod.may_go_to(other));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::etcd::Etcd;
+use super::etcd::removal::Hold::WouldLoseQuorum;
 use super::etcd::removal::{self, Removal};
 use super::gate::{self, Request, Standing};
 use super::{Hold, Leave, Next};
@@ -74,10 +75,17 @@ impl Departure<'_> {
             () => {}
         }
         let verdict = if self.has_etcd { removal::next(etcd, self.removal) } else { removal::Next::Proceed };
-        let must_drain = self.is_serving && !progress.drained;
+        // Whether it may go at all shows only once the members without a VM have.
+        let has_ghosts = self.has_etcd && etcd.members_without_vm().next().is_some();
+        let must_drain = self.is_serving && !progress.drained && !has_ghosts;
         let is_live = verdict == removal::Next::Leave || (must_drain && *reach == Reach::Answers);
         // A node that has to stay is not drained first.
         match verdict {
+            removal::Next::Wait(WouldLoseQuorum { .. }) | removal::Next::Refuse(WouldLoseQuorum { .. })
+                if let Some(other) = gate::room(request.peers, request.limit, false).filter(|_| !is_teardown) =>
+            {
+                return other.patiently(request.waited);
+            }
             removal::Next::Wait(hold) if is_settling => return Next::Wait(Hold::Removal(hold)),
             removal::Next::Wait(hold) | removal::Next::Refuse(hold) => return Next::Refuse(Hold::Removal(hold)),
             _ => {}

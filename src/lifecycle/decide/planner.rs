@@ -192,7 +192,8 @@ fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next<Action> {
     if upgrades && !mandate.system {
         return unplanned(Unplanned::System);
     }
-    if goes_down && now.should_run && !mandate.restart {
+    let goes_down_twice = upgrades && gaps.power_cycle && !gaps.installs_quietly;
+    if (goes_down && now.should_run && !mandate.restart) || (goes_down_twice && !mandate.second_restart) {
         return unplanned(Unplanned::Restart);
     }
     if (goes_down || gaps.config != ConfigGap::None) && !(request.standing.claimed && request.has_step) {

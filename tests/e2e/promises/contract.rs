@@ -25,7 +25,10 @@ fn a_saved_plan_does_not_undo_an_upgrade_by_hand() {
 fn a_saved_plan_does_not_reboot_for_cores_that_were_edited_since() {
     let mut scene = Scene::of(1, 1);
     scene.set("w-1", "description", json!("Notes.")).fails(stale(Meddling::RaiseCores), "The plan is out of date");
-    assert_eq!(scene.restarts("w-1"), 0);
+    scene.settles().set("w-1", "talos_version", json!("1.13.4"));
+    assert_eq!(scene.restarts("w-1"), 1);
+    scene.fails(stale(Meddling::RaiseCores), "The plan is out of date");
+    assert_eq!(scene.restarts("w-1"), 1);
     scene.settles();
 }
 

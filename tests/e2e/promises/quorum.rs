@@ -30,6 +30,17 @@ fn the_two_that_are_left_of_three_reboot_only_under_a_plan_that_warns() {
 }
 
 #[test]
+fn a_control_plane_that_has_to_stay_is_not_drained_first() {
+    let mut scene = Scene::of(3, 0);
+    scene.by_hand(Meddling::Delete, "cp-3").then(Step::Edit(Edit::Remove("cp-1".into())));
+    scene.fails(
+        Apply { flags: Flags { target: Some("cp-1".into()), replace: Vec::new() }, ..apply() },
+        "keeps at least 2",
+    );
+    assert!(!scene.is_cordoned("cp-1"));
+}
+
+#[test]
 fn the_warning_of_an_outage_counts_voters() {
     let project = Project::new(Cli::Tofu);
     project.configure(Cluster::of(1, 0)).apply().succeeds();

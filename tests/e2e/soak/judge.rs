@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use talos_lab::{Duty, Event, Lab};
+use talos_lab::{Duty, Event, Lab, Vm};
 
 use super::edits::SECRET;
 use crate::driver::{CLUSTER, Change, Config, Plan};
@@ -30,7 +30,8 @@ pub struct Before {
     shifts: usize,
     undrained: usize,
     voters: usize,
-    vms: BTreeMap<String, u32>,
+    /// By name, whether each was finished.
+    vms: BTreeMap<String, bool>,
 }
 
 impl Before {
@@ -40,7 +41,7 @@ impl Before {
             shifts: lab.shifts().len(),
             undrained: lab.undrained_reboots().len(),
             voters: lab.etcd_voters(),
-            vms: lab.vms().into_iter().map(|vm| (vm.name, vm.id)).collect(),
+            vms: lab.vms().into_iter().map(|vm| (vm.name.clone(), !is_unfinished(&vm))).collect(),
         }
     }
 
@@ -86,7 +87,9 @@ impl Before {
         for event in history {
             let node = event.node();
             let words = String::from_iter(changes(plans, node).map(Change::words));
-            let is_free = !self.vms.contains_key(node) || changes(plans, node).any(Change::destroys);
+            // An unfinished VM that no state holds may be built again.
+            let is_free = self.vms.get(node).is_none_or(|is_finished| !is_finished && words.contains("#1: create"))
+                || changes(plans, node).any(Change::destroys);
             let names = |texts: &[&str]| is_free || texts.iter().any(|text| words.contains(text));
             let found = (event, &words);
             match event {
@@ -110,6 +113,10 @@ impl Before {
         }
         Ok(())
     }
+}
+
+fn is_unfinished(vm: &Vm) -> bool {
+    vm.config.get("description").is_some_and(|notes| notes.contains(r#""recipe":"#))
 }
 
 fn changes<'a>(plans: &'a [&Plan], name: &'a str) -> impl Iterator<Item = &'a Change> {

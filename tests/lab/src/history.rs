@@ -83,11 +83,14 @@ impl World {
 
     /// Records how cordons differ from the last look, which is all that can be had of a real API server.
     pub fn record_cordons(&mut self, etcd: usize) {
-        for node in self.etcds[etcd].kubernetes.nodes.values() {
+        let registry = &self.etcds[etcd].kubernetes;
+        for node in registry.nodes.values() {
             let (uid, name) = (&node.metadata.uid, node.metadata.name.clone());
             if node.spec.unschedulable && self.ledger.cordoned.insert(uid.clone()) {
+                self.ledger.stranded.extend((!registry.has_room_beside(&name)).then(|| uid.clone()));
                 self.ledger.history.push(Event::Cordon { node: name });
             } else if !node.spec.unschedulable && self.ledger.cordoned.remove(uid) {
+                self.ledger.stranded.remove(uid);
                 self.ledger.history.push(Event::Uncordon { node: name });
             }
         }

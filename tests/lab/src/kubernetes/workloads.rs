@@ -29,14 +29,13 @@ impl World {
         })
     }
 
-    /// Whether its cluster has another Node that would take them, at the latest when that is back from a reboot.
+    /// Whether they have somewhere to go, and had when their Node was cordoned.
     pub fn pods_can_leave(&self, vm: u32) -> bool {
-        let repels =
-            |taint: &Taint| taint.effect != Effect::PreferNoSchedule && !taint.key.starts_with("node.kubernetes.io/");
-        self.os(vm).is_some_and(|os| {
-            let ours = self.etcds.iter().filter(|etcd| etcd.has_data() && etcd.serves(os));
-            let mut nodes = ours.flat_map(|etcd| &etcd.kubernetes.nodes);
-            nodes.any(|(name, node)| *name != os.nodename() && !node.spec.taints.iter().any(repels))
+        let Some(os) = self.os(vm) else { return false };
+        let (name, mut ours) = (os.nodename(), self.etcds.iter().filter(|etcd| etcd.has_data() && etcd.serves(os)));
+        let is_stranded = |node: &Node| self.ledger.stranded.contains(&node.metadata.uid);
+        ours.any(|etcd| {
+            etcd.kubernetes.has_room_beside(&name) && !etcd.kubernetes.nodes.get(&name).is_some_and(is_stranded)
         })
     }
 
@@ -109,6 +108,13 @@ impl World {
 }
 
 impl Registry {
+    /// Whether another Node would take this one's pods, at the latest when that is back from a reboot.
+    pub fn has_room_beside(&self, name: &str) -> bool {
+        let repels =
+            |taint: &Taint| taint.effect != Effect::PreferNoSchedule && !taint.key.starts_with("node.kubernetes.io/");
+        self.nodes.iter().any(|(other, node)| other != name && !node.spec.taints.iter().any(repels))
+    }
+
     /// Keeps a pod of each DaemonSet on every Node, cordoned or not, with the DaemonSet's image.
     fn run_daemon_sets(&mut self) {
         for (key, set) in self.objects.iter().filter(|(key, _)| key.resource.kind == "DaemonSet") {
