@@ -348,6 +348,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_apply_outlasts_a_backup_and_no_other_lock() {
+        let locked =
+            |lock| ApiError::Refused { call: String::new(), status: 500, message: format!("VM is locked ({lock})") };
+        let goes_on = |patience: Patience, lock| patience.outlasts(&locked(lock), 10_000);
+        assert!(goes_on(Patience::FULL, "backup"));
+        assert!(!goes_on(Patience::FULL, "migrate") && !goes_on(Patience::BRIEF, "backup"));
+    }
+
+    #[test]
     fn an_error_is_read_from_the_status_line_or_the_body() {
         let reason = || Some("Parameter verification failed.".to_owned());
         let body = br#"{"data":null,"errors":{"net0":"invalid format\ntag: too large\n"}}"#;

@@ -134,7 +134,7 @@ fn a_cluster_needs_no_proxmox_and_keeps_its_secrets_through_edits() {
     // A replacement makes no destroy plan.
     project
         .run(&["apply", "-auto-approve", "-replace=talos_proxmox_cluster.prod"])
-        .fails_with("TALOS_ALLOW_DESTROY=prod");
+        .fails_with("A cluster would be destroyed and made again");
     assert_eq!(project.instance("prod")["attributes"]["secrets_yaml"], before["secrets_yaml"]);
     project.set_env("TALOS_ALLOW_DESTROY", "other, prod");
     project.destroy().succeeds();

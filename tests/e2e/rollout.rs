@@ -159,7 +159,8 @@ fn with_no_route_to_the_nodes_nothing_changes() {
 #[test]
 fn real_kubernetes_honours_a_budget_and_takes_a_workers_labels_and_taints() {
     let project = Project::with(Cli::Tofu, Options { real_kubernetes: true, ..Options::default() });
-    let cluster = Cluster::of(1, 2).set("rollout", r#"{ drain_timeout = "3s" }"#);
+    let cluster =
+        Cluster::of(1, 2).set("rollout", r#"{ drain_timeout = "3s" }"#).set("schedule_on_control_planes", "true");
     let dressed = |role: &str| {
         cluster.clone().on("w-1", "labels", &format!(r#"{{ "node-role.kubernetes.io/{role}" = "" }}"#)).on(
             "w-1",

@@ -179,7 +179,7 @@ fn ctrl_c_ends_every_wait_of_a_build() {
 #[test]
 fn ctrl_c_ends_every_wait_of_a_rollout_and_of_a_removal() {
     let project = Project::new(Cli::Tofu);
-    let cluster = Cluster::of(2, 1);
+    let cluster = Cluster::of(2, 1).set("schedule_on_control_planes", "true");
     project.configure(&cluster).apply().succeeds();
     project.lab().add_pod("web", "w-1");
     let cluster = cluster.on("w-1", "talos_version", r#""1.13.4""#);

@@ -1,7 +1,9 @@
 //! The Kubernetes API and the workers keep serving.
 
+use std::time::Duration;
+
 use serde_json::json;
-use talos_lab::{Duty, Event};
+use talos_lab::{Duty, Effect, Event, Rule};
 
 use super::{Scene, apply, replacing};
 use crate::driver::CLUSTER;
@@ -46,7 +48,7 @@ fn a_worker_is_not_deleted_while_the_cli_has_no_slot_for_the_last_ones_successor
 
 #[test]
 fn live_edits_restart_one_api_server_or_kubelet_at_a_time() {
-    let mut scene = Scene::of(3, 2);
+    let mut scene = Scene::slow(3, 2);
     let audit = json!({ "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{ "level": "None" }] });
     let mut server = json!({});
     for (key, value) in [("extraArgs", json!({ "v": "2" })), ("auditPolicy", audit), ("certSANs", json!(["a.example"]))]
@@ -63,7 +65,7 @@ fn live_edits_restart_one_api_server_or_kubelet_at_a_time() {
 
 #[test]
 fn a_flag_that_the_api_server_exits_on_reaches_one_of_them_and_can_be_taken_back() {
-    let mut scene = Scene::of(3, 0);
+    let mut scene = Scene::slow(3, 0);
     let flag = patch(json!({ "cluster": { "apiServer": { "extraArgs": { "no-such-flag": "1" } } } }));
     scene.set(CLUSTER, "control_plane_patches", flag).set("cp", "timeouts", json!({ "update": "8s" }));
     scene.fails(apply(), "kube-apiserver");
@@ -81,11 +83,22 @@ fn a_rebooted_control_plane_keeps_its_turn_until_its_pods_are_reported() {
 }
 
 #[test]
-fn workers_are_drained_although_the_only_control_plane_reboots_too() {
-    let mut scene = Scene::of(1, 3);
-    scene.set("", "cores", json!(4)).succeeds(apply()).set(CLUSTER, "talos_version", json!("1.13.4")).succeeds(apply());
-    let cordons = scene.lab.history().into_iter().filter(|event| matches!(event, Event::Cordon { .. }));
-    assert_eq!(cordons.filter(|event| event.node().starts_with('w')).count(), 6);
+fn a_worker_is_drained_although_the_only_control_plane_goes_down_just_before() {
+    let mut scene = Scene::of(1, 2);
+    let hold = |rule: Rule| scene.lab.inject(rule.times(1), Effect::Hold);
+    let start = hold(Rule::proxmox("POST", "/status/start").on("cp-1"));
+    // The first look is the plan's.
+    let look = hold(Rule::proxmox("GET", "/pending").on("w-1").skip(1));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            assert!(start.wait_until_hit(Duration::from_secs(40)));
+            look.release();
+            std::thread::sleep(Duration::from_secs(3));
+            start.release();
+        });
+        scene.set("cp-1", "cores", json!(4)).set("w-1", "cores", json!(4)).succeeds(apply());
+    });
+    assert!(scene.lab.history().contains(&Event::Eviction { node: "w-1".into(), pod: "pod-of-w-1".into() }));
 }
 
 #[test]

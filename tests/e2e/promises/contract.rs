@@ -59,15 +59,23 @@ fn an_upgrade_with_a_hardware_edit_makes_the_reboots_that_it_announces() {
     assert_eq!(scene.succeeds(apply()).settles().restarts("w-1"), 3);
 }
 
-#[test]
-fn what_keeps_a_node_from_its_next_boot_is_drift() {
+fn is_drift(meddling: Meddling, words: &str) {
     let mut scene = Scene::of(1, 1);
-    for (meddling, words) in [
-        (Meddling::BootFromNetwork, "the boot order lacks the boot disk"),
-        (Meddling::UnplugNic, "net0 has no bridge"),
-        (Meddling::DetachBootDisk, "the boot disk was detached"),
-    ] {
-        scene.by_hand(meddling, "w-1").plans("w-1", words).succeeds(apply()).settles();
-    }
+    scene.by_hand(meddling, "w-1").plans("w-1", words).succeeds(apply()).settles();
     assert_eq!(scene.lab.report().vms_created, 2);
+}
+
+#[test]
+fn a_boot_order_without_the_boot_disk_is_drift() {
+    is_drift(Meddling::BootFromNetwork, "the boot order lacks the boot disk");
+}
+
+#[test]
+fn a_nic_without_a_bridge_is_drift() {
+    is_drift(Meddling::UnplugNic, "net0 has no bridge");
+}
+
+#[test]
+fn a_detached_boot_disk_is_drift() {
+    is_drift(Meddling::DetachBootDisk, "the boot disk was detached");
 }

@@ -6,11 +6,16 @@ use super::{Scene, apply};
 use crate::soak::edits::SECRET;
 
 #[test]
-fn no_error_repeats_the_tail_of_a_password_or_a_value_of_extra_config() {
+fn no_error_repeats_the_tail_of_a_password() {
     let mut scene = Scene::unbuilt(1, 0);
     let patch = format!("machine: {{registries: {{config: {{a: {{auth: {{password: ab,{SECRET}}}}}}}}}}}");
     assert!(!scene.set("cp-1", "patches", json!([patch])).fails(apply(), "quote the value").contains(SECRET));
-    scene.set("cp-1", "patches", json!(null)).set("cp-1", "extra_config", json!({ "keyboard": SECRET }));
+}
+
+#[test]
+fn no_error_repeats_a_value_of_extra_config() {
+    let mut scene = Scene::unbuilt(1, 0);
+    scene.set("cp-1", "extra_config", json!({ "keyboard": SECRET }));
     assert!(!scene.fails(apply(), "keyboard").contains(SECRET));
 }
 

@@ -10,11 +10,12 @@ mod quorum;
 mod typos;
 
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
 use serde_json::Value;
-use talos_lab::Event;
+use talos_lab::{Event, Options};
 
-use crate::driver::{Flags, Plan};
+use crate::driver::{Flags, Plan, lab_options};
 use crate::soak::edits::{Edit, Setting};
 use crate::soak::hand::{Hand, Meddling};
 use crate::soak::judge::Breach;
@@ -40,7 +41,19 @@ impl DerefMut for Scene {
 
 impl Scene {
     fn unbuilt(control_planes: usize, workers: usize) -> Self {
-        Self(Stage::new(&Story { seed: 0, control_planes, workers, steps: Vec::new() }.nodes()))
+        Self::with(control_planes, workers, lab_options())
+    }
+
+    fn with(control_planes: usize, workers: usize, options: Options) -> Self {
+        Self(Stage::new(&Story { seed: 0, control_planes, workers, steps: Vec::new() }.nodes(), options))
+    }
+
+    /// Built in a lab where a component takes longer to restart than an apply to go on to the next node.
+    #[track_caller]
+    fn slow(control_planes: usize, workers: usize) -> Self {
+        let mut scene = Self::with(control_planes, workers, Options { boot: Duration::from_secs(1), ..lab_options() });
+        scene.judged(Stage::build);
+        scene
     }
 
     /// Each worker has a pod, and `w-1` the data disk `data` with something on it.

@@ -1,7 +1,9 @@
 //! etcd keeps its quorum and its members.
 
+use std::time::Duration;
+
 use serde_json::json;
-use talos_lab::{Duty, Event};
+use talos_lab::{Duty, Effect, Event, Rule};
 
 use super::{Scene, apply, ctrl_c, replacing};
 use crate::driver::Flags;
@@ -17,14 +19,14 @@ fn has_lost_quorum(scene: &Scene) -> bool {
 #[test]
 fn the_survivors_of_a_replacement_reboot_only_once_they_are_three_again() {
     let mut scene = Scene::of(3, 0);
-    scene.set("cp", "cores", json!(4)).succeeds(replacing(&["cp-1"])).settles();
+    scene.set("cp", "cores", json!(4)).succeeds(replacing(&["cp-3"])).settles();
     assert!(!has_lost_quorum(&scene));
 }
 
 #[test]
 fn the_two_that_are_left_of_three_reboot_only_under_a_plan_that_warns() {
     let mut scene = Scene::of(3, 0);
-    scene.set("cp", "cores", json!(4)).then(Step::Edit(Edit::Remove("cp-1".into()))).then(Step::Apply(apply()));
+    scene.set("cp", "cores", json!(4)).then(Step::Edit(Edit::Remove("cp-3".into()))).then(Step::Apply(apply()));
     assert!(!has_lost_quorum(&scene));
     scene.settles();
 }
@@ -49,9 +51,26 @@ fn the_warning_of_an_outage_counts_voters() {
 }
 
 #[test]
-fn two_applies_replace_two_control_planes_one_after_the_other() {
+fn of_two_applies_that_replace_control_planes_only_one_takes_a_member_away() {
     let mut scene = Scene::of(3, 0);
-    let sides = ["cp-1", "cp-2"].map(|node| (None, replacing(&[node]).flags));
+    let (lab, config) = (scene.lab.clone(), scene.drafts.written.clone());
+    let [(mut first, its_plan), (mut second, other_plan)] = ["cp-2", "cp-3"].map(|node| {
+        let mut driver = scene.driver.copy();
+        let plan = driver.plan(&config, &replacing(&[node]).flags, None).unwrap().unwrap();
+        (driver, plan)
+    });
+    let creation = lab.inject(Rule::proxmox("POST", "/qemu$").times(1), Effect::Hold);
+    let (voters, refusal) = std::thread::scope(|scope| {
+        scope.spawn(|| first.apply(&config, &its_plan, None).unwrap());
+        assert!(creation.wait_until_hit(Duration::from_secs(60)));
+        let refusal = second.apply(&config, &other_plan, None).err().unwrap_or_default();
+        let voters = lab.etcd_voters();
+        creation.release();
+        (voters, refusal)
+    });
+    assert!(voters == 2 && refusal.contains("keeps at least 2"), "{voters} voters; {refusal}");
+    scene.driver = first;
+    let sides = ["cp-2", "cp-3"].map(|node| (None, replacing(&[node]).flags));
     scene.then(Step::Race(Box::new(sides))).settles();
     assert!(!has_lost_quorum(&scene));
 }

@@ -2,19 +2,26 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use talos_lab::{Effect, Rule};
 
 use super::{START, Scene, apply, ctrl_c, replacing};
 use crate::soak::story::Step;
 
-#[test]
-fn a_missing_bridge_or_mapping_stops_no_node() {
+fn stops_no_node(argument: &'static str, value: Value, error: &str) {
     let mut scene = Scene::of(1, 1);
-    scene.set("w-1", "network", json!([{}, { "dhcp": false, "bridge": "vmbr9" }])).fails(apply(), "no bridge vmbr9");
-    scene.then(Step::TakeBack).settles();
-    scene.set("w-1", "pci", json!([{ "mapping": "gpo" }])).fails(apply(), "no PCI mapping gpo");
+    scene.set("w-1", argument, value).fails(apply(), error);
     assert_eq!(scene.then(Step::TakeBack).settles().restarts("w-1"), 0);
+}
+
+#[test]
+fn a_missing_bridge_stops_no_node() {
+    stops_no_node("network", json!([{}, { "dhcp": false, "bridge": "vmbr9" }]), "no bridge vmbr9");
+}
+
+#[test]
+fn an_unknown_mapping_stops_no_node() {
+    stops_no_node("pci", json!([{ "mapping": "gpo" }]), "no PCI mapping gpo");
 }
 
 #[test]
@@ -33,8 +40,8 @@ fn what_an_interrupted_edit_has_added_goes_when_it_is_taken_back() {
 #[test]
 fn a_node_is_not_destroyed_for_a_successor_that_cannot_be_made() {
     let mut scene = Scene::of(3, 0);
-    scene.set("cp-1", "disk", json!({ "storage": "local-lvn" })).fails(replacing(&["cp-1"]), "local-lvn");
-    assert_eq!((scene.lab.report().vms_deleted, scene.lab.etcd_voters(), scene.is_cordoned("cp-1")), (0, 3, false));
+    scene.set("cp-3", "disk", json!({ "storage": "local-lvn" })).fails(replacing(&["cp-3"]), "local-lvn");
+    assert_eq!((scene.lab.report().vms_deleted, scene.lab.etcd_voters(), scene.is_cordoned("cp-3")), (0, 3, false));
 }
 
 #[test]
@@ -72,7 +79,7 @@ fn a_node_runs_and_takes_pods_again_after_proxmox_has_refused_its_edit() {
 #[test]
 fn nothing_is_begun_on_a_node_until_its_backup_has_ended() {
     let mut scene = Scene::of(3, 1);
-    let (lab, ids) = (scene.lab.clone(), ["cp-1", "w-1"].map(|node| scene.lab.vm(node).unwrap().id));
+    let (lab, ids) = (scene.lab.clone(), ["cp-3", "w-1"].map(|node| scene.lab.vm(node).unwrap().id));
     scene.drafts.written.allow_destroy.insert("prod".into());
     ids.iter().for_each(|id| lab.set_backing_up(*id, true));
     let (history, requests) = (lab.history(), lab.requests().len());
@@ -84,7 +91,7 @@ fn nothing_is_begun_on_a_node_until_its_backup_has_ended() {
             ids.iter().for_each(|id| lab.set_backing_up(*id, false));
             seen
         });
-        scene.set("w-1", "cores", json!(4)).succeeds(replacing(&["cp-1"]));
+        scene.set("w-1", "cores", json!(4)).succeeds(replacing(&["cp-3"]));
         backup.join().unwrap()
     });
     assert_eq!((meanwhile, writes), (history, 0));

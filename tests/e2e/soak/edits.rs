@@ -201,7 +201,7 @@ fn stories_edit_every_argument_but_these() {
     let others = ["image", "image_storage", "installer_image", "schematic_id", "hugepages", "nocloud"];
     // They are fixed, as `dns_domain` is; and without a CNI no Node is ever Ready.
     let of_cluster = ["name", "endpoint", "vip", "pod_subnets", "service_subnets", "cni"];
-    let driver = crate::driver::Driver::new(super::play::new_lab());
+    let driver = crate::driver::Driver::new(super::play::new_lab(crate::driver::lab_options()));
     let mistyped = typos().into_iter().filter(|(of_cluster, ..)| *of_cluster).map(|(_, argument, _)| argument);
     let names = |table: Vec<(&'static str, Value)>| table.into_iter().map(|(argument, _)| argument);
     for (resource, known) in [

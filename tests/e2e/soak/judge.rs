@@ -51,11 +51,11 @@ impl Before {
             let name = format!("{violation:?}");
             expect(false, &format!("the lab saw {}", name.split(' ').next().unwrap()), violation.to_string())?;
         }
-        expect(lab.report().vip_lapses.is_empty(), "a member left etcd with the VIP", lab.report().vip_lapses)?;
         let undrained = &lab.undrained_reboots()[self.undrained..];
         expect(undrained.is_empty(), "a node went down undrained", undrained)?;
         self.judge_availability(lab, plans)?;
-        self.judge_history(&lab.history()[self.history..], plans)
+        self.judge_history(&lab.history()[self.history..], plans)?;
+        expect(lab.report().vip_lapses.is_empty(), "a member left etcd with the VIP", lab.report().vip_lapses)
     }
 
     fn judge_availability(&self, lab: &Lab, plans: &[&Plan]) -> Result<(), Breach> {

@@ -19,16 +19,16 @@ const ERRORS: usize = 8;
 /// What a call that was cut off has set off is over by then.
 const AFTERMATH: Duration = Duration::from_millis(600);
 
-pub fn new_lab() -> Arc<Lab> {
+pub fn new_lab(options: Options) -> Arc<Lab> {
     let pci_mappings = vec![PciMapping::new("gpu", &["pve1", "pve2", "pve3"])];
-    let lab = Lab::start(Options { pools: vec!["team".into()], pci_mappings, ..lab_options() }).unwrap();
+    let lab = Lab::start(Options { pools: vec!["team".into()], pci_mappings, ..options }).unwrap();
     lab.grant("Sys.Modify");
     Arc::new(lab)
 }
 
 /// The first promise that the story breaks, with what its applies said.
 pub fn play(story: &Story) -> Result<(), Breach> {
-    let mut stage = Stage::new(&story.nodes());
+    let mut stage = Stage::new(&story.nodes(), lab_options());
     stage.run(story).map_err(|Breach { kind, detail }| Breach { kind, detail: detail + &stage.log })
 }
 
@@ -52,8 +52,8 @@ pub struct Stage {
 
 impl Stage {
     /// With these nodes in its configuration, and nothing built.
-    pub fn new(nodes: &[String]) -> Self {
-        let lab = new_lab();
+    pub fn new(nodes: &[String], options: Options) -> Self {
+        let lab = new_lab(options);
         let config = edits::first(&lab, nodes);
         let (driver, drafts) = (Driver::new(lab.clone()), Drafts { written: config.clone(), meant: config.clone() });
         let (earlier, (data, log)) = ([drafts.clone(), drafts.clone()], Default::default());

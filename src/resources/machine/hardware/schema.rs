@@ -26,8 +26,8 @@ pub fn attributes() -> Attributes {
         ("name", required(String, "The VM's name in Proxmox, a DNS name.")),
         ("host", required(String, "The Proxmox host that it runs on; naming another migrates it.")),
         ("vm_id", defaulted(Number, "The VM's id. Default: the next free one, and kept.")),
-        ("description", optional(String, "The VM's notes. The provider adds a hidden marker after them. Default: \
-            none.")),
+        ("description", optional(String, "The VM's notes, of at most 7,000 characters. The provider adds a hidden \
+            marker after them. Default: none.")),
         ("pool", optional(String, "The resource pool that it belongs to. Default: none.")),
         ("secure_boot", defaulted(Bool, "Whether it boots with Secure Boot. Default: `false`.")),
         ("disk", defaulted(AttributeSingle(boot_disk), "The boot disk. Default: 32 GiB on `virtio`.")),
