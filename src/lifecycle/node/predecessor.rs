@@ -75,7 +75,7 @@ pub async fn ensure_addresses_are_free(node: &NodeSpec) -> Result<(), Error> {
     const BRIEFLY: Duration = Duration::from_millis(500);
     let (talos, vip) = (node.cluster.talos()?, node.cluster.settings.vip.filter(|_| node.role == Role::ControlPlane));
     let dial = async |address| Some((address?, tokio::time::timeout(BRIEFLY, talos.dial(address?)).await.ok()?));
-    match &join_all([node.static_address(), vip].map(|address| dial(address))).await[..] {
+    match &join_all([node.static_address(), vip].map(dial)).await[..] {
         [Some((address, Ok(_) | Err(TalosError::Foreign(_)))), _] => {
             let detail =
                 format!("A Talos machine already answers at {address}. Give {} another address.", node.hostname);
