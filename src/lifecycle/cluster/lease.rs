@@ -6,7 +6,7 @@ use super::permit::View;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, VmListing};
 use crate::lifecycle::decide::gate::{self, Absence, Peer};
-use crate::lifecycle::spec::{ClusterSpec, Lease, Marker};
+use crate::lifecycle::spec::{ClusterSpec, Lease, Marker, Step};
 use crate::proxmox::VmId;
 
 /// How long a lease outlives a process that was killed.
@@ -81,7 +81,12 @@ pub async fn claim(dc: &Datacenter, cluster: &ClusterSpec, view: &View) -> Resul
     let (View { owned, step, is_exclusive, .. }, earlier) = (view, view.owned.marker.step.clone());
     let take = |marker: &mut Marker| {
         if !marker.is_taken(dc) {
-            (marker.lease, marker.step) = (fresh(dc, *is_exclusive), marker.step.take().or(step.clone()));
+            // A parked step counts for nothing but its cordon.
+            let cordoned = marker.step.as_ref().is_some_and(|step| step.cordoned);
+            if !marker.is_mid_step() && step.is_some() {
+                marker.step = step.clone().map(|step| Step { cordoned, ..step });
+            }
+            marker.lease = fresh(dc, *is_exclusive);
         }
     };
     let claimed = dc.index.update_marker(owned, take).await?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::lifecycle::spec::{Bootstrap, ClusterId, Marker, Notes};
+use crate::mac::Mac;
 use crate::proxmox::{Vm, VmConfig, VmId};
 
 /// A VM of ours.
@@ -18,6 +19,8 @@ pub struct Unmarked {
     pub vm: Vm,
     pub name: String,
     pub uuid: Option<String>,
+    /// That of its first NIC.
+    pub mac: Option<Mac>,
 }
 
 #[derive(Clone, Default)]
@@ -66,7 +69,8 @@ impl VmListing {
             }
             _ => {
                 let name = config.get("name").unwrap_or_default().to_owned();
-                self.unmarked.insert(vm.id, Unmarked { vm, name, uuid: config.uuid() });
+                let mac = config.get("net0").and_then(|nic| nic.split([',', '=']).find_map(|part| part.parse().ok()));
+                self.unmarked.insert(vm.id, Unmarked { vm, name, uuid: config.uuid(), mac });
             }
         }
     }

@@ -5,6 +5,7 @@ mod inventory;
 mod listing;
 mod needs;
 mod requisites;
+mod strays;
 mod vacancies;
 
 use std::collections::BTreeSet;
@@ -16,6 +17,7 @@ pub use self::inventory::HostFacts;
 use self::inventory::Inventory;
 pub use self::listing::{OwnedVm, VmListing};
 pub use self::needs::Needs;
+pub use self::strays::Survey;
 pub use self::vacancies::Arrival;
 use self::vacancies::Vacancies;
 use crate::lifecycle::operation::{Keyed, Turns};

@@ -196,7 +196,7 @@ fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next<Action> {
     if (goes_down && now.should_run && !mandate.restart) || (goes_down_twice && !mandate.second_restart) {
         return unplanned(Unplanned::Restart);
     }
-    if (goes_down || gaps.config != ConfigGap::None) && !(request.standing.claimed && request.has_step) {
+    if (goes_down || gaps.config != ConfigGap::None) && !(request.standing.claimed && is_mid_step(now)) {
         // Whoever has the turn waits for the lease that this node took while it was down.
         if request.standing.claimed {
             return Next::Do(Action::Release);

@@ -60,7 +60,7 @@ impl Candidate {
         }
         let mut marker = node.lost_marker(vm, &found.config);
         marker.address = self.address;
-        marker.seed = found.notes.marker.as_ref().and_then(|old| old.seed.clone());
+        marker.seed = found.notes.marker.as_ref().and_then(|old| old.seed.clone()).or(marker.seed);
         let mut owned = OwnedVm { vm: found.vm.clone(), marker };
         listing.owned.insert(vm.id, owned.clone());
 

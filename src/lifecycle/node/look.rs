@@ -137,10 +137,12 @@ impl Update<'_> {
         // An earlier run may have got no further than to apply a config.
         let is_resumed = self.memo.has(&Drift::Step) && step.is_some_and(|step| step.phase == Phase::Begun);
         let has_news = step.is_some() && (memory.progress.touched || self.memo.has(&Drift::Step));
+        // A Talos with the agent never ends a boot without its channel, which a stopped VM loses before the upgrade.
+        let may_hang = !self.wanted.vm.hardware.settings.agent && live.runs_other_system(self.wanted);
         Presence::Up(match live.unmet.iter().find(|unmet| !is_tolerated(&unmet.name)) {
             _ if is_control_plane && !is_voter => Some("it is no healthy member of etcd".to_owned()),
             Some(unmet) => Some(unmet.reason.clone()),
-            None if live.stage != api::Stage::Running => Some(stage),
+            None if live.stage != api::Stage::Running && !may_hang => Some(stage),
             None if is_control_plane && has_news && !is_tolerated("staticPods") => {
                 components::lag(&self.wanted.cluster, &live.api, memory.pods_restart || is_resumed).await
             }

@@ -21,7 +21,7 @@ pub async fn find(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Op
     let look = |listing: &VmListing| {
         let twin = listing.of(&id).find(|each| each.marker.hostname == node.hostname).cloned();
         let others = listing.owned.values().filter(|each| twin.as_ref().is_none_or(|twin| twin.vm.id != each.vm.id));
-        (others.filter_map(|other| clash(node, other)).next(), twin)
+        (others.filter_map(|other| clash(node, other)).next().or_else(|| unmarked_twin(listing, node)), twin)
     };
     match dc.index.cached(look).await? {
         (Some(clash), _) => Err(clash.into()),
@@ -30,6 +30,20 @@ pub async fn find(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Op
         }
         (_, twin) => Ok(twin),
     }
+}
+
+/// A node that has lost both its state and its marker still has its name and its MAC.
+fn unmarked_twin(listing: &VmListing, node: &NodeSpec) -> Option<Finding> {
+    let (hardware, mut unmarked) = (&node.vm.hardware, listing.unmarked.values());
+    let mac = hardware.nics.first()?.mac;
+    let vm = &unmarked.find(|each| each.name == hardware.name && each.mac == Some(mac))?.vm;
+    let detail = format!(
+        "{vm} has the name and the MAC address of {}, but no marker, and this resource's state does not hold it. If Talos \
+         runs on it, add an `import` block for it with the line\n\n  id = \"{}\"\n\nOtherwise delete that VM and any file \
+         `talos-seed-{1}-*.iso`, and apply again.",
+        node.hostname, vm.id
+    );
+    Some(Finding::error(Subject::Setting("name"), "The node exists already", detail))
 }
 
 /// What a node cannot share with another VM of ours, but would.

@@ -9,7 +9,8 @@ use tokio::sync::OnceCell;
 use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes, vip};
 use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm, VmListing};
 use crate::lifecycle::decide::departure::{Action, Departure, Progress, Reach};
-use crate::lifecycle::decide::etcd::removal::Removal;
+use crate::lifecycle::decide::etcd::Condition;
+use crate::lifecycle::decide::etcd::removal::{self, Removal};
 use crate::lifecycle::decide::{Etcd, Hold, Next, Request};
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, Memo, NodeSpec, Phase, Stage, Step, Successor, VmRef};
@@ -72,6 +73,11 @@ pub async fn remove(
 ) -> Result<(), Error> {
     let (id, marker) = (cluster.id(), &owned.marker);
     let was_attempted = dc.index.cached(|listing| listing.of(&id).any(|each| each.marker.bootstrap.is_some())).await?;
+    // A node whose creation did not end may have joined and been given pods, which it takes no Talos API to move.
+    let has_joined = marker.stage == Stage::Booting && was_attempted && {
+        let registered = cluster.kubernetes()?.nodes().await.unwrap_or_default();
+        nodes::find(&registered, &marker.hostname).is_some_and(|node| node.unreadiness().is_none())
+    };
     let departure = Departure {
         removal: Removal {
             hostname: &marker.hostname,
@@ -81,14 +87,14 @@ pub async fn remove(
             initial_voters: memo.voters.unwrap_or_default(),
         },
         has_etcd: marker.is_control_plane() && marker.stage != Stage::Allocated,
-        is_serving: was_attempted && marker.stage == Stage::Ready && owned.vm.is_running().await?,
+        is_serving: was_attempted && (marker.stage == Stage::Ready || has_joined) && owned.vm.is_running().await?,
     };
     let leaving = Leaving {
         cluster,
         owned,
         memo,
         departure,
-        reach: OnceCell::new(),
+        reach: OnceCell::new_with(has_joined.then_some(Reach::Answers)),
         progress: Progress::default(),
         has_resigned: false,
     };
@@ -233,14 +239,24 @@ impl Procedure for Leaving<'_> {
     }
 
     fn refusal(&self, hold: Hold, view: &View) -> Error {
-        let Removal { hostname, allowed, .. } = self.departure.removal;
+        let Removal { hostname, allowed, is_replacement, .. } = self.departure.removal;
         let left = format!("{hostname} was left as it is: {hold}.");
         match hold {
-            Hold::Removal(_) => {
+            Hold::Removal(hold) => {
+                let is_any_off = view.etcd.machines.values().any(|machine| machine.condition == Condition::Stopped);
+                let way_out = match hold {
+                    removal::Hold::LastMember if is_replacement => {
+                        " If an edit calls for its replacement, take that back."
+                    }
+                    removal::Hold::NoQuorum | removal::Hold::WouldLoseQuorum { .. } if is_any_off => {
+                        " Start those that are off in Proxmox, and apply again."
+                    }
+                    _ => "",
+                };
                 let advice = AllowDestroy::advice(self.cluster.name());
                 let teardown = format!("\n\nTearing the cluster down needs no quorum, and loses its data. {advice}");
                 let detail = format!(
-                    "{left} The control planes: {}.{}",
+                    "{left} The control planes: {}.{way_out}{}",
                     view.etcd.summary(),
                     if allowed { "" } else { &teardown }
                 );

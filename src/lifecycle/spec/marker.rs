@@ -188,9 +188,10 @@ impl Marker {
         format!("talos-seed-{}-{}.iso", self.vm_id, self.token.0)
     }
 
-    /// Its seed, if that is in a drive.
+    /// Its seed, if that is in a drive. An import has given it another token than that was named with.
     pub fn seed_in(&self, config: &VmConfig) -> Option<VolumeId> {
-        config.cdroms().filter_map(|(_, medium)| medium).find(|file| file.file_name() == self.seed_name())
+        let start = format!("talos-seed-{}-", self.vm_id);
+        config.cdroms().filter_map(|(_, medium)| medium).find(|file| file.file_name().starts_with(&start))
     }
 
     /// The addresses that its node has or may take.

@@ -16,8 +16,9 @@ pub use self::ephemeral::EphemeralCredentials;
 use self::model::{Kubernetes, KubernetesModel};
 use crate::lifecycle::campaign::{self, Roster};
 use crate::lifecycle::cluster::versions;
+use crate::lifecycle::datacenter::Survey;
 use crate::lifecycle::operation::Operation;
-use crate::plugin::{Plan, Resource};
+use crate::plugin::{Plan, Private, Resource};
 use crate::resources::support::{Context, Input, Unset, field, outcome, texts};
 
 pub struct KubernetesResource(pub Arc<Context>);
@@ -46,6 +47,7 @@ fn plan(
         model.check_spread(&mut input);
     }
     model.plan_exports(context, prior);
+    model.survey = prior.map(|prior| prior.survey.clone()).unwrap_or_default();
     model
 }
 
@@ -59,9 +61,10 @@ impl KubernetesResource {
     async fn apply(
         &self,
         diags: &mut Diagnostics,
-        planned: KubernetesModel,
+        mut planned: KubernetesModel,
         prior: Option<&KubernetesModel>,
     ) -> Option<KubernetesModel> {
+        planned.survey = prior.map(|prior| prior.survey.clone()).unwrap_or_default();
         let is = planned.parse(&mut Input::configuration(diags), &self.0)?;
         let has_drift = prior.is_some_and(|prior| prior.drift.iter().flatten().next().is_some());
         let was = match prior {
@@ -82,6 +85,8 @@ impl KubernetesResource {
             let work = campaign::converge(dc, &op, &is.cluster, roster, is.wait_for);
             let findings = self.0.perform(diags, &op, &format!("bring up cluster {}", is.cluster.name()), work).await?;
             outcome::report(diags, findings);
+            let survey = dc.index.cached(|listing| Survey::of(listing, &is.cluster.id(), &is.members)).await;
+            planned.survey = survey.unwrap_or_default();
         }
         issue(diags, planned, &is)
     }
@@ -94,6 +99,10 @@ impl Resource for KubernetesResource {
 
     fn schema(&self) -> Schema {
         model::resource_schema()
+    }
+
+    fn private(model: &mut KubernetesModel) -> Option<&mut dyn Private> {
+        Some(&mut model.survey)
     }
 
     async fn validate(&self, diags: &mut Diagnostics, config: KubernetesModel) {
@@ -112,6 +121,10 @@ impl Resource for KubernetesResource {
     ) -> Option<Plan<KubernetesModel>> {
         let prior = prior.before(&config);
         let planned = plan(diags, &self.0, config, Some(&prior));
+        // Otherwise this plan may be the one that finishes them.
+        if planned.nodes == prior.nodes {
+            outcome::report(diags, prior.survey.warnings());
+        }
         // This state is the record of one cluster's bootstrap, and says nothing of another's.
         let id = |model: &KubernetesModel| field(&model.cluster, |handle| &handle.id);
         let is_another = id(&planned).is_value() && id(&planned) != id(&prior);
@@ -130,6 +143,11 @@ impl Resource for KubernetesResource {
         let parsed = state.parse(&mut Input::state(diags), &self.0)?;
         if let Some(drift) = versions::version_drift(&parsed.cluster, &parsed.members).await {
             state.drift = texts(drift);
+        }
+        if let Some(dc) = self.0.datacenter_if_known(&mut Diagnostics::default()) {
+            let id = parsed.cluster.id();
+            let survey = self.0.stop.run_until_cancelled(state.survey.renew(dc, &id, &parsed.members)).await;
+            state.survey = survey.and_then(Result::ok).unwrap_or(state.survey);
         }
         state.exports.keep_if_from(&parsed.cluster.secrets);
         state.exports.expire(SystemTime::now());

@@ -9,6 +9,7 @@ use tf_provider::value::Value;
 
 use super::credentials::Exports;
 use crate::lifecycle::campaign::WaitFor;
+use crate::lifecycle::datacenter::Survey;
 use crate::lifecycle::spec::{ClusterSpec, Member};
 use crate::plugin::attributes::{attributes, computed, defaulted, optional, required, schema, strings};
 use crate::plugin::on_change::{Effects, OnChange, with_effects};
@@ -30,6 +31,8 @@ pub struct KubernetesModel {
     pub timeouts: Value<TimeoutsModel>,
     #[serde(flatten)]
     pub exports: Exports,
+    #[serde(skip)]
+    pub survey: Survey,
 }
 
 pub struct Kubernetes {

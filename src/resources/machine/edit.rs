@@ -38,7 +38,7 @@ pub async fn update<M: MachineModel>(
         Some(_) => edits.iter().map(|edit| edit.text.clone()).collect(),
         None => difference::edits(prior, &model),
     };
-    let mends = Vec::from_iter(before.drift.iter().flatten().flatten().map(|drift| format!("mend: {drift}")));
+    let mut mends = Vec::from_iter(before.drift.iter().flatten().flatten().map(|drift| format!("mend: {drift}")));
     // A plan with nothing to do asks Proxmox nothing.
     if replace.is_empty() && !(steps.is_empty() && (mends.is_empty() || was.node.is_some())) {
         let dc = context.datacenter_if_known(diags);
@@ -53,6 +53,13 @@ pub async fn update<M: MachineModel>(
     let runs = was.guest.vm.started || was.node.is_some();
     let restarts = is.as_ref().is_some_and(|is| runs && is.guest.vm.started) && diff::restarts(&edits);
     let keeps_lease = was.guest.asks_agent() && !restarts && mends.is_empty();
+    // One reboot does for all.
+    let (reboot, mut is_named) = (format!("; {}", was.restart_words(is_adoption)), restarts);
+    for mend in mends.iter_mut().rev().filter(|mend| mend.ends_with(&reboot)) {
+        if std::mem::replace(&mut is_named, true) {
+            mend.truncate(mend.len() - reboot.len());
+        }
+    }
     steps.extend(mends);
     // A guest on DHCP may come back from a start with another lease. A node's shows at the next refresh.
     let address = match &is {

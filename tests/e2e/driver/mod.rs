@@ -100,7 +100,6 @@ impl Change {
 
 pub struct Plan {
     pub changes: BTreeMap<String, Change>,
-    /// Their summaries.
     pub warnings: Vec<String>,
 }
 
@@ -113,6 +112,8 @@ impl PartialEq for Plan {
 /// One state, and the means to plan and apply on it.
 pub struct Driver {
     pub lab: Arc<Lab>,
+    /// Those of the last plan, which may have been empty.
+    pub warnings: Vec<String>,
     runtime: Runtime,
     directory: TempDir,
     state: Mutex<State>,
@@ -121,7 +122,7 @@ pub struct Driver {
 impl Driver {
     pub fn new(lab: Arc<Lab>) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        Self { lab, runtime, directory: TempDir::new().unwrap(), state: Mutex::default() }
+        Self { lab, warnings: Vec::new(), runtime, directory: TempDir::new().unwrap(), state: Mutex::default() }
     }
 
     /// Another working directory, with a copy of this state.
@@ -141,6 +142,7 @@ impl Driver {
     /// `None` for an empty plan, whose refresh is kept.
     pub fn plan(&mut self, config: &Config, flags: &Flags, cut: Option<Cut<'_>>) -> Result<Option<Plan>, String> {
         let plan = self.walk(config, cut, async |walk| walk.plan(flags).await)?;
+        self.warnings.clone_from(&plan.warnings);
         if plan.changes.values().all(Change::is_idle) {
             self.store_priors(&plan);
             return Ok(None);

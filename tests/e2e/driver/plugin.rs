@@ -113,7 +113,10 @@ impl Plugin {
         let request = change(kind, &prior.value, &config, &config, &prior.private);
         let reply: proto::PlanReply = self.call("PlanResourceChange", request).await?;
         passed(&reply.diagnostics)?;
-        self.warnings.lock().unwrap().extend(reply.diagnostics.into_iter().map(|each| each.summary));
+        self.warnings
+            .lock()
+            .unwrap()
+            .extend(reply.diagnostics.into_iter().map(|each| each.summary + ": " + &each.detail));
         Ok((Object { value: decode(reply.state), private: reply.private }, !reply.requires_replace.is_empty()))
     }
 

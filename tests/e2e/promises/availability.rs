@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use talos_lab::{Duty, Effect, Event, Rule};
 
-use super::{Scene, apply, replacing};
+use super::{START, Scene, apply, ctrl_c, replacing};
 use crate::driver::CLUSTER;
-use crate::harness::{Cli, Cluster, Project};
-use crate::soak::edits::patch;
+use crate::harness::{Cli, Cluster, Project, eventually};
+use crate::soak::edits::{Edit, patch};
 use crate::soak::story::Step;
 
 /// How often a duty that `counts` has ended.
@@ -99,6 +99,23 @@ fn a_worker_is_drained_although_the_only_control_plane_goes_down_just_before() {
         scene.set("cp-1", "cores", json!(4)).set("w-1", "cores", json!(4)).succeeds(apply());
     });
     assert!(scene.lab.history().contains(&Event::Eviction { node: "w-1".into(), pod: "pod-of-w-1".into() }));
+}
+
+#[test]
+fn a_worker_that_is_started_and_rebooted_takes_its_turn() {
+    let mut scene = Scene::of(1, 3);
+    scene.set("w-1", "started", json!(false)).succeeds(apply()).set("w-1", "started", json!(true));
+    scene.set("w", "patches", patch(json!({ "machine": { "env": { "NOTE": "a" } } }))).succeeds(apply()).settles();
+}
+
+#[test]
+fn a_tainted_worker_that_has_joined_is_drained() {
+    let mut scene = Scene::of(1, 1);
+    scene.then(Step::Edit(Edit::Add("w-2".into()))).fails(ctrl_c(apply(), START), "interrupted");
+    eventually("it has joined", || scene.lab.kubernetes_nodes().iter().any(|node| node.name == "w-2" && node.ready));
+    scene.lab.add_pod("web", "w-2");
+    scene.succeeds(apply());
+    assert!(scene.lab.history().contains(&Event::Eviction { node: "w-2".into(), pod: "web".into() }));
 }
 
 #[test]

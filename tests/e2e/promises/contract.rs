@@ -41,6 +41,14 @@ fn a_stopped_node_is_upgraded_at_its_next_start_and_each_plan_says_so() {
 }
 
 #[test]
+fn a_stopped_node_that_has_lost_its_agent_gets_a_talos_without_one() {
+    let mut scene = Scene::of(1, 1);
+    scene.set("w-1", "started", json!(false)).succeeds(apply()).set("w-1", "agent", json!(false)).succeeds(apply());
+    scene.set("w-1", "started", json!(true)).succeeds(apply()).settles();
+    assert_eq!(scene.lab.node("w-1").unwrap().extensions, [""; 0]);
+}
+
+#[test]
 fn a_stopped_worker_leaves_the_plan_empty_after_a_kubernetes_upgrade() {
     let mut scene = Scene::of(1, 1);
     scene.set("w-1", "started", json!(false)).settles();

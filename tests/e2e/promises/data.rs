@@ -57,7 +57,9 @@ fn a_vm_that_was_untainted_in_mid_boot_is_finished_and_keeps_its_data_disk() {
 fn a_detached_data_disk_is_attached_again_or_named() {
     let mut scene = Scene::of(1, 1);
     let volume = scene.lab.vm("w-1").unwrap().config["virtio1"].split(',').next().unwrap().to_owned();
-    scene.by_hand(Meddling::DetachDataDisk, "w-1").plans("w-1", &format!("attach {volume} again")).settles();
+    scene.by_hand(Meddling::DetachDataDisk, "w-1").set("w-1", "cores", json!(4));
+    assert!(scene.plan().changes["w-1"].words().ends_with(&format!("attach {volume} again; drain; reboot")));
+    scene.settles();
 
     scene.lab.edit_vm("w-1", &[("scsi3", "local-lvm:1")], &[]);
     scene.lab.edit_vm("w-1", &[], &["scsi3", "virtio1"]);

@@ -156,4 +156,8 @@ fn ctrl_c(apply: Apply, moment: Moment) -> Apply {
     Apply { cut: Some((Ending::CtrlC, moment)), ..apply }
 }
 
+fn killed(moment: Moment) -> Apply {
+    Apply { cut: Some((Ending::Kill, moment)), ..apply() }
+}
+
 const START: Moment = Moment::Proxmox("POST", "/status/start", 0);

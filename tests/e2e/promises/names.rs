@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::{Scene, apply};
+use super::{START, Scene, apply, killed};
 use crate::driver::{CLUSTER, Config, Driver, Flags};
 use crate::soak::edits::{Edit, patch};
-use crate::soak::story::{Apply, Step};
+use crate::soak::hand::Meddling;
+use crate::soak::story::{Apply, Moment, Step};
 
 #[test]
 fn hostnames_are_compared_as_kubernetes_and_etcd_will_have_them() {
@@ -33,6 +34,27 @@ fn of_two_applies_that_add_one_node_only_one_makes_it() {
     scene.then(Step::Race(Box::new([side(), side()])));
     assert_eq!(scene.lab.vms().iter().filter(|vm| vm.name == "w-2").count(), 1, "{}", scene.log);
     scene.settles();
+}
+
+#[test]
+fn a_node_that_has_lost_its_state_and_its_marker_is_not_made_twice() {
+    let mut scene = Scene::of(1, 0);
+    for (name, moment) in [("w-2", Moment::Proxmox("POST", "/qemu$", 0)), ("w-3", START)] {
+        scene.then(Step::Edit(Edit::Add(name.into()))).fails(killed(moment), "has died");
+        scene.by_hand(Meddling::OverwriteNotes, name).fails(apply(), "but no marker");
+        scene.settles();
+    }
+}
+
+#[test]
+fn a_plan_warns_of_a_node_that_a_crash_has_left_and_reads_no_other_vm_twice() {
+    let mut scene = Scene::unbuilt(1, 0);
+    scene.lab.plant_vm(900, "pve1", &[("name", "mail")]);
+    scene.succeeds(apply()).then(Step::Edit(Edit::Add("w-2".into()))).fails(killed(START), "has died");
+    let requests = scene.lab.requests().len();
+    assert!(scene.then(Step::TakeBack).try_plan(&Flags::default()).unwrap().is_none());
+    assert!(scene.driver.warnings.concat().contains("The creation of w-2 (VM 101) did not end"));
+    assert!(!scene.lab.requests()[requests..].iter().any(|request| request.path.contains("/900/")));
 }
 
 #[test]

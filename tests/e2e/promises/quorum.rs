@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use talos_lab::{Duty, Effect, Event, Rule};
 
-use super::{Scene, apply, ctrl_c, replacing};
+use super::{Scene, apply, ctrl_c, killed, replacing};
 use crate::driver::Flags;
 use crate::harness::{Cli, Cluster, Project};
 use crate::soak::edits::Edit;
@@ -40,6 +40,17 @@ fn a_control_plane_that_has_to_stay_is_not_drained_first() {
         "keeps at least 2",
     );
     assert!(!scene.is_cordoned("cp-1"));
+}
+
+#[test]
+fn a_refused_replacement_says_what_keeps_the_cluster() {
+    let mut scene = Scene::of(1, 0);
+    scene.set("cp", "disk", json!({ "size_gib": 40 })).succeeds(apply());
+    scene.then(Step::TakeBack).fails(apply(), "If an edit calls for its replacement, take that back");
+    scene.then(Step::Edit(Edit::Add("cp-2".into()))).set("cp-1", "disk", json!({ "size_gib": 40 })).settles();
+    scene.set("cp-2", "cores", json!(4)).fails(killed(Moment::Proxmox("POST", "/status/shutdown", 0)), "has died");
+    scene.set("cp-2", "firmware", json!("uefi")).fails(apply(), "Start those that are off");
+    scene.settles();
 }
 
 #[test]

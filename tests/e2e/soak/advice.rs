@@ -4,23 +4,28 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
+use talos_lab::Lab;
 
+use super::edits::Edit;
 use crate::driver::Config;
 
 static ALLOW: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"TALOS_ALLOW_DESTROY=(prod/\S+)").unwrap());
 static IMPORT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?s)is the node (\S+) of cluster.*?id = "([0-9]+)""#).unwrap());
+static UNMARKED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"MAC address of (\S+), but no marker").unwrap());
+static STRAY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"The creation of (\S+) .*put its resource back").unwrap());
 
 /// Errors that say to run the same again.
 const AGAIN: [&str; 3] = ["pply again", "Plan again", "Try again"];
 /// Errors that say that a node has to run for this.
 const START: [&str; 3] = ["The node is stopped", "A new node has to boot", "while it is stopped"];
 /// Errors that say that the edit of a node cannot be had.
-const PUT_BACK: [&str; 3] = ["This edit is refused", "it is the last member of etcd", "This upgrade is refused"];
+const PUT_BACK: [&str; 3] =
+    ["This edit is refused", "calls for its replacement, take that back", "This upgrade is refused"];
 
 /// Follows the advice in an error, and says whether it has any. The cluster was last `settled` at this configuration.
 /// Nobody gives up the cluster to be rid of an error.
-pub fn follow(error: &str, config: &mut Config, settled: &Config) -> bool {
+pub fn follow(lab: &Lab, error: &str, config: &mut Config, settled: &Config) -> bool {
     let (before, says) = (config.clone(), |texts: &[&str]| texts.iter().any(|text| error.contains(text)));
     config.allow_destroy.extend(ALLOW.captures_iter(error).map(|found| found[1].to_owned()));
     config.imports.extend(IMPORT.captures_iter(error).map(|found| (found[1].to_owned(), found[2].to_owned())));
@@ -30,9 +35,33 @@ pub fn follow(error: &str, config: &mut Config, settled: &Config) -> bool {
     if says(&["Unsupported Kubernetes upgrade", "cannot go to Kubernetes"]) {
         config.cluster["kubernetes_version"] = "1.35.2".into();
     }
+    if says(&["set the cluster's `config_contract`"]) {
+        config.cluster["config_contract"] = "1.12".into();
+    }
     if says(&PUT_BACK) {
         let named = settled.nodes.iter().filter(|(name, _)| error.contains(*name));
         config.nodes.extend(named.map(|(name, node)| (name.clone(), node.clone())));
+        // A disk that has grown since is what makes a smaller one an edit.
+        for (name, node) in config.nodes.iter_mut().filter(|(name, _)| error.contains(*name)) {
+            if lab.vm(name).is_some_and(|vm| vm.config.get("virtio0").is_some_and(|disk| disk.contains("size=40G"))) {
+                node["disk"]["size_gib"] = 40.into();
+            }
+        }
+    }
+    STRAY.captures_iter(error).for_each(|found| Edit::Add(found[1].to_owned()).apply(lab, config));
+    for vm in UNMARKED.captures_iter(error).filter_map(|found| lab.vm(&found[1])) {
+        if vm.running {
+            config.imports.insert(vm.name, vm.id.to_string());
+            continue;
+        }
+        lab.delete_vm(&vm.name);
+        let seeds = lab.files().into_iter().filter(|file| file.volid.contains(&format!("talos-seed-{}-", vm.id)));
+        seeds.for_each(|seed| lab.delete_file(&vm.host, &seed.volid));
+    }
+    if says(&["Start those that are off"]) {
+        let off = lab.vms().into_iter().filter(|vm| vm.name.starts_with("cp") && !vm.running);
+        off.for_each(|vm| lab.power_on(&vm.name));
+        std::thread::sleep(std::time::Duration::from_secs(1));
     }
     *config != before || (says(&AGAIN) && !says(&["not done after"]))
 }

@@ -175,7 +175,9 @@ impl Stage {
         self.drafts.written = self.drafts.meant.clone();
         let (mut applies, mut errors) = (0, 0);
         loop {
-            match self.apply(&Apply::default())? {
+            let outcome = self.apply(&Apply::default())?;
+            let stray = self.driver.warnings.iter().find(|warning| warning.contains("was left unfinished"));
+            match outcome.and_then(|is_empty| stray.filter(|_| is_empty).cloned().map_or(Ok(is_empty), Err)) {
                 Ok(true) => break,
                 Ok(false) => {
                     applies += 1;
@@ -183,7 +185,8 @@ impl Stage {
                 }
                 Err(error) => {
                     (applies, errors) = (0, errors + 1);
-                    let goes_on = advice::follow(&error, &mut self.drafts.written, &self.settled) && errors <= ERRORS;
+                    let goes_on =
+                        advice::follow(&self.lab, &error, &mut self.drafts.written, &self.settled) && errors <= ERRORS;
                     expect(goes_on, &format!("no advice works for: {}", advice::summary(&error)), errors)?;
                 }
             }
