@@ -31,19 +31,21 @@ fn side_by_side<T: Send>(items: impl Iterator<Item = T> + Send, work: impl Fn(T)
 #[ignore = "`make soak` runs it"]
 fn every_story_keeps_the_promises() {
     let first = number("SOAK_SEED", 0);
-    soak(first..first + number("SOAK_STORIES", 2000), number("SOAK_REPLAYS", 40));
+    soak((first..first + number("SOAK_STORIES", 2000)).map(Story::draw).collect(), number("SOAK_REPLAYS", 40));
 }
 
 #[test]
 fn a_sample_of_stories_keeps_the_promises() {
-    soak(0..10, 0);
+    // A backup or an alarm may be waited out until a timeout.
+    let is_quick = |story: &Story| !["BeginBackup", "FillEtcd"].iter().any(|slow| story.to_string().contains(slow));
+    soak((0..).map(Story::draw).filter(is_quick).take(6).collect(), 0);
 }
 
-/// Plays the stories of these seeds, and shrinks one of each kind that fails with at most so many `replays`.
-fn soak(seeds: std::ops::Range<u64>, replays: u64) {
-    let count = seeds.end - seeds.start;
+/// Plays the stories, and shrinks one of each kind that fails with at most so many `replays`.
+fn soak(stories: Vec<Story>, replays: u64) {
+    let count = stories.len();
     let failures = Mutex::new(BTreeMap::<String, Vec<(Story, Breach)>>::new());
-    side_by_side(seeds.map(Story::draw), |story| match play::play(&story) {
+    side_by_side(stories.into_iter(), |story| match play::play(&story) {
         Ok(()) => eprintln!("story {} passed", story.seed),
         Err(breach) => {
             eprintln!("story {} FAILED: {}", story.seed, breach.kind);
