@@ -56,10 +56,14 @@ impl VmConfig {
         Properties::parse(self.get(key)?, "file").remove("serial")
     }
 
+    /// The address of the NIC under a key.
+    pub fn mac(&self, key: &str) -> Option<Mac> {
+        self.get(key)?.split([',', '=']).find_map(|part| part.parse().ok())
+    }
+
     /// Whether one of its NICs has this address.
     pub fn has_mac(&self, mac: Mac) -> bool {
-        let nics = self.0.iter().filter(|(key, _)| key.starts_with("net"));
-        nics.flat_map(|(_, options)| options.split([',', '='])).any(|value| value.parse() == Ok(mac))
+        self.0.keys().any(|key| key.starts_with("net") && self.mac(key) == Some(mac))
     }
 
     /// Every disk that is attached or merely referenced, by slot. CD-ROMs and firmware state are left out.

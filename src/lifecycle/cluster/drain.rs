@@ -12,6 +12,14 @@ use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::decide::{Etcd, Waited};
 use crate::lifecycle::operation::not_yet;
 
+/// How far a drain has got.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Drained {
+    Wholly,
+    /// Some pods had nowhere to go. A Node may register at any moment, so the drain is repeated last thing.
+    InPart,
+}
+
 impl Permit<'_> {
     /// Whether there is a Kubernetes to ask. It may have a quorum that we cannot see.
     pub async fn has_api(&self, etcd: &Etcd) -> Result<bool, Error> {
@@ -19,12 +27,12 @@ impl Permit<'_> {
     }
 
     /// Cordons a node that is mid-step and evicts its pods, as far as they have somewhere to go.
-    pub async fn drain(&self, owned: &OwnedVm, limit: Duration) -> Result<(), Error> {
+    pub async fn drain(&self, owned: &OwnedVm, limit: Duration) -> Result<Drained, Error> {
         let (api, hostname, pods) = (&self.cluster.kubernetes()?, &owned.marker.hostname, &OnceLock::new());
         let round = |waited: Waited| async move {
             let seen = match attempt(self.dc, api, owned, pods).await {
-                Ok(None) => return Ok(()),
-                Ok(Some(seen)) => seen,
+                Ok(Ok(drained)) => return Ok(drained),
+                Ok(Err(seen)) => seen,
                 Err(Error::Kubernetes(error)) => error.to_string(),
                 Err(error) => return Err(error.into()),
             };
@@ -50,29 +58,36 @@ impl Permit<'_> {
     }
 }
 
-/// One round. Only the `pods` that were there once the node was cordoned count: any later one tolerates the cordon.
+/// One round, which ends the drain or says what holds it up. Only the `pods` that were there once the node was
+/// cordoned count: any later one tolerates the cordon.
 async fn attempt(
     dc: &Datacenter,
     api: &Client,
     owned: &OwnedVm,
     pods: &OnceLock<BTreeSet<String>>,
-) -> Result<Option<String>, Error> {
-    let nodes = api.nodes().await?;
-    let Some(node) = nodes::find(&nodes, &owned.marker.hostname).filter(|_| nodes.len() > 1) else { return Ok(None) };
+) -> Result<Result<Drained, String>, Error> {
+    let mut nodes = api.nodes().await?;
+    let Some(node) = nodes::find(&nodes, &owned.marker.hostname).cloned() else { return Ok(Ok(Drained::Wholly)) };
+    if nodes.len() == 1 {
+        return Ok(Ok(Drained::InPart));
+    }
     if !node.is_cordoned() {
         dc.index.update_marker(owned, |marker| marker.step.iter_mut().for_each(|step| step.cordoned = true)).await?;
         api.set_cordon(node.name(), true).await?;
+        nodes = api.nodes().await?;
     }
-    let (mut left, nodes) = tokio::try_join!(api.pods_on(node.name()), api.nodes())?;
+    let mut left = api.pods_on(node.name()).await?;
     let counted = pods.get_or_init(|| left.iter().map(|pod| pod.uid().to_owned()).collect());
     // A budget that counts on a pod's coming back elsewhere would hold any other for ever.
     let can_move = |pod: &Pod| nodes.iter().any(|other| other.name() != node.name() && pod.may_go_to(other));
-    left.retain(|pod| pod.is_evictable() && counted.contains(pod.uid()) && can_move(pod));
+    left.retain(|pod| pod.is_evictable() && counted.contains(pod.uid()));
+    let drained = if left.iter().all(can_move) { Drained::Wholly } else { Drained::InPart };
+    left.retain(can_move);
     let mut seen = left.first().map(|pod| format!("the pod {pod} is still terminating"));
     for pod in left.iter().filter(|pod| !pod.is_terminating()) {
         if let Err(error) = api.evict(pod).await {
             seen = Some(format!("the pod {pod} cannot be evicted: {error}"));
         }
     }
-    Ok(seen)
+    Ok(seen.map_or(Ok(drained), Err))
 }

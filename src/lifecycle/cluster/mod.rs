@@ -13,6 +13,7 @@ pub mod vip;
 
 use std::time::Duration;
 
+pub use self::drain::Drained;
 pub use self::permit::{Permit, Procedure, View};
 pub use self::snapshot::Snapshot;
 use crate::kubernetes;

@@ -69,7 +69,7 @@ impl VmListing {
             }
             _ => {
                 let name = config.get("name").unwrap_or_default().to_owned();
-                let mac = config.get("net0").and_then(|nic| nic.split([',', '=']).find_map(|part| part.parse().ok()));
+                let mac = config.mac("net0");
                 self.unmarked.insert(vm.id, Unmarked { vm, name, uuid: config.uuid(), mac });
             }
         }

@@ -17,6 +17,8 @@ pub struct Departure<'a> {
     pub removal: Removal<'a>,
     /// It is a control plane, and has been started.
     pub has_etcd: bool,
+    /// It was shut out of etcd when its delete began. Whoever has the turn may be waiting for it to join or to go.
+    pub is_outside: bool,
     /// It runs in a cluster that may have given it pods.
     pub is_serving: bool,
 }
@@ -52,7 +54,7 @@ pub enum Action {
 impl Departure<'_> {
     /// The turn lasts until the VM is gone: a control plane that has left etcd would rejoin at its next boot.
     fn takes_turn(self) -> bool {
-        self.has_etcd || (self.is_serving && !self.removal.is_teardown())
+        !self.is_outside && (self.has_etcd || (self.is_serving && !self.removal.is_teardown()))
     }
 
     /// Whether the next decision rests on the node's reach, and whether on etcd.
@@ -65,7 +67,7 @@ impl Departure<'_> {
     pub fn next(self, request: &Request<'_>, reach: &Reach, etcd: &Etcd, progress: &Progress) -> Next<Action> {
         let (is_teardown, is_settling) = (self.removal.is_teardown(), request.waited.time < SETTLING);
         // Others may have failed for this very node's sake, so their failure does not stop one that is down.
-        let in_rollout = !is_teardown && self.is_serving && !request.has_step;
+        let in_rollout = !is_teardown && self.is_serving && !request.has_step && !self.is_outside;
         match () {
             () if progress.destroyed => return Next::Done,
             () if self.takes_turn() && !request.standing.queued => return Next::Ask(Leave::Turn { in_rollout }),
@@ -109,9 +111,9 @@ impl Departure<'_> {
         let live = if self.has_etcd { gate::alarm(etcd) } else { gate::api(etcd, request) };
         // Where nothing serves any more, nothing is left to take turns for.
         let must_claim = !request.standing.claimed && etcd.members.is_some();
-        let third = request.coming.first().filter(|_| self.has_etcd && etcd.voters().count() == 2);
+        let third = gate::third(etcd, request).map(|third| Next::Wait(Hold::Busy(third.clone())));
         live.or_else(|| {
-            let wait = gate::leave(request, in_rollout).or(third.map(|third| Next::Wait(Hold::Busy(third.clone()))));
+            let wait = gate::leave(request, in_rollout).or(third);
             must_claim.then(|| wait.unwrap_or(Next::Ask(Leave::Claim)))
         })
     }

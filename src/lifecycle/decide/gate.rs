@@ -137,14 +137,22 @@ pub fn quorum<A>(etcd: &Etcd, hostname: &str, for_good: bool) -> Option<Next<A>>
     }
 }
 
+/// Whether the node is a voter that quorum cannot do without.
+fn is_needed(etcd: &Etcd, request: &Request<'_>) -> bool {
+    etcd.voters().count() < 3 && etcd.member(request.hostname).is_some_and(|member| !member.is_learner)
+}
+
+/// A control plane on its way into etcd, after which quorum could do without the node.
+pub fn third<'a>(etcd: &Etcd, request: &Request<'a>) -> Option<&'a String> {
+    request.coming.first().filter(|_| is_needed(etcd, request) && etcd.voters().count() + request.coming.len() >= 3)
+}
+
 /// What keeps a voter up while quorum needs it. A third that is coming is waited for, and otherwise the plan has to
 /// have warned.
 pub fn outage<A>(etcd: &Etcd, request: &Request<'_>, is_warned: bool) -> Option<Next<A>> {
-    let voters = etcd.voters().count();
-    let is_needed = voters < 3 && etcd.member(request.hostname).is_some_and(|member| !member.is_learner);
     let unwell = |name: &str| Next::Wait(Hold::Unwell(name.to_owned(), "it is yet to join etcd".to_owned()));
-    match request.coming.first().filter(|_| voters + request.coming.len() >= 3) {
-        _ if !is_needed || etcd.members_without_vm().next().is_some() => None,
+    match third(etcd, request) {
+        _ if !is_needed(etcd, request) || etcd.members_without_vm().next().is_some() => None,
         Some(third) if !request.standing.claimed => Some(Next::Wait(Hold::Busy(third.clone()))),
         // That one may be waiting for this node's claim to end.
         Some(third) if !is_warned => Some(unwell(third)),

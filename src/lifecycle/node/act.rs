@@ -7,6 +7,7 @@ use super::create::creation;
 use super::look::Observation;
 use super::observe::{Comparison, Live};
 use super::update::{Memory, Mode, Update};
+use crate::lifecycle::cluster::Drained;
 use crate::lifecycle::cluster::components::{self, Applied};
 use crate::lifecycle::cluster::{Permit, View, nodes};
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
@@ -60,7 +61,7 @@ impl Update<'_> {
             Action::Drain => {
                 if permit.has_api(&view.etcd).await? {
                     permit.snapshot().await?;
-                    permit.drain(owned, cluster.rollout.drain_timeout).await?;
+                    memory.has_pods = permit.drain(owned, cluster.rollout.drain_timeout).await? == Drained::InPart;
                 }
                 progress.drained = true;
             }
@@ -75,7 +76,7 @@ impl Update<'_> {
                 if let Some(address) = owned.marker.address.filter(|_| seen.gaps.second_boot) {
                     remove_seed(dc, op, cluster, owned.clone(), address, &self.wanted.boot_advice()).await?;
                 }
-                let has_restarted = self.restart(permit, action, view, live()?).await?;
+                let has_restarted = self.restart(permit, (action, memory.has_pods), view, live()?).await?;
                 memory.booted_twice |= has_restarted && seen.gaps.second_boot;
                 progress.upgraded |= has_restarted && upgrades;
                 progress.touched |= has_restarted;
@@ -123,8 +124,8 @@ impl Update<'_> {
     /// Stages the config and takes the node down. Returns whether it went: a call can get lost.
     async fn restart(
         &self,
-        Permit { dc, op, .. }: &Permit<'_>,
-        action: Action,
+        permit @ Permit { dc, op, cluster, .. }: &Permit<'_>,
+        (action, has_pods): (Action, bool),
         view: &View,
         (live, comparison): &(Live, Comparison),
     ) -> Result<bool, Error> {
@@ -138,15 +139,18 @@ impl Update<'_> {
             op.step("staging its config");
             live.api.apply(comparison.wanted.text(), Applying::AtBoot).await?;
         }
+        if action == Action::UpgradeAndStop {
+            op.step(format!("upgrading Talos {} -> {}", live.version, image.build.version));
+            match live.api.install(&image.installer).await {
+                Err(TalosError::Unreachable(..)) => return Ok(false),
+                installed => installed?,
+            }
+        }
+        if has_pods && permit.has_api(&view.etcd).await? {
+            permit.drain(owned, cluster.rollout.drain_timeout).await?;
+        }
         let called = match action {
             Action::Stop | Action::UpgradeAndStop => {
-                if action == Action::UpgradeAndStop {
-                    op.step(format!("upgrading Talos {} -> {}", live.version, image.build.version));
-                    match live.api.install(&image.installer).await {
-                        Err(TalosError::Unreachable(..)) => return Ok(false),
-                        installed => installed?,
-                    }
-                }
                 op.step(format!("shutting down {}", owned.vm));
                 return Ok(owned.vm.shut_down(SHUTDOWN).await.map(|()| true)?);
             }

@@ -35,10 +35,7 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
         }
         twin => twin,
     };
-    let is_bootstrapped = dc.index.is_bootstrapped(cluster).await?;
-    if is_bootstrapped && node.role == Role::ControlPlane {
-        membership::evict_members_without_vm(dc, op, cluster).await?;
-    }
+    let is_bootstrapped = make_room(dc, op, node).await?;
     let owned = match unfinished {
         Some(unfinished) => vm::resume(dc, op, &unfinished, &token, receipt).await?,
         None => {
@@ -68,11 +65,18 @@ pub async fn finish(dc: &Datacenter, op: &Operation, node: &NodeSpec, held: &VmR
     let Some(marker) = found.notes.marker.clone().filter(|marker| !marker.stage.is_finished()) else { return Ok(None) };
     vm::outlast_lock(op, &found.vm, &found.config).await?;
     let arrival = dc.clusters.get(node.cluster.id()).vacancies.arrive(&node.hostname, node.role);
-    if node.role == Role::ControlPlane && dc.index.is_bootstrapped(&node.cluster).await? {
-        membership::evict_members_without_vm(dc, op, &node.cluster).await?;
-    }
+    make_room(dc, op, node).await?;
     let (owned, seed) = (OwnedVm { vm: found.vm, marker }, first_seed(dc, op, node).await?);
     complete(dc, op, node, (owned, &seed), arrival, &Receipt::default()).await.map(Some)
+}
+
+/// Clears etcd for a control plane that is to join it. Returns whether the cluster has been bootstrapped.
+async fn make_room(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<bool, Error> {
+    let is_bootstrapped = dc.index.is_bootstrapped(&node.cluster).await?;
+    if is_bootstrapped && node.role == Role::ControlPlane {
+        membership::evict_members_without_vm(dc, op, &node.cluster).await?;
+    }
+    Ok(is_bootstrapped)
 }
 
 async fn first_seed(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Vec<u8>, Error> {

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use tokio::sync::OnceCell;
 
+use crate::lifecycle::cluster::Drained;
 use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes, vip};
 use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm, VmListing};
 use crate::lifecycle::decide::departure::{Action, Departure, Progress, Reach};
@@ -78,15 +79,21 @@ pub async fn remove(
         let registered = cluster.kubernetes()?.nodes().await.unwrap_or_default();
         nodes::find(&registered, &marker.hostname).is_some_and(|node| node.unreadiness().is_none())
     };
+    let removal = Removal {
+        hostname: &marker.hostname,
+        allowed: dc.allow_destroy.names(cluster.name()),
+        is_replacement: why == Deletion::Replacement,
+        never_finished: !marker.stage.is_finished() && !was_attempted,
+        initial_voters: memo.voters.unwrap_or_default(),
+    };
+    let has_etcd = marker.is_control_plane() && marker.stage != Stage::Allocated;
     let departure = Departure {
-        removal: Removal {
-            hostname: &marker.hostname,
-            allowed: dc.allow_destroy.names(cluster.name()),
-            is_replacement: why == Deletion::Replacement,
-            never_finished: !marker.stage.is_finished() && !was_attempted,
-            initial_voters: memo.voters.unwrap_or_default(),
-        },
-        has_etcd: marker.is_control_plane() && marker.stage != Stage::Allocated,
+        removal,
+        has_etcd,
+        is_outside: has_etcd
+            && was_attempted
+            && !removal.is_teardown()
+            && etcd::look(dc, cluster).await?.is_shut_out(&marker.hostname),
         is_serving: was_attempted && (marker.stage == Stage::Ready || has_joined) && owned.vm.is_running().await?,
     };
     let leaving = Leaving {
@@ -97,6 +104,7 @@ pub async fn remove(
         reach: OnceCell::new_with(has_joined.then_some(Reach::Answers)),
         progress: Progress::default(),
         has_resigned: false,
+        has_pods: false,
     };
     Permit::follow((dc, op, cluster), owned.vm.id, leaving).await?;
 
@@ -117,6 +125,8 @@ struct Leaving<'a> {
     progress: Progress,
     /// It no longer stands for the VIP.
     has_resigned: bool,
+    /// Its drain has left pods that had nowhere to go.
+    has_pods: bool,
 }
 
 impl Leaving<'_> {
@@ -129,7 +139,7 @@ impl Leaving<'_> {
     }
 
     /// When the cluster may be destroyed, nothing here holds the node up.
-    async fn drain(&self, permit: &Permit<'_>, etcd: &Etcd) -> Result<(), Error> {
+    async fn drain(&mut self, permit: &Permit<'_>, etcd: &Etcd) -> Result<(), Error> {
         let owned = self.owned;
         if !permit.has_api(etcd).await? {
             return Ok(());
@@ -137,9 +147,10 @@ impl Leaving<'_> {
         let snapshot = permit.snapshot().await;
         if !self.departure.removal.allowed {
             snapshot?;
-            return permit.drain(owned, self.cluster.rollout.drain_timeout).await;
+            self.has_pods = permit.drain(owned, self.cluster.rollout.drain_timeout).await? == Drained::InPart;
+            return Ok(());
         }
-        for error in [snapshot, permit.drain(owned, SHORT_DRAIN).await].into_iter().filter_map(Result::err) {
+        for error in [snapshot.err(), permit.drain(owned, SHORT_DRAIN).await.err()].into_iter().flatten() {
             tracing::warn!("{}: going on, as the cluster may be destroyed: {error}", owned.marker.hostname);
         }
         Ok(())
@@ -221,6 +232,9 @@ impl Procedure for Leaving<'_> {
         let change = match action {
             Action::Drain => return Ok(self.drain(permit, &view.etcd).await.map(|()| self.progress.drained = true)?),
             Action::Destroy => {
+                if self.has_pods {
+                    self.drain(permit, &view.etcd).await?;
+                }
                 return Ok(self.destroy(permit, &view.listing).await.map(|()| self.progress.destroyed = true)?);
             }
             Action::Leave => membership::leave(self.cluster, &view.etcd, hostname).boxed(),

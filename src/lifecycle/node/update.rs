@@ -70,6 +70,8 @@ pub struct Memory {
     pub vm_configured: bool,
     pub labelled: bool,
     pub booted_twice: bool,
+    /// Its drain has left pods that had nowhere to go.
+    pub has_pods: bool,
     /// The node would not take its config without a boot.
     pub must_boot: bool,
     /// Its static pods have yet to follow a config.

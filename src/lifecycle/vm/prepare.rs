@@ -77,9 +77,8 @@ fn repair(
                 if is_named
                     || found.in_effect().disks().any(|(key, it)| it == *volume && config.get(key).is_none()) => {}
             Damage::Missing(serial, volumes) if serial.is_none() || !volumes.is_empty() => {
-                let key = hardware.disks().find(|(own, _)| *own == serial.as_deref()).map(|(_, disk)| disk.key());
-                let (key, option) =
-                    (key.unwrap_or_default(), serial.as_ref().map(|serial| format!(",serial={serial}")));
+                let key = hardware.slot_of(serial.as_deref()).unwrap_or_default();
+                let option = serial.as_ref().map(|serial| format!(",serial={serial}"));
                 let way_out =
                     if serial.is_some() { "take it out of `data_disks` for one apply" } else { "`-replace` the VM" };
                 let detail = format!(

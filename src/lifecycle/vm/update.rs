@@ -83,10 +83,17 @@ pub async fn update(
     let result = edit.await;
     match result {
         Ok(_) => turn.into_iter().for_each(Turn::finish),
-        Err(_) if restarts => op.recover(&known.hostname, put_back(dc, op, held, (known, wanted))).await,
+        Err(_) if restarts && !runs(dc, held).await => {
+            op.recover(&known.hostname, put_back(dc, op, held, (known, wanted))).await;
+        }
         Err(_) => {}
     }
     result
+}
+
+async fn runs(dc: &Datacenter, held: &VmRef) -> bool {
+    let Ok(found) = dc.index.require(held).await else { return false };
+    found.vm.is_running().await.unwrap_or(false)
 }
 
 /// An edit that Proxmox refused is no reason to leave the guest off.
@@ -97,9 +104,6 @@ async fn put_back(
     (known, wanted): (&Blueprint, &Blueprint),
 ) -> Result<(), Error> {
     let found = dc.index.require(held).await?;
-    if found.vm.is_running().await? {
-        return Ok(());
-    }
     let (tried, back) = way_back(&known.vm, &wanted.vm, &found);
     let (tried, back) = (Blueprint { vm: tried, ..wanted.clone() }, Blueprint { vm: back, ..known.clone() });
     let undo = async {

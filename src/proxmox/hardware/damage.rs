@@ -58,7 +58,7 @@ impl Hardware {
         let write = |damage: &Damage| match damage {
             Damage::Unplugged(at) => rewritten(format!("net{at}"), live.get(&format!("net{at}"))?),
             Damage::Detached(serial, volume) => {
-                let key = self.disks().find(|(own, _)| *own == serial.as_deref())?.1.key();
+                let key = self.slot_of(serial.as_deref())?;
                 let text = in_effect.get(&key).map_or(volume.to_string(), str::to_owned);
                 rewritten(key, &text)
             }

@@ -54,6 +54,11 @@ impl Hardware {
         std::iter::once((None, &self.disk)).chain(data)
     }
 
+    /// The slot of the data disk with this serial, or of the boot disk.
+    pub fn slot_of(&self, serial: Option<&str>) -> Option<String> {
+        self.disks().find(|(own, _)| *own == serial).map(|(_, disk)| disk.key())
+    }
+
     /// The boot disk's name in Linux, which counts the disks of one driver in the order of their slots.
     pub fn boot_device(&self) -> String {
         let is_virtio = |disk: &Disk| disk.bus == Bus::Virtio;

@@ -27,10 +27,13 @@ pub async fn dry_run<M: MachineModel>(
     timeouts::parse(&mut input, &model.common().timeouts);
     let described = trial.describe(&mut input, context)?;
     warn_of_overruled(&mut input, &described.guest);
-    let (length, room) = (described.guest.vm.notes.chars().count(), described.room_for_notes());
-    let detail =
-        format!("has {length} characters, which leaves our marker no room in Proxmox's notes. Shorten it to {room}");
-    input.at("description").require(length <= room, "The notes are too long", detail);
+    if let length @ 1.. = described.guest.vm.notes.chars().count() {
+        let room = described.room_for_notes();
+        let detail = format!(
+            "has {length} characters, which leaves our marker no room in Proxmox's notes. Shorten it to {room}"
+        );
+        input.at("description").require(length <= room, "The notes are too long", detail);
+    }
     if let Some(Ok((_, findings)) | Err(findings)) = described.node.as_ref().map(NodeSpec::render) {
         outcome::report(diags, findings);
     }

@@ -136,3 +136,22 @@ fn a_node_whose_pods_have_nowhere_to_go_is_not_drained() {
     scene.set(CLUSTER, "talos_version", json!("1.13.5")).succeeds(apply()).settles();
     assert!(!scene.lab.history().iter().any(|event| matches!(event, Event::Eviction { .. } | Event::Cordon { .. })));
 }
+
+#[test]
+fn pods_move_to_a_node_that_has_joined_since_their_drain() {
+    let mut scene = Scene::of(1, 1);
+    let (lab, hold) = (scene.lab.clone(), |rule: Rule| scene.lab.inject(rule.times(1), Effect::Hold));
+    let (start, staging) =
+        (hold(Rule::proxmox("POST", "/status/start").on("w-2")), hold(Rule::talos("/ApplyConfiguration").on("w-1")));
+    scene.then(Step::Edit(Edit::Add("w-2".into())));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            assert!(staging.wait_until_hit(Duration::from_secs(40)));
+            start.release();
+            eventually("it has joined", || lab.kubernetes_nodes().iter().any(|node| node.name == "w-2"));
+            staging.release();
+        });
+        scene.set("w-1", "patches", patch(json!({ "machine": { "env": { "NOTE": "a" } } }))).succeeds(apply());
+    });
+    assert!(lab.history().contains(&Event::Eviction { node: "w-1".into(), pod: "pod-of-w-1".into() }));
+}

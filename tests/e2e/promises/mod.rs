@@ -6,6 +6,7 @@ mod contract;
 mod data;
 mod limits;
 mod names;
+mod private_data;
 mod quorum;
 mod typos;
 

@@ -115,3 +115,21 @@ fn an_alarm_is_named_and_keeps_every_node_up() {
     assert_eq!(["cp-1", "cp-2", "cp-3", "w-1"].map(|node| scene.restarts(node)), [0; 4]);
     scene.settles();
 }
+
+#[test]
+fn a_control_plane_outside_etcd_is_replaced_ahead_of_those_that_wait_for_it() {
+    let mut scene = Scene::of(3, 0);
+    let (lab, config) = (scene.lab.clone(), scene.drafts.written.clone());
+    scene.by_hand(Meddling::LeaveEtcd, "cp-3");
+    let plan = scene.driver.plan(&config, &replacing(&["cp-1", "cp-3"]).flags, None).unwrap().unwrap();
+    let look = lab.inject(Rule::proxmox("GET", "/pending").on("cp-3").times(1), Effect::Hold);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // The other has the turn by then.
+            std::thread::sleep(Duration::from_secs(2));
+            look.release();
+        });
+        assert_eq!(scene.driver.apply(&config, &plan, None), Ok(()));
+    });
+    assert_eq!((lab.etcd_voters(), lab.report().vms_deleted, has_lost_quorum(&scene)), (3, 2, false));
+}

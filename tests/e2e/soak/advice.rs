@@ -13,6 +13,8 @@ static ALLOW: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"TALOS_ALLOW_DESTRO
 static IMPORT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?s)is the node (\S+) of cluster.*?id = "([0-9]+)""#).unwrap());
 static UNMARKED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"MAC address of (\S+), but no marker").unwrap());
+static CONTRACT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"`config_contract` to ([0-9]+\.[0-9]+)").unwrap());
+static SIZE: LazyLock<Regex> = LazyLock::new(|| Regex::new("size=([0-9]+)G").unwrap());
 static STRAY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"The creation of (\S+) .*put its resource back").unwrap());
 
 /// Errors that say to run the same again.
@@ -36,15 +38,20 @@ pub fn follow(lab: &Lab, error: &str, config: &mut Config, settled: &Config) -> 
         config.cluster["kubernetes_version"] = "1.35.2".into();
     }
     if says(&["set the cluster's `config_contract`"]) {
-        config.cluster["config_contract"] = "1.12".into();
+        // Without a marker to name it, its owner knows what the cluster was born with.
+        let born = super::edits::first(lab, &[]).cluster["talos_version"].take();
+        let usual = born.as_str().and_then(|version| version.rsplit_once('.')).map(|(minor, _)| minor);
+        config.cluster["config_contract"] =
+            CONTRACT.captures(error).and_then(|found| found.get(1)).map(|it| it.as_str()).or(usual).into();
     }
     if says(&PUT_BACK) {
         let named = settled.nodes.iter().filter(|(name, _)| error.contains(*name));
         config.nodes.extend(named.map(|(name, node)| (name.clone(), node.clone())));
         // A disk that has grown since is what makes a smaller one an edit.
         for (name, node) in config.nodes.iter_mut().filter(|(name, _)| error.contains(*name)) {
-            if lab.vm(name).is_some_and(|vm| vm.config.get("virtio0").is_some_and(|disk| disk.contains("size=40G"))) {
-                node["disk"]["size_gib"] = 40.into();
+            let size = lab.vm(name).and_then(|vm| SIZE.captures(vm.config.get("virtio0")?)?[1].parse::<u32>().ok());
+            if let Some(size) = size.filter(|size| *size > 32) {
+                node["disk"]["size_gib"] = size.into();
             }
         }
     }

@@ -89,7 +89,7 @@ impl Stage {
         Ok(())
     }
 
-    pub fn edit(&mut self, edit: &Edit) {
+    fn edit(&mut self, edit: &Edit) {
         edit.apply(&self.lab, &mut self.drafts.written);
         if !matches!(edit, Edit::Typo(_)) {
             edit.apply(&self.lab, &mut self.drafts.meant);

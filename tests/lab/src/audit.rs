@@ -25,8 +25,6 @@ pub struct Ledger {
     /// What the history last saw: etcd's members, the uids of cordoned Nodes, and each node's components.
     pub members: BTreeMap<u64, String>,
     pub cordoned: BTreeSet<String>,
-    /// The uids of Nodes whose pods had nowhere to go when they were cordoned.
-    pub stranded: BTreeSet<String>,
     pub versions: BTreeMap<(String, Component), Version>,
     /// Versions that a test gave to a VM's components, for which no client is to blame.
     pub set_by_hand: BTreeSet<(u32, Component, Version)>,

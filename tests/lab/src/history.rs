@@ -87,10 +87,8 @@ impl World {
         for node in registry.nodes.values() {
             let (uid, name) = (&node.metadata.uid, node.metadata.name.clone());
             if node.spec.unschedulable && self.ledger.cordoned.insert(uid.clone()) {
-                self.ledger.stranded.extend((!registry.has_room_beside(&name)).then(|| uid.clone()));
                 self.ledger.history.push(Event::Cordon { node: name });
             } else if !node.spec.unschedulable && self.ledger.cordoned.remove(uid) {
-                self.ledger.stranded.remove(uid);
                 self.ledger.history.push(Event::Uncordon { node: name });
             }
         }

@@ -64,7 +64,7 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>, memo: &M
     of_system(&mut system, old, new);
     let is_readable = of_config(&mut config, old, new);
     if new.vm.started && memo.missed.as_ref().is_some_and(|missed| missed.config) {
-        config.add(Subject::Whole, Effect::Restart, "give it the config that it has missed");
+        config.add(Subject::Setting("patches"), Effect::Restart, "give it the config that it has missed");
     }
     let hardware = Vec::from_iter(of_vm(vm, &new.vm).into_iter().map(cold));
     let upgrades = new.vm.started && restarts(&system.0);

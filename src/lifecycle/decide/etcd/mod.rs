@@ -108,6 +108,11 @@ impl Etcd {
         self.machines.get(hostname).filter(|_| is_outside).map(|machine| &machine.condition)
     }
 
+    /// Whether a control plane is no member, and cannot become one as long as it runs.
+    pub fn is_shut_out(&self, hostname: &str) -> bool {
+        matches!(self.outsider(hostname), Some(Condition::Left | Condition::Ailing))
+    }
+
     /// A control plane that runs and has no vote yet.
     pub fn candidate(&self) -> Option<&str> {
         let running =

@@ -113,7 +113,8 @@ impl World {
                     _ if up > 0 => Reach::Down,
                     _ => Reach::Unreachable(String::new()),
                 };
-                let next = Departure { removal, has_etcd: node.is_control_plane, is_serving }
+                let is_outside = etcd.is_shut_out(hostname);
+                let next = Departure { removal, has_etcd: node.is_control_plane, is_outside, is_serving }
                     .next(&request, &reach, &etcd, progress);
                 carry_out(next, |action| self.delete(index, action, is_serving, progress))
             }

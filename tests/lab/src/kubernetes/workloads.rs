@@ -29,14 +29,11 @@ impl World {
         })
     }
 
-    /// Whether they have somewhere to go, and had when their Node was cordoned.
+    /// Whether they have somewhere to go.
     pub fn pods_can_leave(&self, vm: u32) -> bool {
         let Some(os) = self.os(vm) else { return false };
         let (name, mut ours) = (os.nodename(), self.etcds.iter().filter(|etcd| etcd.has_data() && etcd.serves(os)));
-        let is_stranded = |node: &Node| self.ledger.stranded.contains(&node.metadata.uid);
-        ours.any(|etcd| {
-            etcd.kubernetes.has_room_beside(&name) && !etcd.kubernetes.nodes.get(&name).is_some_and(is_stranded)
-        })
+        ours.any(|etcd| etcd.kubernetes.has_room_beside(&name))
     }
 
     /// One round for the pods of one cluster. `kubelets` has the VM of every Node whose kubelet is at work.
