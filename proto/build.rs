@@ -11,6 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let served = protox::compile(["tfplugin6.proto", "plugin.proto"], ["proto"])?;
     tonic_prost_build::configure().build_client(false).compile_fds(served)?;
     let called = protox::compile(["machine.proto", "cosi.proto"], ["proto"])?;
-    tonic_prost_build::configure().build_server(false).build_transport(false).compile_fds(called)?;
+    let client = tonic_prost_build::configure().build_server(false).build_transport(false);
+    client.bytes(".cosi.resource.Json").bytes(".cosi.resource.Manifest").compile_fds(called)?;
     Ok(())
 }

@@ -17,6 +17,7 @@ pub mod nocloud;
 mod pace;
 pub mod plugin;
 pub mod proxmox;
+mod proxy;
 pub mod resources;
 mod shell;
 pub mod talos;

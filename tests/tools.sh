@@ -109,10 +109,10 @@ from_release() {
 
 from_debian() {
   [ -n "$debian" ] && command -v apt-get >/dev/null || return 1
-  local as_root=env
-  [ "$(id -u)" = 0 ] || as_root='sudo -n'
-  $as_root apt-get update -qq >&2 &&
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$debian" >&2 || return 1
+  local by_root=env
+  [ "$(id -u)" = 0 ] || by_root='sudo -n'
+  $by_root apt-get update -qq >&2 &&
+    $by_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$debian" >&2 || return 1
   is_present "$1"
 }
 

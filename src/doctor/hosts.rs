@@ -12,9 +12,13 @@ pub(super) async fn check(report: &mut Report, proxmox: &Client) -> Result<(), A
             report.doubt(name, "it is offline");
             continue;
         }
-        match tokio::try_join!(proxmox.storages(name), proxmox.bridges(name)) {
+        match tokio::try_join!(proxmox.storages(), proxmox.bridges(name)) {
             Ok((storages, bridges)) => {
-                check_storages(report, name, &storages);
+                check_storages(
+                    report,
+                    name,
+                    &Vec::from_iter(storages.into_iter().filter(|storage| storage.is_on(name))),
+                );
                 let names: Vec<String> = bridges.iter().map(|bridge| bridge.name.to_string()).collect();
                 match names.len() {
                     0 => {

@@ -28,8 +28,10 @@ pub struct Documents(BTreeMap<Document, String>);
 
 impl Documents {
     /// These and one more, if there is one. Blank user-data would stall Talos for ever, and becomes the placeholder.
+    /// Behind a byte-order mark, neither Talos nor cloud-init would see `#cloud-config`.
     #[must_use]
     pub fn with(mut self, document: Document, text: Option<String>) -> Self {
+        let text = text.map(|text| text.trim_start_matches('\u{feff}').to_owned());
         let stalls = |text: &str| document == Document::UserData && text.trim().is_empty();
         self.0.extend(text.map(|text| (document, if stalls(&text) { PLACEHOLDER.to_owned() } else { text })));
         self

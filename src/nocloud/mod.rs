@@ -6,7 +6,7 @@ mod network;
 
 pub use documents::{Document, Documents};
 pub use iso::IsoError;
-pub use network::{Addressing, Interface, Network, Static};
+pub use network::{Addressing, Autoconf, Interface, Network, Static};
 use serde_json::json;
 
 /// User-data that asks for nothing. With it Talos waits in maintenance mode, which an empty file would prevent.

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use crate::keyword::keywords;
 use crate::mac::Mac;
 
 /// A fixed address.
@@ -27,6 +28,22 @@ pub enum Addressing {
     Static(Static),
 }
 
+impl Static {
+    /// Its gateway, if that is outside its subnet, so that a route has to say that it is on the link.
+    pub fn distant_gateway(self) -> Option<IpAddr> {
+        let is_link_local = |via: &IpAddr| matches!(via, IpAddr::V6(via) if via.is_unicast_link_local());
+        self.gateway.filter(|via| !self.address.contains(via) && !is_link_local(via))
+    }
+}
+
+keywords! {
+    /// How a link gets an IPv6 address that is not fixed.
+    pub enum Autoconf {
+        Slaac = "auto",
+        Dhcp = "dhcp",
+    }
+}
+
 /// One NIC, as the guest sets it up.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interface {
@@ -40,6 +57,8 @@ pub struct Interface {
     pub ipv4: Addressing,
     /// Its fixed IPv6 address.
     pub ipv6: Option<Static>,
+    /// Instead of that.
+    pub autoconf: Option<Autoconf>,
 }
 
 impl Interface {
@@ -60,7 +79,30 @@ impl Interface {
             let kind = if address.addr().is_ipv4() { "static" } else { "static6" };
             without_nulls(json!({"type": kind, "address": address, "gateway": gateway}))
         });
-        dhcp.into_iter().chain(fixed).collect()
+        let autoconf = self.autoconf.map(|mode| match mode {
+            Autoconf::Slaac => json!({"type": "ipv6_slaac"}),
+            // Talos does not know `dhcp6`.
+            Autoconf::Dhcp => json!({"type": "ipv6_dhcpv6-stateful"}),
+        });
+        dhcp.into_iter().chain(fixed).chain(autoconf).collect()
+    }
+
+    /// Its addresses and routes in version 2.
+    fn addressing(&self) -> Value {
+        let route = |fixed: Static| {
+            let (via, is_distant) = (fixed.gateway?, fixed.distant_gateway().is_some());
+            let to = if via.is_ipv4() { "0.0.0.0/0" } else { "::/0" };
+            Some(without_nulls(json!({"to": to, "via": via, "on-link": is_distant.then_some(true)})))
+        };
+        let filled = |list: Vec<Value>| Some(list).filter(|list| !list.is_empty());
+        json!({
+            "dhcp4": self.ipv4 == Addressing::Dhcp,
+            "dhcp6": self.autoconf == Some(Autoconf::Dhcp),
+            "accept-ra": self.autoconf.map(|_| true),
+            "addresses": filled(self.statics().map(|fixed| json!(fixed.address)).collect()),
+            "routes": filled(self.statics().filter_map(route).collect()),
+            "mtu": self.mtu,
+        })
     }
 }
 
@@ -74,9 +116,33 @@ pub struct Network {
 }
 
 impl Network {
-    /// The document, in version 1: only there does Talos follow a VLAN's parent through its MAC. Every NIC is listed,
-    /// since Talos runs DHCP on those that are not.
+    /// The document. Only in version 1 does Talos follow a VLAN's parent through its MAC, and only in version 2 can a
+    /// route be on-link. Every NIC is listed, since Talos runs DHCP on those that are not.
     pub fn to_document(&self) -> String {
+        let is_on_link =
+            self.interfaces.iter().flat_map(Interface::statics).any(|fixed| fixed.distant_gateway().is_some());
+        format!("{:#}\n", if is_on_link { self.version_2() } else { self.version_1() })
+    }
+
+    fn version_2(&self) -> Value {
+        let (mut ethernets, mut vlans) = (Map::new(), Map::new());
+        let mut nameservers = Some(json!({"addresses": self.nameservers})).filter(|_| !self.nameservers.is_empty());
+        for (index, interface) in self.interfaces.iter().enumerate() {
+            let (name, mut link) = (format!("eth{index}"), interface.addressing());
+            link["nameservers"] = nameservers.take_if(|_| interface.statics().next().is_some()).into();
+            if let Some(tagged) = interface.vlan_link(index) {
+                (link["id"], link["link"]) = (json!(interface.vlan), json!(name));
+                vlans.insert(tagged, without_nulls(std::mem::replace(&mut link, json!({"mtu": interface.mtu}))));
+            }
+            if let Some(mac) = interface.mac {
+                (link["match"], link["set-name"]) = (json!({"macaddress": mac.lower()}), json!(name));
+            }
+            ethernets.insert(name, without_nulls(link));
+        }
+        without_nulls(json!({"version": 2, "ethernets": ethernets, "vlans": Some(vlans).filter(|all| !all.is_empty())}))
+    }
+
+    fn version_1(&self) -> Value {
         let mut entries = Vec::new();
         for (index, interface) in self.interfaces.iter().enumerate() {
             let (name, mtu, subnets) = (format!("eth{index}"), interface.mtu, interface.subnets());
@@ -95,7 +161,7 @@ impl Network {
         if !self.nameservers.is_empty() {
             entries.push(json!({"type": "nameserver", "address": self.nameservers}));
         }
-        format!("{:#}\n", json!({"version": 1, "config": entries.into_iter().map(without_nulls).collect::<Vec<_>>()}))
+        json!({"version": 1, "config": entries.into_iter().map(without_nulls).collect::<Vec<_>>()})
     }
 }
 
@@ -113,7 +179,14 @@ mod tests {
     #[test]
     fn addresses_sit_on_the_vlan_and_a_bare_nic_is_still_listed() {
         let fixed = Static { address: "192.0.2.5/24".parse().unwrap(), gateway: "192.0.2.1".parse().ok() };
-        let bare = Interface { mac: None, vlan: None, mtu: None, ipv4: Addressing::None, ipv6: None };
+        let bare = Interface {
+            mac: None,
+            vlan: None,
+            mtu: None,
+            ipv4: Addressing::None,
+            ipv6: None,
+            autoconf: Default::default(),
+        };
         let mac = "02:AA:00:00:00:01".parse().ok();
         let tagged = Interface { mac, vlan: Some(7), ipv4: Addressing::Static(fixed), ..bare };
         let document = Network { interfaces: vec![tagged, bare], nameservers: vec![] }.to_document();

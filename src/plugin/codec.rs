@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::{AttributePath, AttributePathStep, Diagnostics};
 
+use super::attributes::is_write_only;
 use super::diagnostics::{Report, bug};
 use super::proto::DynamicValue;
 
@@ -48,6 +49,26 @@ pub(super) fn encode(diags: &mut Diagnostics, value: &impl Serialize) -> Option<
         Ok(msgpack) => Some(DynamicValue { msgpack }),
         Err(error) => bug(diags, format!("A value cannot be encoded: {error}")),
     }
+}
+
+/// Fails if a configuration sets a write-only argument.
+pub(super) fn refuse_write_only(
+    diags: &mut Diagnostics,
+    kind: &AttributeType,
+    config: Option<&DynamicValue>,
+) -> Option<()> {
+    fn first_set(kind: &AttributeType, value: &Wire, path: &AttributePath) -> Option<AttributePath> {
+        fields(kind)?.into_iter().filter(|(name, _)| !value[*name].is_nil()).find_map(|(name, kind)| {
+            let path = path.clone().attribute(name.to_owned());
+            if is_write_only(name) { Some(path) } else { first_set(kind, &value[name], &path) }
+        })
+    }
+    let root = AttributePath::root();
+    let Some(path) = first_set(kind, &conformed(diags, kind, config, root.clone())?, &root) else { return Some(()) };
+    let detail = format!(
+        "{path} is write-only, which takes Terraform or OpenTofu 1.11. Upgrade, or use the argument without `_wo`."
+    );
+    diags.fail(path, "This CLI has no write-only arguments", detail)
 }
 
 pub(super) fn null() -> DynamicValue {
@@ -174,6 +195,19 @@ mod tests {
             assert!(Checked::new(&mut diags, &disks(), value.as_ref()).is_none());
             assert_eq!(diags.errors[0].attribute, AttributePath::new("disks").index(1).attribute("size"));
         }
+    }
+
+    #[test]
+    fn a_write_only_argument_is_refused_at_its_path_only_if_it_is_set() {
+        let kind = object([("login", optional(object([("password_wo", optional(AttributeType::String, ""))]), ""))]);
+        let mut diags = Diagnostics::default();
+        for (login, passes) in
+            [(json!(null), true), (json!({"password_wo": null}), true), (json!({"password_wo": "x"}), false)]
+        {
+            let config = encode(&mut diags, &json!({ "login": login }));
+            assert_eq!(refuse_write_only(&mut diags, &kind, config.as_ref()).is_some(), passes);
+        }
+        assert_eq!(diags.errors[0].attribute, AttributePath::new("login").attribute("password_wo"));
     }
 
     #[test]

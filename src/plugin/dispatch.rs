@@ -25,7 +25,13 @@ pub(super) trait AnyResource: Send + Sync {
     fn schema(&self) -> &Schema;
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, stored: &[u8]) -> Option<DynamicValue>;
     fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: &[u8]) -> Option<DynamicValue>;
-    async fn validate(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<()>;
+    /// Whether the CLI `has_write_only` arguments, or would keep their values like any other.
+    async fn validate(
+        &self,
+        diags: &mut Diagnostics,
+        config: Option<&DynamicValue>,
+        has_write_only: bool,
+    ) -> Option<()>;
     async fn read(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>, private: &[u8]) -> Option<Outcome>;
     async fn plan(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome>;
     async fn apply(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome>;
@@ -94,7 +100,15 @@ impl<R: Resource> AnyResource for Erased<R> {
         codec::encode(diags, &codec::from_stored(&self.kind, taken))
     }
 
-    async fn validate(&self, diags: &mut Diagnostics, config: Option<&DynamicValue>) -> Option<()> {
+    async fn validate(
+        &self,
+        diags: &mut Diagnostics,
+        config: Option<&DynamicValue>,
+        has_write_only: bool,
+    ) -> Option<()> {
+        if !has_write_only {
+            codec::refuse_write_only(diags, &self.kind, config)?;
+        }
         let config = self.model(diags, config, &[])??;
         self.served.validate(diags, config).await;
         diags.warnings.clear();

@@ -143,7 +143,7 @@ async fn no_value_makes_a_type_panic_or_fail_without_a_reason() {
         for (name, resource) in &registry.resources {
             let kind = object_type(resource.schema());
             let (config, mut diags) = (values.whole(&kind, true), Diagnostics::default());
-            let is_valid = resource.validate(&mut diags, config.as_ref()).await.is_some();
+            let is_valid = resource.validate(&mut diags, config.as_ref(), true).await.is_some();
             judge(format!("validate {name}"), is_valid, &diags);
             // The CLI plans only what has passed, and an edit by hand can leave anything in a state.
             for prior in [None, values.whole(&kind, false)].into_iter().filter(|_| diags.errors.is_empty()) {

@@ -106,7 +106,8 @@ fn announce(address: &str, certificate: &[u8]) {
 mod socket {
     use std::fs::Permissions;
     use std::io;
-    use std::os::unix::{fs::PermissionsExt, process::parent_id};
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::process::parent_id;
     use std::time::Duration;
 
     use tempfile::TempDir;

@@ -5,7 +5,8 @@ use tf_provider::schema::{
 };
 
 use super::attributes::{Attributes, is_write_only};
-use super::proto::{self, nested::Nesting};
+use super::proto::nested::Nesting;
+use super::proto::{self};
 
 pub(super) fn to_wire(schema: &Schema) -> proto::Schema {
     let block = proto::Block {

@@ -77,10 +77,16 @@ impl provider_server::Provider for Registry {
         Ok(Response::new(proto::Empty {}))
     }
 
-    async fn validate_resource_config(&self, request: Request<proto::ConfigRequest>) -> Reply<proto::DiagnosticsReply> {
-        let proto::ConfigRequest { type_name, config } = request.into_inner();
-        let (_, diagnostics) =
-            guard(async |diags| find(diags, &self.resources, &type_name)?.validate(diags, config.as_ref()).await).await;
+    async fn validate_resource_config(
+        &self,
+        request: Request<proto::ValidateResourceRequest>,
+    ) -> Reply<proto::DiagnosticsReply> {
+        let proto::ValidateResourceRequest { type_name, config, client_capabilities } = request.into_inner();
+        let has_write_only = client_capabilities.unwrap_or_default().write_only_attributes_allowed;
+        let (_, diagnostics) = guard(async |diags| {
+            find(diags, &self.resources, &type_name)?.validate(diags, config.as_ref(), has_write_only).await
+        })
+        .await;
         Ok(Response::new(proto::DiagnosticsReply { diagnostics }))
     }
 

@@ -1,21 +1,23 @@
 //! Sending requests: login, endpoint failover, a cap on concurrency, and retries where they are safe.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use hyper::ext::ReasonPhrase;
 use reqwest::header::HeaderMap;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 
 use super::auth::Ticket;
 use super::request::{Request, segments};
 use super::tls::Verifier;
-use super::{ApiError, Credentials, Endpoint, Trust};
+use super::{ApiError, Credentials, Endpoint, HostName, Trust};
 use crate::{cause, http};
 
 /// A host runs three API workers, and a slow call occupies one.
@@ -56,6 +58,10 @@ struct Shared {
     /// Every 401 is held back for three seconds and may count towards a ban, so wrong credentials are sent once.
     refused: OnceLock<ApiError>,
     in_flight: Semaphore,
+    /// Held while one host passes an upload on to another.
+    relaying: Mutex<()>,
+    /// The host behind each endpoint.
+    hosts: Vec<OnceCell<Option<HostName>>>,
 }
 
 /// The body of a successful reply.
@@ -115,6 +121,8 @@ impl Client {
         let shared = Shared {
             http,
             verifier,
+            relaying: Mutex::default(),
+            hosts: vec![OnceCell::new(); endpoints.len()],
             endpoints,
             preferred: AtomicUsize::new(0),
             credentials,
@@ -135,6 +143,11 @@ impl Client {
     pub fn by_endpoint(&self) -> impl Iterator<Item = (&Endpoint, Self)> {
         let through = |(index, endpoint)| (endpoint, Self { only: Some(index), ..self.clone() });
         self.shared.endpoints.iter().enumerate().map(through)
+    }
+
+    /// What is known of the host behind its only endpoint.
+    pub(super) fn endpoints_host(&self) -> Option<&OnceCell<Option<HostName>>> {
+        self.shared.hosts.get(self.only?)
     }
 
     /// Whether any certificate is accepted.
@@ -200,7 +213,7 @@ impl Client {
     }
 
     /// The pause doubles and is jittered, so that nodes that collided once do not collide again.
-    async fn back_off(&self, tries: u32, error: &ApiError) {
+    pub(super) async fn back_off(&self, tries: u32, error: &ApiError) {
         tracing::debug!("trying again after: {error}");
         let mut jitter = [128];
         let _ = aws_lc_rs::rand::fill(&mut jitter);
@@ -264,7 +277,9 @@ impl Client {
         request: &Request,
         headers: &HeaderMap,
     ) -> Result<Envelope<T>, ApiError> {
-        let Shared { http, endpoints, preferred, verifier, in_flight, .. } = &*self.shared;
+        let Shared { http, endpoints, preferred, verifier, in_flight, relaying, .. } = &*self.shared;
+        let _alone = OptionFuture::from(request.is_relayed.then(|| relaying.lock())).await;
+        let prefer = |index| self.only.is_none().then(|| preferred.store(index, Relaxed));
         let _slot = in_flight.acquire().await;
         let timeout = request
             .upload_size()
@@ -275,14 +290,14 @@ impl Client {
             tracing::trace!("{request} at {endpoint}");
             let error = match request.build(http, endpoint).headers(headers.clone()).timeout(timeout).send().await {
                 Ok(response) => {
-                    preferred.store(index, Relaxed);
+                    prefer(index);
                     return self.interpret(request, response).await;
                 }
                 Err(error) => error,
             };
             let cause = cause::root(&error);
             if !error.is_connect() {
-                preferred.store((index + 1) % endpoints.len(), Relaxed);
+                prefer((index + 1) % endpoints.len());
                 return Err(ApiError::Uncertain { call: request.to_string(), cause });
             }
             failures.push(format!("{endpoint}: {cause}"));

@@ -1,4 +1,4 @@
-//! Proxmox's own cloud-init drive, which it rebuilds from a VM's keys at every start, and the other CD-ROM drives.
+//! Proxmox's own cloud-init drive, which it rebuilds from a VM's keys at every start.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{ApiError, ConfigEdit, Content, Properties, Vm, VmConfig, VolumeId};
+use super::{ConfigEdit, Properties, VmConfig, VolumeId};
+use crate::keyword::keywords;
 
 /// The key of the password, which reads back masked.
 pub const PASSWORD: &str = "cipassword";
@@ -22,7 +23,7 @@ pub struct CloudInit {
     pub ssh_keys: Vec<String>,
     /// DNS servers.
     pub nameservers: Vec<IpAddr>,
-    /// The search domain.
+    /// The search domains, with spaces between them.
     pub domain: Option<String>,
     /// By NIC.
     pub addresses: Vec<IpConfig>,
@@ -49,7 +50,15 @@ impl PartialEq for Password {
     }
 }
 
-/// One NIC's addresses. Modes that have no field here, such as `ip6=auto`, read as unset.
+keywords! {
+    /// How a NIC gets an IPv6 address that is not fixed.
+    pub enum Ip6Mode {
+        Auto = "auto",
+        Dhcp = "dhcp",
+    }
+}
+
+/// One NIC's addresses. `manual` reads as unset.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct IpConfig {
     /// Whether it asks for an IPv4 lease.
@@ -58,6 +67,8 @@ pub struct IpConfig {
     pub ipv4: Option<(IpNet, Option<IpAddr>)>,
     /// The same for IPv6.
     pub ipv6: Option<(IpNet, Option<IpAddr>)>,
+    /// Instead of that.
+    pub mode6: Option<Ip6Mode>,
 }
 
 impl IpConfig {
@@ -65,15 +76,35 @@ impl IpConfig {
     pub fn parse(text: &str) -> Self {
         let options = Properties::parse(text, "");
         let fixed = |ip, via| Some((options.get(ip)?.parse().ok()?, options.get(via).and_then(|via| via.parse().ok())));
-        Self { dhcp: options.get("ip") == Some("dhcp"), ipv4: fixed("ip", "gw"), ipv6: fixed("ip6", "gw6") }
+        let (dhcp, mode6) = (options.get("ip") == Some("dhcp"), options.get("ip6").and_then(|mode| mode.parse().ok()));
+        Self { dhcp, ipv4: fixed("ip", "gw"), ipv6: fixed("ip6", "gw6"), mode6 }
     }
 
-    fn spell(&self) -> String {
-        let mut options = Properties::default().with("ip", self.dhcp.then_some("dhcp"));
+    /// Adds to an edit what gives the NIC at this position these addresses. A family that has them stays as it is, and so
+    /// does a mode for IPv6 that neither these nor the `known` ones speak of.
+    pub fn write(self, known: Self, (live, nic): (&VmConfig, usize), edit: &mut ConfigEdit) {
+        let (key, found, own) = (format!("ipconfig{nic}"), live.ip_config(nic), self.options());
+        let is_unsaid = self.ipv6.is_none() && self.mode6.or(known.mode6).is_none() && found.mode6.is_some();
+        let families = [
+            (["ip", "gw"], (self.dhcp, self.ipv4) != (found.dhcp, found.ipv4)),
+            (["ip6", "gw6"], !is_unsaid && (self.mode6, self.ipv6) != (found.mode6, found.ipv6)),
+        ];
+        let changed = Vec::from_iter(families.into_iter().filter(|(_, differs)| *differs).flat_map(|(names, _)| names));
+        let mut options = Properties::parse(live.get(&key).unwrap_or_default(), "");
+        options.retain(|name| !changed.contains(&name));
+        match changed.iter().fold(options, |options, name| options.with(name, own.get(name))).spell("") {
+            _ if changed.is_empty() => {}
+            text if text.is_empty() => edit.delete.push(key),
+            text => drop(edit.set.insert(key, text)),
+        }
+    }
+
+    fn options(&self) -> Properties {
+        let mut options = Properties::default().with("ip", self.dhcp.then_some("dhcp")).with("ip6", self.mode6);
         for (ip, gateway, fixed) in [("ip", "gw", self.ipv4), ("ip6", "gw6", self.ipv6)] {
             options = options.with(ip, fixed.map(|(address, _)| address)).with(gateway, fixed.and_then(|(_, via)| via));
         }
-        options.spell("")
+        options
     }
 }
 
@@ -89,7 +120,9 @@ impl CloudInit {
             ("sshkeys".to_owned(), utf8_percent_encode(&self.ssh_keys.join("\n"), NON_ALPHANUMERIC).to_string()),
             ("cicustom".to_owned(), snippets.collect::<Vec<_>>().join(",")),
         ]);
-        keys.extend(self.addresses.iter().enumerate().map(|(index, nic)| (format!("ipconfig{index}"), nic.spell())));
+        keys.extend(
+            self.addresses.iter().enumerate().map(|(index, nic)| (format!("ipconfig{index}"), nic.options().spell(""))),
+        );
         keys.retain(|_, value| !value.is_empty());
         let password = self.password.clone().map(|password| match password {
             Password::Plain(text) => text,
@@ -106,39 +139,12 @@ impl CloudInit {
             PASSWORD => true,
             "sshkeys" => decoded(sent) == decoded(live),
             "cicustom" => Properties::parse(sent, "") == Properties::parse(live, ""),
-            _ if key.starts_with("ipconfig") => IpConfig::parse(sent) == IpConfig::parse(live),
             _ => sent == live,
         }
     }
 }
 
-impl Vm {
-    /// Takes the ISOs that `which` selects out of their drives.
-    pub async fn eject(&self, which: impl Fn(&VolumeId) -> bool + Send + Sync) -> Result<(), ApiError> {
-        let is_selected = |file: &VolumeId| file.content() == Some(Content::Iso) && which(file);
-        self.edit(|live| {
-            let loaded = live.cdroms().filter(|(_, medium)| medium.as_ref().is_some_and(is_selected));
-            loaded.fold(ConfigEdit::default(), |edit, (key, _)| edit.with_cdrom(key, None))
-        })
-        .await
-    }
-}
-
 impl VmConfig {
-    /// The CD-ROM drives with their media, Proxmox's cloud-init drive among them.
-    pub fn cdroms(&self) -> impl Iterator<Item = (&str, Option<VolumeId>)> {
-        let is_drive =
-            |key: &str| ["ide", "sata", "scsi"].contains(&key.trim_end_matches(|c: char| c.is_ascii_digit()));
-        let is_cdrom = |value: &str| Properties::parse(value, "file").get("media") == Some("cdrom");
-        let drives = self.0.iter().filter(move |(key, value)| is_drive(key) && is_cdrom(value));
-        drives.map(|(key, _)| (key.as_str(), self.volume(key)))
-    }
-
-    /// Whether a file is in one of them.
-    pub fn holds(&self, file: &VolumeId) -> bool {
-        self.cdroms().any(|(_, medium)| medium.as_ref() == Some(file))
-    }
-
     /// What the cloud-init drive says of the NIC at this position.
     pub fn ip_config(&self, nic: usize) -> IpConfig {
         IpConfig::parse(self.get(&format!("ipconfig{nic}")).unwrap_or_default())
@@ -148,17 +154,5 @@ impl VmConfig {
     pub fn cloud_init_drive(&self) -> Option<(&str, VolumeId)> {
         let is_generated = |volume: &VolumeId| volume.content().is_none() && volume.file_name().contains("cloudinit");
         self.cdroms().find_map(|(key, medium)| Some((key, medium.filter(is_generated)?)))
-    }
-
-    /// The drives that it boots from, in turn.
-    pub fn boot_order(&self) -> Vec<String> {
-        let order = Properties::parse(self.get("boot").unwrap_or_default(), "legacy").remove("order");
-        order.iter().flat_map(|order| order.split(';')).map(str::to_owned).collect()
-    }
-
-    /// Whether one of its NICs is plugged into this bridge.
-    pub fn uses_bridge(&self, bridge: &super::BridgeName) -> bool {
-        let mut nics = self.0.iter().filter(|(key, _)| key.starts_with("net"));
-        nics.any(|(_, value)| Properties::parse(value, "model").get("bridge") == Some(&bridge.to_string()))
     }
 }

@@ -40,20 +40,38 @@ pub struct Firewall {
 pub struct Rule {
     /// What it does.
     pub verdict: Verdict,
+    /// Whether it is switched on.
+    pub is_enabled: bool,
+    /// The one NIC that it is for, such as `net1`.
+    pub interface: Option<String>,
     /// Such as `tcp`.
     pub protocol: Option<String>,
     /// Destination ports, such as `80,2379:2380`.
     pub ports: Option<String>,
+    /// Source ports.
+    pub source_ports: Option<String>,
+    /// Such as `echo-request`.
+    pub icmp_type: Option<String>,
     /// Addresses, ranges, aliases or `+set`.
     pub source: Option<String>,
     /// The same for the destination.
     pub destination: Option<String>,
     /// One of Proxmox's named services.
-    pub r#macro: Option<String>,
+    pub r#macro: Option<Macro>,
     /// The level at which matches are logged.
     pub log: Option<String>,
     /// A note.
     pub comment: Option<String>,
+}
+
+/// The name of a macro. Proxmox takes it in any case, and stores its own spelling.
+#[derive(Clone, Debug)]
+pub struct Macro(pub String);
+
+impl PartialEq for Macro {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
 }
 
 /// What a rule does with the packets that it matches.
@@ -69,16 +87,34 @@ pub enum Verdict {
 struct Options {
     #[serde(default, deserialize_with = "reply::flag")]
     enable: bool,
+    #[serde(default, deserialize_with = "reply::optional_text")]
+    dhcp: Option<String>,
+    #[serde(default, deserialize_with = "reply::optional_text")]
+    ndp: Option<String>,
     policy_in: Option<String>,
     policy_out: Option<String>,
+}
+
+impl Options {
+    /// For inbound packets, and for outbound ones.
+    fn policies(&self) -> [Action; 2] {
+        [(&self.policy_in, Action::Drop), (&self.policy_out, Action::Accept)]
+            .map(|(text, default)| text.as_ref().and_then(|text| text.parse().ok()).unwrap_or(default))
+    }
 }
 
 #[derive(Deserialize)]
 struct ListedRule {
     r#type: String,
     action: String,
-    #[serde(default, deserialize_with = "reply::flag")]
-    enable: bool,
+    /// Any number but 0 switches it on.
+    #[serde(default, deserialize_with = "reply::optional_text")]
+    enable: Option<String>,
+    iface: Option<String>,
+    #[serde(default, deserialize_with = "reply::optional_text")]
+    sport: Option<String>,
+    #[serde(rename = "icmp-type", default, deserialize_with = "reply::optional_text")]
+    icmp_type: Option<String>,
     digest: Option<String>,
     #[serde(default, deserialize_with = "reply::optional_text")]
     proto: Option<String>,
@@ -93,19 +129,23 @@ struct ListedRule {
 }
 
 impl ListedRule {
-    /// `None` for a rule that is switched off.
+    /// `None` for one that Proxmox itself cannot use.
     fn rule(&self) -> Option<Rule> {
         let verdict = match self.r#type.as_str() {
             "group" => Verdict::Group(self.action.clone()),
             direction => Verdict::Filter(direction.parse().ok()?, self.action.parse().ok()?),
         };
-        self.enable.then(|| Rule {
+        Some(Rule {
             verdict,
+            is_enabled: self.enable.as_ref().is_some_and(|number| number != "0"),
+            interface: self.iface.clone(),
+            source_ports: self.sport.clone(),
+            icmp_type: self.icmp_type.clone(),
             protocol: self.proto.clone(),
             ports: self.dport.clone(),
             source: self.source.clone(),
             destination: self.dest.clone(),
-            r#macro: self.r#macro.clone(),
+            r#macro: self.r#macro.clone().map(Macro),
             log: self.log.clone().filter(|level| level != "nolog"),
             comment: self.comment.clone(),
         })
@@ -115,28 +155,38 @@ impl ListedRule {
 impl Vm {
     /// Its firewall; `None` while that is off.
     pub async fn firewall(&self) -> Result<Option<Firewall>, ApiError> {
-        let options: Options = self.client.call(&Request::get(self.path(&["firewall", "options"]))).await?;
+        let options = self.firewall_options().await?;
         if !options.enable {
             return Ok(None);
         }
-        let policy = |text: Option<String>, default| text.and_then(|text| text.parse().ok()).unwrap_or(default);
-        Ok(Some(Firewall {
-            input_policy: policy(options.policy_in, Action::Drop),
-            output_policy: policy(options.policy_out, Action::Accept),
-            rules: self.listed_rules().await?.iter().filter_map(ListedRule::rule).collect(),
-        }))
+        let [input_policy, output_policy] = options.policies();
+        Ok(Some(Firewall { input_policy, output_policy, rules: self.firewall_rules().await? }))
     }
 
-    /// Makes the firewall exactly this, or switches it off and empties it.
+    /// Its rules, whether or not its firewall is on.
+    pub async fn firewall_rules(&self) -> Result<Vec<Rule>, ApiError> {
+        Ok(self.listed_rules().await?.iter().filter_map(ListedRule::rule).collect())
+    }
+
+    async fn firewall_options(&self) -> Result<Options, ApiError> {
+        self.client.call(&Request::get(self.path(&["firewall", "options"]))).await
+    }
+
+    /// Gives the firewall these policies and rules, or switches it off and empties it. Its other options stay.
     pub async fn set_firewall(&self, firewall: Option<&Firewall>) -> Result<(), ApiError> {
         let options = Request::put(self.path(&["firewall", "options"])).repeatable();
         let Some(firewall) = firewall else {
             self.client.run(&options.with("enable", 0)).await?;
             return self.set_rules(&[]).await;
         };
-        self.set_rules(&firewall.rules).await?;
+        let (found, ()) = tokio::try_join!(self.firewall_options(), self.set_rules(&firewall.rules))?;
         let policies = [("policy_in", firewall.input_policy), ("policy_out", firewall.output_policy)];
-        self.client.run(&options.with_all(policies).with_all([("enable", 1), ("dhcp", 1), ("ndp", 1)])).await
+        let policies = policies.into_iter().zip(found.policies()).filter(|((_, new), old)| !found.enable || new != old);
+        // A guest needs both for its addresses.
+        let unset =
+            [("dhcp", &found.dhcp), ("ndp", &found.ndp)].into_iter().filter(|(_, set)| !found.enable && set.is_none());
+        let request = options.with_all(policies.map(|(policy, _)| policy)).with_all(unset.map(|(name, _)| (name, 1)));
+        self.client.run(&request.with("enable", 1)).await
     }
 
     /// Rules have only positions, and a new one always lands on top. So the new list goes in backwards above the old
@@ -173,12 +223,16 @@ impl Vm {
             Verdict::Group(name) => ("group", name.as_str()),
         };
         Request::post(self.path(&["firewall", "rules"]))
-            .with_all([("type", kind), ("action", action), ("enable", "1")])
+            .with_all([("type", kind), ("action", action)])
+            .with("enable", u8::from(rule.is_enabled))
+            .with_some("iface", rule.interface.as_ref())
+            .with_some("sport", rule.source_ports.as_ref())
+            .with_some("icmp-type", rule.icmp_type.as_ref())
             .with_some("proto", rule.protocol.as_ref())
             .with_some("dport", rule.ports.as_ref())
             .with_some("source", rule.source.as_ref())
             .with_some("dest", rule.destination.as_ref())
-            .with_some("macro", rule.r#macro.as_ref())
+            .with_some("macro", rule.r#macro.as_ref().map(|name| &name.0))
             .with_some("log", rule.log.as_ref())
             .with_some("comment", rule.comment.as_ref())
     }

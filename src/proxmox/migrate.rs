@@ -7,17 +7,47 @@ use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
 use super::request::Request;
-use super::{ApiError, HostName, Vm, VmConfig};
+use super::{ApiError, HostName, StorageName, Vm, VmConfig};
 use crate::pace::Pace;
 
+/// What a migration needs besides its target.
+#[derive(Default)]
+pub struct Passage {
+    /// For each storage that the target lacks, the one that takes its disks.
+    pub storages: BTreeMap<StorageName, StorageName>,
+    /// Whether it keeps a device that is named by its address. Only `root@pam` may move such a VM, and only while it is off.
+    pub has_raw_device: bool,
+}
+
 impl Vm {
+    /// The keys of the devices that tie it to its host, or that the target lacks.
+    pub async fn ties(&self, target: &HostName) -> Result<Vec<String>, ApiError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Preview {
+            local_resources: Vec<String>,
+            #[serde(rename = "mapped-resources")]
+            mapped: Vec<String>,
+            not_allowed_nodes: Json,
+        }
+        let request = Request::get(self.path(&["migrate"])).with("target", target);
+        let Preview { local_resources: mut keys, mapped, not_allowed_nodes } = self.client.call(&request).await?;
+        keys.retain(|key| !mapped.contains(key));
+        let missing = not_allowed_nodes[target.to_string()]["unavailable-resources"].as_array().into_iter().flatten();
+        Ok(keys.into_iter().chain(missing.filter_map(|key| Some(key.as_str()?.to_owned()))).collect())
+    }
+
     /// Moves it with its disks, live if it runs. A file of a local storage in a CD-ROM drive blocks that, and so does
     /// a PCI device while it runs.
-    pub async fn migrate(&self, target: &HostName) -> Result<Self, ApiError> {
+    pub async fn migrate(&self, target: &HostName, passage: &Passage) -> Result<Self, ApiError> {
         let moved = self.client.vm(target.clone(), self.id);
         let online = self.is_running().await?.then_some([("online", 1), ("with-local-disks", 1)]);
-        let request =
-            Request::post(self.path(&["migrate"])).with("target", target).with_all(online.into_iter().flatten());
+        let storages = Vec::from_iter(passage.storages.iter().map(|(from, to)| format!("{from}:{to}"))).join(",");
+        let request = Request::post(self.path(&["migrate"]))
+            .with("target", target)
+            .with_all(online.into_iter().flatten())
+            .with_some("targetstorage", Some(storages).filter(|pairs| !pairs.is_empty()))
+            .with_some("force", passage.has_raw_device.then_some(1));
         match self.client.run(&request.repeatable()).await {
             // An earlier try, whose reply was lost, has moved it.
             Err(error) if error.is_vm_elsewhere() && moved.config().await?.is_some() => {}

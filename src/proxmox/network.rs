@@ -57,6 +57,19 @@ impl HostNetwork {
         })
     }
 
+    /// How the host gets an address on an interface by itself, such as `dhcp`. Any write through the API switches that off.
+    pub fn dynamic_method(&self, name: &BridgeName) -> Option<&str> {
+        let fields = self.interfaces.get(&name.to_string())?;
+        let methods = ["method", "method6"].into_iter().filter_map(|key| fields.get(key)).map(String::as_str);
+        methods.into_iter().find(|method| !["static", "manual"].contains(method))
+    }
+
+    /// Whether the host has a default route through an interface, or may get one there.
+    pub fn routes(&self, name: &BridgeName) -> bool {
+        let has_gateway = |fields: &Fields| fields.contains_key("gateway") || fields.contains_key("gateway6");
+        self.interfaces.get(&name.to_string()).is_some_and(has_gateway) || self.dynamic_method(name).is_some()
+    }
+
     /// The interfaces whose settings differ from those in another reading.
     pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
         let names = self.interfaces.keys().chain(other.interfaces.keys());

@@ -67,12 +67,22 @@ impl Properties {
         self.0.extend(new.0.clone());
     }
 
-    /// Whether `live` is what Proxmox makes of `sent`: it may add options, sort them and respell booleans.
-    pub fn reads_back_as(sent: &str, live: &str) -> bool {
-        let same = |a: &str, b: &str| a == b || boolean(a).is_some_and(|a| Some(a) == boolean(b));
-        let (sent, live) = (Self::parse(sent, ""), Self::parse(live, ""));
-        sent.iter().all(|(key, value)| live.get(key).is_some_and(|live| same(value, live)))
+    /// Keeps the options with these names.
+    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.0.retain(|key, _| is_kept(key));
     }
+
+    /// Whether both have the same options, however they spell them.
+    pub fn means(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+            && self.iter().all(|(key, value)| other.get(key).is_some_and(|other| same_value(value, other)))
+    }
+}
+
+/// Whether two values differ at most in how they spell a boolean or a number.
+pub(super) fn same_value(a: &str, b: &str) -> bool {
+    let number = |text: &str| Some(text).filter(|text| text.len() < 12)?.parse::<f64>().ok();
+    a == b || boolean(a).is_some_and(|a| Some(a) == boolean(b)) || number(a).is_some_and(|a| Some(a) == number(b))
 }
 
 impl From<BTreeMap<String, String>> for Properties {
@@ -102,9 +112,11 @@ mod tests {
 
     #[test]
     fn a_respelled_value_is_the_same_value() {
-        assert!(Properties::reads_back_as("x,ssd=on,discard=on", "x,discard=on,size=4G,ssd=1"));
-        assert!(!Properties::reads_back_as("x,ssd=on", "x,ssd=0"));
-        assert!(!Properties::reads_back_as("std", "qxl"));
+        let means = |a, b| Properties::parse(a, "file").means(&Properties::parse(b, "file"));
+        assert!(means("x,ssd=on,mbps=1.50", "file=x,mbps=1.5,ssd=1"));
+        assert!(!means("x,ssd=on", "x,ssd=0"));
+        assert!(!means("x,ssd=on", "x,size=4G,ssd=1"));
+        assert!(!means("std", "qxl"));
     }
 
     #[test]

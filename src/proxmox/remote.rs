@@ -1,30 +1,22 @@
 //! Getting a file from a URL onto a storage.
 //!
 //! A host fetches it itself where it can. But Proxmox decompresses only into `iso` content, and never xz, so other
-//! compressed files pass through here: they are kept compressed in a temporary file, and decompressed once to be
-//! measured and once more on their way to the host.
+//! compressed files pass through here: they are kept compressed in a temporary file.
 
 use std::io;
-use std::pin::Pin;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
-use async_compression::tokio::bufread::{BzDecoder, GzipDecoder, XzDecoder, ZstdDecoder};
 use aws_lc_rs::digest::{self, Context, SHA256};
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use hyper::body::Bytes;
 use tempfile::{NamedTempFile, TempPath};
-use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
-use tokio_util::io::ReaderStream;
+use tokio::io::AsyncWriteExt;
 use url::Url;
 
-use super::request::{Payload, Request, segments};
-use super::{ApiError, Client, Content, HostName, VolumeId};
+use super::request::{Request, segments};
+use super::{ApiError, Client, Content, HostName, LocalFile, VolumeId};
 use crate::cause;
 use crate::keyword::keywords;
 
-const CHUNK: usize = 256 << 10;
 const SILENCE: Duration = Duration::from_secs(60);
 
 keywords! {
@@ -41,7 +33,7 @@ keywords! {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checksum {
     name: &'static str,
-    algorithm: &'static digest::Algorithm,
+    pub(super) algorithm: &'static digest::Algorithm,
     /// In lower-case hex.
     pub digest: String,
 }
@@ -82,14 +74,17 @@ pub enum TransferError {
     #[error("the download failed: {0}. A compressed image is fetched by this machine; check `url` and the route to it")]
     Download(String),
     /// It is not the file that was asked for.
-    #[error("the download has the hash {0}, which is not `checksum`. That must be the hash of the compressed file")]
+    #[error("it has the hash {0}, which is not `checksum`. That must be the hash of the compressed file")]
     Mismatch(String),
     /// It is damaged, or compressed in another way.
-    #[error("the download cannot be decompressed as {0}: {1}. Check `url` and `decompress`")]
+    #[error("it cannot be decompressed as {0}: {1}. Check the file and `decompress`")]
     Damaged(Compression, String),
     /// This machine has no room for it.
     #[error("keeping the compressed download in the temporary directory: {0}")]
     Spool(io::Error),
+    /// A file on this machine cannot be read.
+    #[error("it cannot be read: {0}. A relative path starts at the CLI's working directory")]
+    Unreadable(io::Error),
 }
 
 impl Remote {
@@ -129,46 +124,15 @@ impl Remote {
     }
 }
 
-fn decompressed(spool: Arc<TempPath>, method: Compression) -> BoxStream<'static, io::Result<Bytes>> {
-    let open = async move {
-        let file = BufReader::with_capacity(CHUNK, tokio::fs::File::open(&*spool).await?);
-        // Parallel compressors write several members in a row.
-        macro_rules! every_member {
-            ($decoder:ident) => {{
-                let mut decoder = $decoder::new(file);
-                decoder.multiple_members(true);
-                Box::pin(decoder)
-            }};
-        }
-        let reader: Pin<Box<dyn AsyncRead + Send>> = match method {
-            Compression::Gzip => every_member!(GzipDecoder),
-            Compression::Xz => every_member!(XzDecoder),
-            Compression::Zstd => every_member!(ZstdDecoder),
-            Compression::Bzip2 => every_member!(BzDecoder),
-        };
-        io::Result::Ok(ReaderStream::with_capacity(reader, CHUNK))
-    };
-    stream::once(open).try_flatten().boxed()
-}
-
 impl Client {
     /// Puts a remote file on a host's storage.
     pub async fn fetch(&self, host: &HostName, file: &VolumeId, remote: &Remote) -> Result<(), TransferError> {
         let Some(method) = remote.compression.filter(|_| remote.needs_relay(file)) else {
-            return Ok(self.download_from(host, file, remote).await?);
+            return Ok(self.download_from(host, file, remote).await.map(drop)?);
         };
-        let spool = Arc::new(remote.spool().await?);
-        let (mut chunks, mut hash, mut size) = (decompressed(spool.clone(), method), Context::new(&SHA256), 0);
-        let damaged = |error: io::Error| TransferError::Damaged(method, error.to_string());
-        while let Some(chunk) = chunks.try_next().await.map_err(damaged)? {
-            hash.update(&chunk);
-            size += chunk.len() as u64;
-            // Gigabytes of zeros come out of one read, and Ctrl-C must get its turn.
-            tokio::task::yield_now().await;
-        }
-        drop(chunks);
-        let open = Box::new(move || decompressed(spool.clone(), method));
-        Ok(self.send_file(host, file, Payload { size, sha256: hash.finish(), open }).await?)
+        let spool = remote.spool().await?;
+        let local = LocalFile { path: spool.to_path_buf(), checksum: None, compression: Some(method) };
+        self.send_local(host, file, &local).await
     }
 
     /// Has the host hash a file that it already holds, where the checksum can tell. Nothing is downloaded.

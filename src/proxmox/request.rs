@@ -1,5 +1,6 @@
 //! Requests as data, each saying whether it is safe to send twice.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 use aws_lc_rs::digest::{Digest, SHA256, digest};
@@ -23,6 +24,8 @@ pub(super) struct Request {
     upload: Option<Upload>,
     /// Sending it again after a lost reply does no harm.
     pub repeatable: bool,
+    /// It is an upload that one host may have to pass on to another.
+    pub is_relayed: bool,
 }
 
 struct Upload {
@@ -32,16 +35,17 @@ struct Upload {
 }
 
 /// A file to upload. Proxmox wants its length and hash before its first byte, and a retry reads it again.
+#[derive(Clone)]
 pub(super) struct Payload {
     pub size: u64,
     pub sha256: Digest,
-    pub open: Box<dyn Fn() -> BoxStream<'static, io::Result<Bytes>> + Send + Sync>,
+    pub open: Arc<dyn Fn() -> BoxStream<'static, io::Result<Bytes>> + Send + Sync>,
 }
 
 impl From<&[u8]> for Payload {
     fn from(bytes: &[u8]) -> Self {
         let (size, sha256, bytes) = (bytes.len() as u64, digest(&SHA256, bytes), Bytes::copy_from_slice(bytes));
-        Self { size, sha256, open: Box::new(move || stream::iter([Ok(bytes.clone())]).boxed()) }
+        Self { size, sha256, open: Arc::new(move || stream::iter([Ok(bytes.clone())]).boxed()) }
     }
 }
 
@@ -80,11 +84,15 @@ impl Request {
     }
 
     fn new(method: Method, segments: Vec<String>) -> Self {
-        Self { method, segments, parameters: Vec::new(), upload: None, repeatable: false }
+        Self { method, segments, parameters: Vec::new(), upload: None, repeatable: false, is_relayed: false }
     }
 
     pub fn repeatable(self) -> Self {
         Self { repeatable: true, ..self }
+    }
+
+    pub fn relayed(self) -> Self {
+        Self { is_relayed: true, ..self }
     }
 
     pub fn with(self, name: &str, value: impl ToString) -> Self {

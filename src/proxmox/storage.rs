@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use url::Url;
 
-use super::request::{Payload, Request, segments};
+use super::hardware::Format;
+use super::request::{Request, segments};
 use super::{ApiError, Client, HostName, Properties, Remote, StorageName, VolumeId, reply};
 use crate::keyword::keywords;
 
@@ -24,7 +25,7 @@ keywords! {
     }
 }
 
-/// A storage as one host sees it.
+/// A storage as the cluster defines it.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Storage {
     /// Its name.
@@ -36,8 +37,16 @@ pub struct Storage {
     /// What it is set up for, joined with commas.
     #[serde(default)]
     pub content: String,
+    /// Its plugin, such as `lvmthin`.
+    #[serde(rename = "type", default)]
+    pub kind: String,
+    #[serde(default, deserialize_with = "reply::flag")]
+    disable: bool,
+    /// The hosts that have it, joined with commas; all of them if there are none.
     #[serde(default, deserialize_with = "reply::optional_text")]
-    enabled: Option<String>,
+    nodes: Option<String>,
+    #[serde(rename = "snapshot-as-volume-chain", default, deserialize_with = "reply::flag")]
+    has_chains: bool,
 }
 
 impl Storage {
@@ -45,13 +54,33 @@ impl Storage {
     pub fn takes(&self, content: Content) -> bool {
         self.content.split(',').any(|each| each == content.as_str())
     }
+
+    /// Whether a host has it.
+    pub fn is_on(&self, host: &HostName) -> bool {
+        self.nodes.as_ref().is_none_or(|hosts| hosts.split(',').any(|each| each == host.to_string()))
+    }
+
+    /// Whether it keeps disks in this format. Asked for another, Proxmox makes a copy raw without a word.
+    pub fn keeps(&self, format: Format) -> bool {
+        match self.kind.as_str() {
+            "lvm" if self.has_chains => format != Format::Vmdk,
+            "lvm" | "lvmthin" | "zfspool" | "zfs" | "rbd" | "btrfs" | "iscsi" | "iscsidirect" => format == Format::Raw,
+            _ => true,
+        }
+    }
+
+    /// Whether Proxmox keeps `io_uring` away from it, and so moves no disk there that is in use with that.
+    pub fn shuns_io_uring(&self) -> bool {
+        matches!(self.kind.as_str(), "lvm" | "cifs")
+    }
 }
 
 impl Client {
-    /// The enabled storages of a host that we may audit or allocate on.
-    pub async fn storages(&self, host: &HostName) -> Result<Vec<Storage>, ApiError> {
-        let mut storages: Vec<Storage> = self.call(&Request::get(segments!["nodes", host, "storage"])).await?;
-        storages.retain(|storage| storage.enabled.as_deref() != Some("0"));
+    /// The enabled storages that we may audit or allocate on. A host's own list would probe each, and wait for any that
+    /// is dead.
+    pub async fn storages(&self) -> Result<Vec<Storage>, ApiError> {
+        let mut storages: Vec<Storage> = self.call(&Request::get(segments!["storage"])).await?;
+        storages.retain(|storage| !storage.disable);
         storages.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(storages)
     }
@@ -107,18 +136,9 @@ impl Client {
         }))
     }
 
-    /// Writes a file, replacing any of that name.
-    pub async fn upload(&self, host: &HostName, file: &VolumeId, bytes: &[u8]) -> Result<(), ApiError> {
-        self.send_file(host, file, bytes.into()).await
-    }
-
-    pub(super) async fn send_file(&self, host: &HostName, file: &VolumeId, payload: Payload) -> Result<(), ApiError> {
-        let path = segments!["nodes", host, "storage", file.storage, "upload"];
-        self.run(&Request::upload(path, file.content().unwrap_or(Content::Iso), file.file_name(), payload)).await
-    }
-
-    /// Has the host fetch a file, unless it is there already. The file appears only once it is whole.
-    pub async fn download(&self, host: &HostName, file: &VolumeId, url: &Url) -> Result<(), ApiError> {
+    /// Has the host fetch a file, unless it is there already. The file appears only once it is whole. Returns
+    /// whether this call has fetched it.
+    pub async fn download(&self, host: &HostName, file: &VolumeId, url: &Url) -> Result<bool, ApiError> {
         self.download_from(host, file, &Remote { url: url.clone(), checksum: None, compression: None }).await
     }
 
@@ -127,19 +147,19 @@ impl Client {
         host: &HostName,
         file: &VolumeId,
         remote: &Remote,
-    ) -> Result<(), ApiError> {
+    ) -> Result<bool, ApiError> {
         let request = remote.request(host, file);
         let mut tries = 0;
         loop {
             if self.has_file(host, file).await? {
-                return Ok(());
+                return Ok(tries > 0);
             }
             tries += 1;
             match self.run(&request).await {
                 // Someone else was faster.
-                Err(error) if error.says("refusing to override existing file") => return Ok(()),
+                Err(error) if error.says("refusing to override existing file") => return Ok(false),
                 Err(error) if self.may_retry(tries, &error).await => self.outlast(host, "download").await?,
-                result => return result,
+                result => return result.map(|()| true),
             }
         }
     }

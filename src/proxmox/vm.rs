@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::hardware::whole_gib;
 use super::request::{Request, segments};
 use super::{ApiError, Client, HostName, PoolName, Properties, StorageName, VmId, VolumeId, reply};
 use crate::mac::Mac;
@@ -13,6 +14,8 @@ use crate::pace::Pace;
 
 /// How long a VM may stay locked by its creation before we take the lock for stale.
 const MAX_CREATION: Duration = Duration::from_secs(300);
+
+const MAX_RESIZES: u32 = 8;
 
 /// A VM's settings as Proxmox lists them, pending ones included. Unset keys are absent.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -64,6 +67,12 @@ impl VmConfig {
     /// Whether one of its NICs has this address.
     pub fn has_mac(&self, mac: Mac) -> bool {
         self.0.keys().any(|key| key.starts_with("net") && self.mac(key) == Some(mac))
+    }
+
+    /// Whether one of its NICs is plugged into this bridge.
+    pub fn uses_bridge(&self, bridge: &super::BridgeName) -> bool {
+        let mut nics = self.0.iter().filter(|(key, _)| key.starts_with("net"));
+        nics.any(|(_, value)| Properties::parse(value, "model").get("bridge") == Some(&bridge.to_string()))
     }
 
     /// Every disk that is attached or merely referenced, by slot. CD-ROMs and firmware state are left out.
@@ -232,7 +241,26 @@ impl Vm {
     /// Grows a disk to a size. One that has the size already is left alone.
     pub async fn grow_disk(&self, key: &str, size_gib: u32) -> Result<(), ApiError> {
         let request = Request::put(self.path(&["resize"])).with("disk", key).with("size", format!("{size_gib}G"));
-        self.client.run(&request.repeatable()).await
+        let request = request.repeatable();
+        for tries in 1.. {
+            match self.client.run(&request).await {
+                // On a directory or a share it gets ten seconds, which imports beside it can use up.
+                Err(error) if error.says("got timeout") && tries < MAX_RESIZES => {
+                    self.client.back_off(tries, &error).await
+                }
+                result => {
+                    result?;
+                    break;
+                }
+            }
+        }
+        // A try that finds the volume grown leaves `size` as it was. Writing the drive again has Proxmox measure it.
+        self.edit(|live| {
+            let mut drive = Properties::parse(live.get(key).unwrap_or_default(), "file");
+            let lags = drive.remove("size").and_then(|size| whole_gib(&size)).is_some_and(|size| size < size_gib);
+            if lags { ConfigEdit::default().with(key, drive.spell("file")) } else { ConfigEdit::default() }
+        })
+        .await
     }
 
     /// Moves a disk to another storage, while the VM runs, and deletes the original.

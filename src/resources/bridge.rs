@@ -105,10 +105,10 @@ impl BridgeResource {
         Self { context, bridges: Bridges::default() }
     }
 
-    async fn check(&self, diags: &mut Diagnostics, model: &BridgeModel) -> Option<()> {
-        let (host, ..) = model.parse(&mut Input::configuration(diags))?;
+    async fn check(&self, diags: &mut Diagnostics, model: &BridgeModel, is_edit: bool) -> Option<()> {
+        let (host, name, settings) = model.parse(&mut Input::configuration(diags))?;
         let dc = self.context.datacenter_if_known(diags)?;
-        on_host::report(diags, Bridges::check(dc, &host).await);
+        on_host::report(diags, Bridges::check(dc, &host, is_edit.then_some((&name, &settings))).await);
         Some(())
     }
 
@@ -156,7 +156,7 @@ impl Resource for BridgeResource {
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: BridgeModel) -> BridgeModel {
         let model = config.filled();
-        self.check(diags, &model).await;
+        self.check(diags, &model, false).await;
         model
     }
 
@@ -168,7 +168,7 @@ impl Resource for BridgeResource {
     ) -> Option<Plan<BridgeModel>> {
         let model = config.filled();
         if model != prior {
-            self.check(diags, &model).await;
+            self.check(diags, &model, (&model.host, &model.name) == (&prior.host, &prior.name)).await;
         }
         let replace = outcome::replaced_by([("host", model.host != prior.host), ("name", model.name != prior.name)]);
         Some((model, replace))

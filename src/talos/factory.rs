@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::schematic::Schematic;
-use super::version::TalosVersion;
+use super::version::{Contract, TalosVersion};
 use crate::keyword::keywords;
 use crate::{cause, http};
 
@@ -84,6 +84,11 @@ pub struct Build {
 }
 
 impl Build {
+    /// Whether Secure Boot takes its ISO: before 1.14, only that has the keys for the firmware to enrol.
+    pub fn needs_iso(&self) -> bool {
+        self.secure_boot && self.version.contract() < Contract::new(1, 14)
+    }
+
     /// A file name that only this build has.
     pub fn file_name(&self, install: Install) -> String {
         format!("talos-{}-{}-{}", self.version.tag(), &self.schematic.0[..16], self.artifact(install))
@@ -118,6 +123,31 @@ pub struct Extension {
     pub description: String,
 }
 
+/// The old names that the factory still takes for some of Sidero's extensions, each with today's.
+const RENAMED: [(&str, &str); 11] = [
+    ("amdgpu-firmware", "amdgpu"),
+    ("gasket", "gasket-driver"),
+    ("i915-ucode", "i915"),
+    ("nonfree-kmod-nvidia", "nonfree-kmod-nvidia-lts"),
+    ("nvidia-container-toolkit", "nvidia-container-toolkit-lts"),
+    ("nvidia-fabricmanager", "nvidia-fabric-manager-lts"),
+    ("nvidia-open-gpu-kernel-modules", "nvidia-open-gpu-kernel-modules-lts"),
+    ("talos-vmtoolsd", "vmtoolsd-guest-agent"),
+    ("usb-modem", "usb-modem-drivers"),
+    ("v4l-uvc", "v4l-uvc-drivers"),
+    ("xe-guest-utilities", "xen-guest-agent"),
+];
+
+impl Extension {
+    /// Whether a schematic may name this extension where those are `offered`. An old name stays: it is part of the id.
+    pub fn is_among(name: &str, offered: &[String]) -> bool {
+        let newer = RENAMED.iter().find(|(old, _)| name.strip_prefix("siderolabs/") == Some(old));
+        offered
+            .iter()
+            .any(|offer| offer == name || newer.is_some_and(|(_, new)| offer.strip_prefix("siderolabs/") == Some(new)))
+    }
+}
+
 /// An official overlay of one release.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Overlay {
@@ -140,10 +170,15 @@ pub enum FactoryError {
     /// It answered with an error.
     #[error("the image factory at {0} answered {1}: {2}")]
     Refused(String, StatusCode, String),
+    /// It wants to know who is asking.
+    #[error(
+        "the image factory at {0} asks for a login, which the provider cannot give. Fetch the image and the installer \
+         yourself, and name them in `image` and `installer_image`"
+    )]
+    Private(String),
     /// It names the schematic otherwise than we planned.
     #[error(
-        "the image factory gave the schematic the id {0}, not the one that was planned; a factory that requires a \
-         login does that. Set `schematic_id` to this id"
+        "the image factory gave the schematic the id {0}, not the one that was planned. Set `schematic_id` to this id"
     )]
     OtherId(String),
 }
@@ -166,7 +201,7 @@ impl FromStr for Factory {
             matches!(url.scheme(), "https" | "http") && url.authority() == host(url) && url.query().is_none()
         };
         let base = Url::parse(text).ok().filter(plain);
-        let base = base.ok_or("write an http or https URL with no user or query, such as https://factory.talos.dev")?;
+        let base = base.ok_or("write an http or https URL with no query, such as https://factory.talos.dev; a factory with a login is not supported")?;
         Ok(Self { base, written: text.to_owned(), http: OnceLock::new() })
     }
 }
@@ -285,6 +320,8 @@ impl Factory {
         let body = http::body(response).await.map_err(|error| self.unreachable(error.to_string()))?;
         if status.is_success() {
             Ok(body)
+        } else if status == StatusCode::UNAUTHORIZED {
+            Err(FactoryError::Private(host(&self.base).to_owned()))
         } else if status.is_server_error() {
             Err(self.unreachable(format!("{status}: {}", http::excerpt(&body))))
         } else {

@@ -95,6 +95,15 @@ impl TalosVersion {
         Contract::new(self.0.major, self.0.minor)
     }
 
+    /// The minor of the etcd 3 that it brings.
+    pub fn etcd_minor(&self) -> u64 {
+        match self.0.minor {
+            ..=10 => 5,
+            11..=13 => 6,
+            _ => 7,
+        }
+    }
+
     /// Refuses a Talos older than our tables. A newer one passes, and renders with a warning.
     pub fn check_supported(&self) -> Result<(), Unsupported> {
         self.contract().check_supported()

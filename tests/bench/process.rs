@@ -68,6 +68,7 @@ pub fn render(table: &mut Table) {
         hostname: "cp-1".into(),
         install_disk: "/dev/vda".into(),
         installer_image: "factory.example/nocloud-installer/0:v1.12.6".into(),
+        kernel_args: Vec::new(),
         links: Vec::new(),
         primary_link: LinkRef::Mac("02:00:00:00:00:01".into()),
         advertised_subnets: vec!["192.0.2.0/24".into()],

@@ -63,8 +63,9 @@ fn every_request_fits_proxmoxs_schema() {
             requests.extend(logged.iter().map(request));
         }
     }
-    // The two files describe only a part of the API, and this call is outside it.
-    requests.retain(|request| !request.path.ends_with("/capabilities/qemu/cpu"));
+    // The two files describe only a part of the API, and these calls are outside it.
+    let outside = ["/capabilities/qemu/cpu", "/cluster/backup", "/cluster/replication"];
+    requests.retain(|request| !outside.iter().any(|path| request.path.ends_with(path)));
     // The provider sends the same requests to both releases, so each has to fit both.
     for file in ["pve-api-8.json", "pve-api-9.json"] {
         assert_eq!(Schema::load(Path::new(&data).join(file)).unwrap().check(&requests), [], "{file}");

@@ -31,6 +31,7 @@ mod release;
 mod released;
 mod rollout;
 mod siderolabs;
+mod sites;
 mod soak;
 mod upgrades;
 mod weather;

@@ -68,6 +68,7 @@ impl Sample {
             hostname: "node-1".into(),
             install_disk: "/dev/vda".into(),
             installer_image: INSTALLER.into(),
+            kernel_args: Vec::new(),
             links: Vec::new(),
             primary_link: LinkRef::Mac("02:00:00:00:00:01".into()),
             advertised_subnets: Vec::new(),

@@ -35,6 +35,8 @@ pub struct Roster<'a> {
     pub restore_from: Option<&'a Path>,
     /// Whether Kubernetes is known to be at another version than the cluster's.
     pub is_upgrade: bool,
+    /// Whether an upgrade applies the manifests.
+    pub syncs_manifests: bool,
 }
 
 /// Bootstraps the cluster if that has never happened, sees its new members into it, and moves Kubernetes to its
@@ -75,8 +77,8 @@ pub async fn converge(
     }
     // An apply that adopts a cluster disturbs nothing. Another version of Kubernetes shows as drift afterwards.
     let is_adoption = previous.is_none() && !is_fresh && listing.of(&id).any(|each| each.marker.adopted.is_some());
-    let findings =
-        if is_adoption { Vec::new() } else { conduct(dc, op, cluster, &Upgrade { is_due: roster.is_upgrade }).await? };
+    let upgrade = Upgrade { is_due: roster.is_upgrade, syncs_manifests: roster.syncs_manifests };
+    let findings = if is_adoption { Vec::new() } else { conduct(dc, op, cluster, &upgrade).await? };
     if wait_for == WaitFor::Ready {
         await_ready(op, cluster, members).await?;
     }

@@ -2,22 +2,18 @@
 //! holds it.
 
 use std::collections::VecDeque;
-use std::net::IpAddr;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
 
 use super::conduct::{Campaign, Participant};
-use crate::kubernetes::KubernetesError;
 use crate::lifecycle::Error;
 use crate::lifecycle::cluster::versions::read;
-use crate::lifecycle::cluster::{Permit, nodes};
-use crate::lifecycle::decide::Waited;
+use crate::lifecycle::cluster::{Permit, manifests, nodes};
 use crate::lifecycle::decide::etcd::{Condition, Etcd};
-use crate::lifecycle::operation::{Setback, not_yet};
+use crate::lifecycle::operation::not_yet;
 use crate::lifecycle::spec::ClusterSpec;
-use crate::talos::config::{Component, Role};
+use crate::talos::config::{Component, Objects, Role};
 use crate::talos::version::KubernetesVersion;
 
 /// Why Kubernetes cannot go from one version to another.
@@ -45,6 +41,8 @@ pub async fn preset(cluster: &ClusterSpec, etcd: &Etcd) -> Result<(), Error> {
 pub struct Upgrade {
     /// Asks for the waits and the manifests even if every config is there already, as after an interruption.
     pub is_due: bool,
+    /// Whether kube-proxy, CoreDNS and the other objects of the manifests follow.
+    pub syncs_manifests: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -86,7 +84,9 @@ impl Campaign for Upgrade {
                 move |node: &&Participant| node.owned.marker.is_control_plane() || component == Component::Kubelet;
             nodes.iter().filter(runs_it).map(move |node| (Stage::Move(component), node))
         });
-        Ok(moves.chain(nodes.first().map(|node| (Stage::ApplyManifests, node))).collect())
+        Ok(moves
+            .chain(nodes.first().filter(|_| self.syncs_manifests).map(|node| (Stage::ApplyManifests, node)))
+            .collect())
     }
 
     fn leave_out(&self, hostname: &str) -> Result<String, String> {
@@ -96,7 +96,9 @@ impl Campaign for Upgrade {
     async fn advance(&self, permit: &Permit<'_>, stage: Stage, node: &Participant) -> Result<(), Error> {
         match stage {
             Stage::Move(component) => move_component(permit, node, component).await,
-            Stage::ApplyManifests => apply_manifests(permit, node.address).await,
+            Stage::ApplyManifests => {
+                manifests::apply(permit.op, permit.cluster, &[node.address], &[Objects::All].into()).await
+            }
         }
     }
 }
@@ -138,27 +140,4 @@ async fn move_component(
         }
     };
     wait().until(has_moved).await
-}
-
-/// A node creates missing objects but never updates one, so kube-proxy, CoreDNS and Flannel would stay as they were.
-async fn apply_manifests(Permit { op, cluster, .. }: &Permit<'_>, address: IpAddr) -> Result<(), Error> {
-    let (api, tag) = (cluster.kubernetes()?, cluster.settings.kubernetes_version.tag());
-    let wait = || op.wait("the bootstrap manifests to be applied");
-    let is_stale = |object: &serde_json::Value| {
-        let image = object.pointer("/spec/template/spec/containers/0/image").and_then(|image| image.as_str());
-        object["metadata"]["name"] == "kube-proxy" && image.is_some_and(|image| !image.ends_with(&tag))
-    };
-    let rendered = |waited: Waited| async move {
-        let objects = async { Ok::<_, Error>(cluster.talos()?.dial(address).await?.manifests().await?) }.await?;
-        let lags = objects.iter().any(is_stale) && waited.is_within(Duration::from_secs(60));
-        if lags { Err(not_yet("the node has not rendered them anew")) } else { Ok(objects) }
-    };
-    for object in &wait().until(rendered).await? {
-        let setback = |error| match error {
-            KubernetesError::Refused(status, _) if status.is_client_error() => Setback::Final(error.into()),
-            _ => not_yet(error),
-        };
-        wait().until(|_| async { api.apply(object).await.map_err(setback) }).await?;
-    }
-    Ok(())
 }

@@ -29,7 +29,8 @@ pub async fn observe(dc: &Datacenter, cluster: &ClusterSpec, listing: &VmListing
     let control_planes: Vec<&OwnedVm> = listing.of(&id).filter(|each| each.marker.is_control_plane()).collect();
     let mut etcd = Etcd { complete: listing.unread.is_empty(), ..Etcd::default() };
     let readings = join_all(control_planes.iter().map(|owned| read(dc, &talos, owned))).await;
-    for (OwnedVm { marker, .. }, Reading { condition, members, alarms }) in control_planes.into_iter().zip(readings) {
+    for (OwnedVm { marker, .. }, Reading { condition, members, alarms, .. }) in control_planes.into_iter().zip(readings)
+    {
         etcd.machines.insert(
             marker.hostname.clone(),
             Machine { address: marker.address, has_vm: true, is_mid_step: marker.is_mid_step(), condition },
@@ -81,11 +82,13 @@ pub struct Reading {
     /// `None` unless it is healthy.
     pub members: Option<Vec<EtcdMember>>,
     pub alarms: BTreeSet<String>,
+    /// The minor that its data is written for, if it is healthy and says so.
+    pub data_minor: Option<u64>,
 }
 
 impl From<Condition> for Reading {
     fn from(condition: Condition) -> Self {
-        Self { condition, members: None, alarms: BTreeSet::new() }
+        Self { condition, members: None, alarms: BTreeSet::new(), data_minor: None }
     }
 }
 
@@ -112,10 +115,10 @@ pub async fn ask(node: &api::Node) -> Result<Reading, TalosError> {
     let service = node.services().await?.into_iter().find(|service| service.id == "etcd");
     // A service's health is up to twenty seconds old, so etcd is asked too.
     if service.as_ref().is_some_and(|etcd| etcd.healthy)
-        && let Ok(EtcdStatus { has_leader: true, alarms }) = node.etcd_status().await
+        && let Ok(EtcdStatus { has_leader: true, alarms, data_minor }) = node.etcd_status().await
         && let Ok(members) = node.etcd_members().await
     {
-        return Ok(Reading { condition: Condition::Healthy, members: Some(members), alarms });
+        return Ok(Reading { condition: Condition::Healthy, members: Some(members), alarms, data_minor });
     }
     let condition = match (node.has_etcd_data().await?, service.as_ref().map(|etcd| etcd.state.as_str())) {
         (true, _) => Condition::Ailing,

@@ -4,6 +4,7 @@ pub mod components;
 mod drain;
 pub mod etcd;
 pub mod lease;
+pub mod manifests;
 pub mod membership;
 pub mod nodes;
 mod permit;

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::listing::{OwnedVm, Reading, VmListing};
 use crate::lifecycle::Error;
-use crate::lifecycle::spec::{ClusterSpec, Marker, Notes, VmRef};
+use crate::lifecycle::spec::{ClusterSpec, Marker, Notes, Token, VmRef};
 use crate::pace::Pace;
 use crate::proxmox::{ApiError, Client, ConfigEdit, Guest, HostName, Vm, VmConfig, VmId};
 
@@ -191,7 +191,10 @@ impl VmIndex {
         let is_ours = match &notes.marker {
             Some(marker) => marker.token == wanted.token,
             // People overwrite notes. Taking the VM for gone would build a twin on its address.
-            None => wanted.mac.is_some_and(|mac| config.has_mac(mac)),
+            None => {
+                wanted.mac.is_some_and(|mac| config.has_mac(mac))
+                    || Token::of_found(&config).as_ref() == Some(&wanted.token)
+            }
         };
         Ok(if is_ours {
             Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes, before_restart }))

@@ -42,6 +42,7 @@ struct Known {
     version: Answers<(), u32, ApiError>,
     hosts: Answers<(), Vec<Host>, ApiError>,
     guests: Answers<(), Arc<[Guest]>, ApiError>,
+    storages: Answers<(), Arc<[Storage]>, ApiError>,
     facts: Answers<HostName, Arc<HostFacts>, ApiError>,
     privileges: Answers<String, Arc<Privileges>, ApiError>,
     pools: Answers<(), Vec<PoolName>, ApiError>,
@@ -63,6 +64,7 @@ impl Inventory {
         self.known.guests.0.clear();
         self.known.cpu_models.0.clear();
         self.known.hosts.0.clear();
+        self.known.storages.0.clear();
         self.known.facts.0.clear();
         self.known.privileges.0.clear();
         self.known.pools.0.clear();
@@ -80,6 +82,10 @@ impl Inventory {
 
     pub async fn privileges(&self, path: &str) -> Result<Arc<Privileges>, ApiError> {
         self.known.privileges.get(path.to_owned(), async { Ok(Arc::new(self.proxmox.privileges(path).await?)) }).await
+    }
+
+    pub async fn storages(&self) -> Result<Arc<[Storage]>, ApiError> {
+        self.known.storages.get((), async { Ok(self.proxmox.storages().await?.into()) }).await
     }
 
     pub async fn pools(&self) -> Result<Vec<PoolName>, ApiError> {
@@ -122,8 +128,8 @@ impl Inventory {
             }
             Some(found) => {
                 let ask = async {
-                    let (storages, bridges) =
-                        tokio::try_join!(self.proxmox.storages(host), self.proxmox.bridges(host))?;
+                    let (storages, bridges) = tokio::try_join!(self.storages(), self.proxmox.bridges(host))?;
+                    let storages = storages.iter().filter(|storage| storage.is_on(host)).cloned().collect();
                     Ok(Arc::new(HostFacts { host: host.clone(), cpus: found.cpus, storages, bridges }))
                 };
                 Ok(self.known.facts.get(host.clone(), ask).await?)

@@ -8,7 +8,7 @@ mod requisites;
 mod strays;
 mod vacancies;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use self::index::VmIndex;
@@ -38,8 +38,19 @@ pub struct Datacenter {
     pub vm_ids: tokio::sync::Mutex<BTreeSet<VmId>>,
     /// Files that are known to be on a host; on every host, for a shared storage.
     pub files: Keyed<(Option<HostName>, VolumeId), tokio::sync::OnceCell<()>>,
+    /// Held while one of them is deleted.
+    pub images: tokio::sync::Mutex<Images>,
     pub clusters: Keyed<ClusterId, ClusterWork>,
     pub turns: Turns,
+}
+
+/// What this process knows of the factory's images that nodes are made from.
+#[derive(Default)]
+pub struct Images {
+    /// Those that it wants to keep, each with what a marker would call it. Without that, someone else wants it.
+    pub wanted: BTreeMap<(Option<HostName>, VolumeId), Option<String>>,
+    /// What markers call those that it has fetched, or has seen in the marker of a VM that is gone.
+    pub fetched: BTreeSet<String>,
 }
 
 /// What this process remembers of one cluster.
@@ -71,6 +82,7 @@ impl Datacenter {
             allow_destroy,
             vm_ids: tokio::sync::Mutex::default(),
             files: Keyed::default(),
+            images: tokio::sync::Mutex::default(),
             clusters: Keyed::default(),
             turns: Turns::default(),
         }

@@ -3,7 +3,7 @@
 use super::Datacenter;
 use crate::lifecycle::spec::Requisite;
 use crate::lifecycle::{Error, Finding, Subject, listed};
-use crate::proxmox::HostName;
+use crate::proxmox::{Content, HostName};
 
 impl Datacenter {
     /// What is missing of a requisite, which the setting at `subject` names.
@@ -32,6 +32,20 @@ impl Datacenter {
                     ("Unknown bridge", format!("{host} has no bridge {name}, {why}. Its bridges are: {known}."))
                 }
             },
+            Requisite::Volume(volume) => {
+                if let Err(finding) = facts.check_storage(&volume.storage, Content::Images, subject.clone()) {
+                    return Ok(Some(finding));
+                }
+                let volumes = self.proxmox.brief().stamps(host, &volume.storage, Some(Content::Images)).await?;
+                if volumes.contains_key(volume) {
+                    return Ok(None);
+                }
+                let why = "or hides it for want of the privilege Datastore.Allocate";
+                (
+                    "Unknown volume",
+                    format!("{host} has no volume {volume}, {why}. `pvesm list {}` lists them.", volume.storage),
+                )
+            }
             Requisite::Pool(name) => match self.inventory.pools().await? {
                 pools if pools.contains(name) => return Ok(None),
                 pools => ("Unknown pool", format!("Proxmox has no pool {name}. Its pools are: {}.", listed(&pools))),

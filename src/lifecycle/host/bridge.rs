@@ -63,13 +63,19 @@ impl Order {
 pub struct Bridges(Keyed<HostName, Mutex<Vec<Arc<Order>>>>);
 
 impl Bridges {
-    /// Everything that can be known to fail in changing a host's network.
-    pub async fn check(dc: &Datacenter, host: &HostName) -> Result<Vec<Finding>, Error> {
+    /// Everything that can be known to fail in changing a host's network, perhaps by giving one of its bridges other settings.
+    pub async fn check(
+        dc: &Datacenter,
+        host: &HostName,
+        edit: Option<(&BridgeName, &BridgeSettings)>,
+    ) -> Result<Vec<Finding>, Error> {
         let mut needs = Needs::default();
         needs.grant(format!("/nodes/{host}"), &["Sys.Modify"]);
         needs.grant("/sdn/zones/localnetwork", &["SDN.Use"]);
         let mut findings = needs.check(dc, host, None).await?;
-        if dc.proxmox.brief().network(host).await?.staged.is_some() {
+        let network = dc.proxmox.brief().network(host).await?;
+        findings.extend(edit.and_then(|(name, wanted)| lockout(host, &network, name, wanted)));
+        if network.staged.is_some() {
             let detail = format!("The apply refuses to start until those on {host} are applied or reverted.");
             findings.push(Finding::warning(Subject::Setting("host"), "Other network changes are staged", detail));
         }
@@ -163,6 +169,16 @@ async fn carry_out(dc: &Datacenter, host: &HostName, batch: &[Arc<Order>]) -> Re
     Ok(())
 }
 
+/// Refuses an edit that would take the host's own address away.
+fn lockout(host: &HostName, network: &HostNetwork, name: &BridgeName, wanted: &BridgeSettings) -> Option<Finding> {
+    let method = network.dynamic_method(name).filter(|_| network.bridge(name).as_ref() != Some(wanted))?;
+    let detail = format!(
+        "{host} gets an address on {name} by the method `{method}`. Any edit through Proxmox's API switches that off, \
+         which can cut the host off. Describe the bridge as it is, and edit it in /etc/network/interfaces on {host}."
+    );
+    Some(Finding::error(Subject::Setting("name"), "This bridge cannot be edited", detail))
+}
+
 async fn stage(dc: &Datacenter, host: &HostName, network: &HostNetwork, order: &Order) -> Result<(), Error> {
     let name = &order.name;
     let refuse = |summary, detail| Err(Error::about("name", summary, detail));
@@ -174,11 +190,14 @@ async fn stage(dc: &Datacenter, host: &HostName, network: &HostNetwork, order: &
             );
             return refuse("The bridge exists already", detail);
         }
+        (BridgeChange::Update(settings), _) if let Some(refusal) = lockout(host, network, name, settings) => {
+            return Err(refusal.into());
+        }
         (BridgeChange::Create(settings) | BridgeChange::Update(settings), _) => Some(settings),
         (BridgeChange::Delete, None) => return Ok(()),
-        (BridgeChange::Delete, Some(live)) => {
+        (BridgeChange::Delete, Some(_)) => {
             let mut users = dc.vms_that(Some(host), |config| config.uses_bridge(name)).await?;
-            users.extend(live.gateway.map(|_| "the host's own default route".to_owned()));
+            users.extend(network.routes(name).then(|| "the host's own default route".to_owned()));
             if !users.is_empty() {
                 let detail = format!(
                     "Deleting {name} on {host} would cut off: {}. Move that to another bridge first, or let go of this \

@@ -9,7 +9,7 @@ use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{ImageSource, ImageSpec};
 use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::{Content, HostName, VolumeId};
-use crate::talos::factory::{FactoryError, Install};
+use crate::talos::factory::{Extension, FactoryError, Install};
 use crate::talos::schematic::Schematic;
 
 impl ImageSpec {
@@ -28,6 +28,13 @@ impl ImageSpec {
             return Vec::new();
         }
         self.ask_factory(dc).await.unwrap_or_else(|error| {
+            if matches!(error, FactoryError::Private(_)) {
+                return vec![Finding::error(
+                    Subject::Whole,
+                    "The image factory needs a login",
+                    format!("Nothing can be built: {error}."),
+                )];
+            }
             let detail = format!(
                 "The Talos version and extensions were not checked: {error}. Check `image_factory_url`, or set `image` \
                  and `installer_image` on a site with no factory."
@@ -61,7 +68,7 @@ impl ImageSpec {
                 .collect());
         };
         let offered = dc.inventory.extensions(version).await?;
-        let unknown = extensions.iter().filter(|name| !offered.contains(name)).map(|name| {
+        let unknown = extensions.iter().filter(|name| !Extension::is_among(name, &offered)).map(|name| {
             let nearest = offered.iter().min_by_key(|offer| strsim::levenshtein(offer, name));
             let hint = nearest.map(|nearest| format!(" Did you mean {nearest}?")).unwrap_or_default();
             let detail = format!(
@@ -82,7 +89,8 @@ impl ImageSpec {
         Ok(())
     }
 
-    /// Makes sure that the host has the image and the factory knows the installer. The image stays for later nodes.
+    /// Makes sure that the host has the image and the factory knows the installer. The image stays for as long as
+    /// any node is as it was made from it.
     pub async fn provide(&self, dc: &Datacenter, op: &Operation, host: &HostName) -> Result<VolumeId, Error> {
         let file = self.file();
         self.register(dc, op).await?;
@@ -90,11 +98,16 @@ impl ImageSpec {
             ImageSource::Factory => dc.factory.image_url(&self.build, self.install),
             ImageSource::Url(url) => url.clone(),
             ImageSource::File(_) => {
+                dc.keep_image(host, &file).await?;
                 return dc.require_file(host, &file, Subject::Setting("image")).await.map(|()| file);
             }
         };
         op.step(format!("fetching {file} on {host}"));
-        dc.presence(host, &file).await?.get_or_try_init(|| dc.proxmox.download(host, &file, &url)).await?;
+        let fetch = async || match self.source {
+            ImageSource::Factory => dc.fetch_image(host, &file, &url).await,
+            _ => Ok(dc.proxmox.download(host, &file, &url).await.map(drop)?),
+        };
+        dc.presence(host, &file).await?.get_or_try_init(fetch).await?;
         Ok(file)
     }
 }
@@ -103,8 +116,17 @@ impl Datacenter {
     /// Set once a file is known to be there. Proxmox has no lock on downloads, so all that share a storage take turns
     /// at setting it.
     pub async fn presence(&self, host: &HostName, file: &VolumeId) -> Result<Arc<OnceCell<()>>, Error> {
+        Ok(self.files.get(self.place_of(host, file).await?))
+    }
+
+    /// What tells a file from all others: on a shared storage, its host does not count.
+    pub(super) async fn place_of(
+        &self,
+        host: &HostName,
+        file: &VolumeId,
+    ) -> Result<(Option<HostName>, VolumeId), Error> {
         let is_shared = self.host(host).await?.storage(&file.storage).is_some_and(|storage| storage.shared);
-        Ok(self.files.get((Some(host.clone()).filter(|_| !is_shared), file.clone())))
+        Ok((Some(host.clone()).filter(|_| !is_shared), file.clone()))
     }
 
     /// Fails unless a host has a file.

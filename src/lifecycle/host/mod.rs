@@ -1,6 +1,7 @@
 //! What a Proxmox host has besides VMs: bridges, and images and seeds on its storages.
 
 mod bridge;
+mod fetched;
 mod image;
 mod snippet;
 mod stored_image;

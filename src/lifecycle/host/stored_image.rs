@@ -3,17 +3,20 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures::TryFutureExt;
+
 use crate::lifecycle::datacenter::{Datacenter, Needs};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::ImageSpec;
 use crate::lifecycle::{Error, Finding, Subject, listed};
-use crate::proxmox::{Content, HostName, Remote, TransferError, VmConfig, VolumeId};
+use crate::proxmox::{Content, HostName, LocalFile, Remote, TransferError, VmConfig, VolumeId};
 
 /// Where an image comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Provenance {
     Factory(ImageSpec),
     Url(Remote),
+    Local(LocalFile),
 }
 
 /// One file on one host.
@@ -31,7 +34,11 @@ impl StoredImage {
         let privileges = ["Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate"];
         let content = self.file.content().unwrap_or(Content::Iso);
         needs.storage(&self.file.storage, content, Subject::Setting("storage"), &privileges);
-        needs.downloads = !matches!(&self.provenance, Provenance::Url(remote) if remote.needs_relay(&self.file));
+        needs.downloads = match &self.provenance {
+            Provenance::Factory(_) => true,
+            Provenance::Url(remote) => !remote.needs_relay(&self.file),
+            Provenance::Local(_) => false,
+        };
         let mut findings = needs.check(dc, &self.host, None).await?;
         if let Provenance::Factory(image) = &self.provenance {
             findings.extend(image.check(dc).await);
@@ -45,13 +52,9 @@ impl StoredImage {
         let Self { host, file, provenance } = self;
         op.step("checking Proxmox");
         dc.require(|| self.check(dc)).await?;
-        let remote = match provenance {
-            Provenance::Factory(image) => {
-                image.register(dc, op).await?;
-                Remote { url: dc.factory.image_url(&image.build, image.install), checksum: None, compression: None }
-            }
-            Provenance::Url(remote) => remote.clone(),
-        };
+        if let Provenance::Factory(image) = provenance {
+            image.register(dc, op).await?;
+        }
         op.step(format!("fetching {file} on {host}"));
         let fetch = async || {
             dc.proxmox.outlast_download(host, file).await?;
@@ -59,21 +62,35 @@ impl StoredImage {
                 return Ok(());
             }
             fetched.store(true, Relaxed);
-            dc.proxmox.fetch(host, file, &remote).await.map_err(|error| {
+            let (attribute, transfer) = match provenance {
+                Provenance::Factory(image) => {
+                    let url = dc.factory.image_url(&image.build, image.install);
+                    ("url", dc.proxmox.download(host, file, &url).await.map(drop).map_err(Into::into))
+                }
+                Provenance::Url(remote) => ("url", dc.proxmox.fetch(host, file, remote).await),
+                Provenance::Local(local) => {
+                    ("file", local.verify().and_then(|()| dc.proxmox.send_local(host, file, local)).await)
+                }
+            };
+            transfer.map_err(|error| {
                 let is_in_doubt = matches!(&error, TransferError::Proxmox(error) if error.is_uncertain());
                 fetched.store(is_in_doubt, Relaxed);
                 match error {
                     TransferError::Proxmox(error) => Error::from(error),
-                    error => Error::about("url", "The image is unusable", format!("For {file}, {error}.")),
+                    error => Error::about(attribute, "The image is unusable", format!("For {file}, {error}.")),
                 }
             })
         };
         dc.presence(host, file).await?.get_or_try_init(fetch).await?;
-        if fetched.load(Relaxed) || matches!(provenance, Provenance::Factory(_)) {
-            return Ok(true);
+        match provenance {
+            _ if fetched.load(Relaxed) => Ok(true),
+            Provenance::Factory(_) => dc.keep_image(host, file).await.map(|()| true),
+            Provenance::Url(remote) => {
+                op.step(format!("comparing the existing {file} on {host} with `checksum`"));
+                Ok(dc.proxmox.verify(host, file, remote).await?)
+            }
+            Provenance::Local(_) => Ok(false),
         }
-        op.step(format!("comparing the existing {file} on {host} with `checksum`"));
-        Ok(dc.proxmox.verify(host, file, &remote).await?)
     }
 }
 

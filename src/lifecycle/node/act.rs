@@ -7,14 +7,14 @@ use super::create::creation;
 use super::look::Observation;
 use super::observe::{Comparison, Live};
 use super::update::{Memory, Mode, Update};
-use crate::lifecycle::cluster::Drained;
 use crate::lifecycle::cluster::components::{self, Applied};
-use crate::lifecycle::cluster::{Permit, View, nodes};
+use crate::lifecycle::cluster::{Drained, Permit, View, nodes};
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
 use crate::lifecycle::decide::planner::{Action, ConfigGap, Presence};
 use crate::lifecycle::decide::{Hold, Waited};
+use crate::lifecycle::error::Subject;
 use crate::lifecycle::operation::{Operation, not_yet};
-use crate::lifecycle::spec::{INSTALLER_DRIVE, Marker, Phase, SEED_DRIVE, Step};
+use crate::lifecycle::spec::{INSTALLER_DRIVE, Marker, Phase, SEED_DRIVE, Step, free_drive};
 use crate::lifecycle::{Error, vm};
 use crate::nocloud::Seed;
 use crate::proxmox::{ConfigEdit, VmConfig};
@@ -104,6 +104,10 @@ impl Update<'_> {
                 memory.labelled = true;
             }
             Action::Release => {
+                if let Some((live, _)) = seen.live.as_ref().filter(|_| progress.upgraded) {
+                    let mut faults = self.wanted.check_boot(&live.api).await.into_iter().flatten();
+                    memory.unheeded = faults.find(|fault| fault.subject == Subject::Setting("kernel_args"));
+                }
                 self.release(permit, view, seen).await?;
                 progress.released = true;
             }
@@ -135,6 +139,13 @@ impl Update<'_> {
             marker.step = step.map(|step| Step { phase: Phase::Restarting, boot_id: live.boot_id.clone(), ..step });
         };
         dc.index.update_marker(owned, begin).await?;
+        let upgrades = matches!(action, Action::Upgrade | Action::UpgradeAndStop);
+        let active = live.active(&self.wanted.hostname)?;
+        if let Some(config) = active.for_installer(comparison.wanted.config(), &image.kernel_args).filter(|_| upgrades)
+        {
+            op.step("giving its installer the kernel arguments");
+            live.api.apply(&config.to_yaml(), Applying::Now).await?;
+        }
         if matches!(comparison.gap, ConfigGap::Live | ConfigGap::AtBoot) {
             op.step("staging its config");
             live.api.apply(comparison.wanted.text(), Applying::AtBoot).await?;
@@ -189,8 +200,8 @@ impl Update<'_> {
     async fn configure_vm(&self, dc: &Datacenter, op: &Operation, found: &Found, owned: &OwnedVm) -> Result<(), Error> {
         let specs = (&self.known.vm, &self.wanted.vm);
         let owned = vm::reshape(dc, op, (found, owned), specs, Some(&self.wanted.image)).await?;
-        if self.mode != Mode::Adoption && !self.wanted.drive_edit(&found.config).is_empty() {
-            owned.vm.edit(|live| self.wanted.drive_edit(live)).await?;
+        if self.mode != Mode::Adoption && !self.wanted.drive_edit(self.known, &found.config).is_empty() {
+            owned.vm.edit(|live| self.wanted.drive_edit(self.known, live)).await?;
         }
         if self.needs_seed(&owned) {
             self.insert(dc, op, &owned, &self.wanted.network_seed()).await?;
@@ -228,7 +239,13 @@ impl Update<'_> {
     async fn insert(&self, dc: &Datacenter, op: &Operation, owned: &OwnedVm, seed: &Seed) -> Result<(), Error> {
         let OwnedVm { vm, marker } = vm::store_seed(dc, op, owned, &self.wanted.blueprint(), (seed, false)).await?;
         op.step(format!("inserting the seed into {vm}"));
-        Ok(vm.edit(|_| ConfigEdit::default().with_cdrom(SEED_DRIVE, marker.seed.as_ref())).await?)
+        let load = |live: &VmConfig| {
+            let (edit, holder) =
+                (ConfigEdit::default(), live.cdroms().find(|(_, medium)| *medium == marker.seed && medium.is_some()));
+            let key = holder.map_or(free_drive(live, &edit, SEED_DRIVE), |(key, _)| key);
+            edit.with_cdrom(key, marker.seed.as_ref())
+        };
+        Ok(vm.edit(load).await?)
     }
 
     async fn release(&self, permit: &Permit<'_>, view: &View, seen: &Observation) -> Result<(), Error> {

@@ -5,9 +5,11 @@ use super::candidate::Candidate;
 use super::update::{Mode, Update};
 use crate::lifecycle::cluster::etcd;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::decide::diff::Effect;
 use crate::lifecycle::decide::{Mandate, diff};
+use crate::lifecycle::error::Subject;
 use crate::lifecycle::operation::{Group, Operation};
-use crate::lifecycle::spec::{Bootstrap, Marker, Memo, NodeSpec, VmRef, VmSpec};
+use crate::lifecycle::spec::{Bootstrap, Limits, Marker, Memo, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Severity};
 use crate::talos::api;
 use crate::talos::config::Role;
@@ -42,7 +44,13 @@ impl Candidate {
         if has_api {
             (known.labels, known.taints) = Default::default();
         }
-        let wanted = &NodeSpec { vm: diff::undisturbed(has, &node.vm), ..node.clone() };
+        let mut wanted = NodeSpec { vm: diff::undisturbed(has, &node.vm), ..node.clone() };
+        for edit in diff::of_node_vm(has, &wanted, &Limits::default()) {
+            if let (Subject::Disk(serial, "size_gib"), Effect::Restart) = (edit.subject, edit.effect) {
+                wanted.vm.hardware.keep_size(serial.as_deref(), &has.hardware);
+            }
+        }
+        let wanted = &wanted;
         let update =
             Update { known: &known, wanted, vm, address: Some(address), memo: &Memo::default(), mode: Mode::Adoption };
         Box::pin(update.carry_out(dc, op, Mandate::default())).await

@@ -7,10 +7,11 @@ use std::time::Duration;
 use crate::lifecycle::cluster::{etcd, membership, nodes};
 use crate::lifecycle::datacenter::{Arrival, Datacenter, OwnedVm};
 use crate::lifecycle::decide::Waited;
+use crate::lifecycle::error::Subject;
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, INSTALLER_DRIVE, Marker, NodeSpec, SEED_DRIVE, Stage, VmRef};
 use crate::lifecycle::{Error, vm};
-use crate::proxmox::{ConfigEdit, Vm};
+use crate::proxmox::{ConfigEdit, Vm, VolumeId};
 use crate::talos::api::{self, TalosError};
 use crate::talos::config::Role;
 
@@ -41,6 +42,13 @@ pub async fn bring_up(
     if is_up || node.role == Role::ControlPlane {
         unseed(dc, op, cluster, &owned, address, &node.boot_advice()).await?;
         seed = None;
+        if node.image.build.secure_boot {
+            let look =
+                |_| async { node.check_boot(&cluster.talos()?.dial(address).await?).await.map_err(Setback::from) };
+            let mut faults = op.wait(format!("{} to say how it has booted", node.hostname)).until(look).await?;
+            faults.retain(|fault| fault.subject == Subject::Setting("secure_boot"));
+            faults.pop().map_or(Ok(()), Err)?;
+        }
     }
     if is_up {
         if node.role == Role::ControlPlane {
@@ -110,7 +118,10 @@ async fn unseed(
     op.step(format!("removing the seed {seed} from {vm}"));
     // A VM does not start while a file in its drive is missing, so the drive is emptied first.
     vm.edit(|live| {
-        let loaded = [SEED_DRIVE, INSTALLER_DRIVE].into_iter().filter(|drive| live.volume(drive).is_some());
+        let is_ours = |(key, medium): &(&str, Option<VolumeId>)| {
+            medium.as_ref().is_some_and(|file| file == seed || [SEED_DRIVE, INSTALLER_DRIVE].contains(key))
+        };
+        let loaded = live.cdroms().filter(is_ours).map(|(key, _)| key);
         loaded.fold(ConfigEdit::default(), |edit, drive| edit.with_cdrom(drive, None))
     })
     .await?;

@@ -9,7 +9,7 @@ use super::observe::{Comparison, Live};
 use crate::lifecycle::datacenter::{Datacenter, Found};
 use crate::lifecycle::decide::diff::{self, Effect};
 use crate::lifecycle::decide::planner::ConfigGap;
-use crate::lifecycle::spec::{Adopted, ClusterSpec, Marker, NetworkSource, NodeSpec, VmRef, VmSpec};
+use crate::lifecycle::spec::{Adopted, ClusterSpec, Limits, Marker, NetworkSource, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::Properties;
 use crate::talos::api::{Identity, TalosError};
@@ -146,7 +146,7 @@ impl Candidate {
     /// What stands in the way of adopting it as `node`, and what that would do. Its VM `has` some hardware now.
     pub fn judge(&self, node: &NodeSpec, has: &VmSpec) -> Vec<Finding> {
         let (mut findings, mut later) = (self.disagreements(&node.cluster, node), Vec::new());
-        for edit in diff::of_vm(has, &node.vm) {
+        for edit in diff::of_node_vm(has, node, &Limits::default()) {
             if edit.effect >= Effect::Replace {
                 let detail = format!(
                     "Adoption never replaces a node, and {} would need that for this: {}.",
@@ -235,7 +235,7 @@ impl Candidate {
         if answer.live.runs_other_system(node) {
             later.push(format!("install Talos {} with the configured contents", node.image.build.version));
         }
-        if !node.drive_edit(&self.found.config).is_empty() {
+        if !node.drive_edit(node, &self.found.config).is_empty() {
             later.push("change the addresses in its cloud-init drive".to_owned());
         }
         if !differences.is_empty() {

@@ -44,8 +44,10 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
                 nodes::delete_drained(dc, op, cluster, &node.hostname).await?;
             }
             let storage = guest.seed_storage(&*dc.host(&node.vm.host).await?)?;
+            let image = dc.image_label(&guest).await?;
             let marker_for = |id: VmId| {
                 let mut marker = node.marker(id, token.clone());
+                marker.image.clone_from(&image);
                 marker.seed = Some(VolumeId::file(storage.clone(), Content::Iso, &marker.seed_name()));
                 marker.recipe = Some(recipe.clone());
                 marker.bootstrap = is_bootstrapped.then_some(Bootstrap::Done);

@@ -52,6 +52,7 @@ impl Update<'_> {
             Some(Ok(live)) => {
                 let comparison = live.compare(node)?;
                 live.guard(node, &comparison)?;
+                live.guard_etcd(node).await?;
                 (self.health(&live, &owned, &etcd, memory).await, Some((live, comparison)))
             }
             Some(Err(error)) => (self.absence(&error, &owned, &listing, &etcd, memory).await?, None),
@@ -191,7 +192,7 @@ impl Update<'_> {
     ) -> Gaps {
         let (known, wanted, marker) = (self.known, self.wanted, &owned.marker);
         let seen = vm::observe(&known.vm, &wanted.vm, found);
-        let edits = if memory.vm_configured { Vec::new() } else { diff::of_vm(&seen, &wanted.vm) };
+        let edits = if memory.vm_configured { Vec::new() } else { diff::of_node_vm(&seen, wanted, &self.memo.limits) };
         let is_cold = |edit: &Edit| edit.effect == Effect::Restart || edit.subject == Subject::Setting("firmware");
         let awaits_bootstrap = marker.stage == Stage::Waiting && !listing.is_bootstrapped(&self.wanted.cluster.id());
         let is_outdated = || {
@@ -200,7 +201,7 @@ impl Update<'_> {
         };
         let gap = live.map_or(ConfigGap::None, |(_, comparison)| comparison.gap);
         let other_installer = diff::has_other_installer(known, wanted) && !memory.progress.upgraded;
-        let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(&found.config).is_empty();
+        let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(known, &found.config).is_empty();
         // What was changed in Proxmox since the plan waits for the next one, which names the reboot.
         let is_pending = (found.is_pending() && self.memo.drift.iter().any(Drift::takes_power_cycle))
             || self.memo.drift.iter().any(Drift::is_detachment);

@@ -3,6 +3,7 @@
 mod act;
 mod adopt;
 mod boot;
+mod booted;
 mod candidate;
 mod create;
 mod look;

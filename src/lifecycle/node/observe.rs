@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::lifecycle::decide::diff::upgrade_obstacle;
+use crate::lifecycle::decide::diff::{etcd_obstacle, upgrade_obstacle};
 use crate::lifecycle::decide::planner::ConfigGap;
 use crate::lifecycle::spec::{ClusterSpec, NodeSpec};
 use crate::lifecycle::{Error, Finding, Subject};
@@ -80,11 +80,20 @@ impl Live {
         let is_staged = saved.is_some_and(|saved| !saved.differences(&active).is_empty());
         let gap = match readable {
             None if self.version != node.image.build.version => ConfigGap::AfterUpgrade,
-            _ if differences.iter().any(Difference::needs_reboot) => ConfigGap::AtBoot,
+            _ if differences.iter().any(Difference::takes_boot) => ConfigGap::AtBoot,
             _ if differences.is_empty() && !is_staged => ConfigGap::None,
             _ => ConfigGap::Live,
         };
         Ok(Comparison { wanted, differences, gap })
+    }
+
+    /// Refuses a Talos whose etcd would not start on the node's data.
+    pub async fn guard_etcd(&self, node: &NodeSpec) -> Result<(), Finding> {
+        if etcd_obstacle(&self.version, node, None).is_none() {
+            return Ok(());
+        }
+        let data_minor = self.api.etcd_status().await.ok().and_then(|status| status.data_minor);
+        etcd_obstacle(&self.version, node, data_minor).map_or(Ok(()), |obstacle| Err(refused_upgrade(node, &obstacle)))
     }
 
     /// Refuses what would put an old CA back, or leave the node with a Talos that cannot run its Kubernetes.
@@ -102,12 +111,13 @@ impl Live {
             Component::of(node.role).iter().filter_map(|each| config.kubernetes_version(*each)).collect();
         let version = &node.image.build.version;
         match upgrade_obstacle(&self.version, version, &running).filter(|_| self.version != *version) {
-            Some(obstacle) => Err(Finding::error(
-                Subject::Setting("talos_version"),
-                "This upgrade is refused",
-                format!("{hostname} would have to {obstacle}."),
-            )),
+            Some(obstacle) => Err(refused_upgrade(node, &obstacle)),
             None => Ok(()),
         }
     }
+}
+
+fn refused_upgrade(node: &NodeSpec, obstacle: &str) -> Finding {
+    let detail = format!("{} would have to {obstacle}.", node.hostname);
+    Finding::error(Subject::Setting("talos_version"), "This upgrade is refused", detail)
 }

@@ -11,6 +11,7 @@ use crate::lifecycle::cluster::etcd;
 use crate::lifecycle::datacenter::{Datacenter, VmListing};
 use crate::lifecycle::decide::planner::ConfigGap;
 use crate::lifecycle::decide::{Etcd, Hold, diff};
+use crate::lifecycle::error::Severity;
 use crate::lifecycle::spec::{ClusterSpec, Drift, Memo, NodeSpec, Stage, VmRef};
 use crate::lifecycle::vm::{self, Refreshed};
 use crate::lifecycle::{Error, Finding, Subject};
@@ -43,7 +44,7 @@ pub async fn refresh(
         }
         Some(_) => {}
     }
-    if !node.drive_edit(&found.config).is_empty() {
+    if !node.drive_edit(node, &found.config).is_empty() {
         now.drift.push(Drift::DriveAddresses);
     }
     if !now.vm.started || !stage.is_finished() {
@@ -83,6 +84,11 @@ pub async fn refresh(
     match answer {
         Some(Ok(live)) => {
             now.compare(node, &live);
+            if now.build.is_none() {
+                let faults =
+                    tokio::time::timeout(PATIENCE, node.check_boot(&live.api)).await.into_iter().flatten().flatten();
+                now.warnings.extend(faults.map(|fault| Finding { severity: Severity::Warning, ..fault }));
+            }
             if node.role == Role::ControlPlane && marker.is_none_or(|marker| marker.bootstrap.is_some()) {
                 let _ = tokio::time::timeout(PATIENCE, now.ask_etcd(dc, node, &live)).await;
             }
@@ -159,6 +165,7 @@ impl Refreshed {
         live: &Live,
     ) -> Option<()> {
         let own = etcd::ask(&live.api).await.ok()?;
+        self.etcd_minor = own.data_minor;
         let etcd = match own.members {
             members @ Some(_) => Etcd { members, alarms: own.alarms, ..Etcd::default() },
             None => etcd::look(dc, cluster).await.ok()?,

@@ -6,8 +6,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use tokio::sync::OnceCell;
 
-use crate::lifecycle::cluster::Drained;
-use crate::lifecycle::cluster::{Permit, Procedure, View, etcd, membership, nodes, vip};
+use crate::lifecycle::cluster::{Drained, Permit, Procedure, View, etcd, membership, nodes, vip};
 use crate::lifecycle::datacenter::{Datacenter, Lookup, OwnedVm, VmListing};
 use crate::lifecycle::decide::departure::{Action, Departure, Progress, Reach};
 use crate::lifecycle::decide::etcd::Condition;
@@ -62,7 +61,10 @@ pub async fn delete(
     // A cluster that gets other secrets ends, although each of its nodes has a successor.
     let home = memo.successor.as_ref().and_then(|successor| successor.cluster.as_ref());
     let ends = home.is_some_and(|(name, id)| name == cluster.name() && *id != cluster.id());
-    remove(dc, op, cluster, &owned, (if ends { Deletion::Removal } else { why }, memo)).await.map(|()| None)
+    let warning = vm::forgotten_jobs(dc, &owned, memo).await;
+    remove(dc, op, cluster, &owned, (if ends { Deletion::Removal } else { why }, memo)).await?;
+    vm::release_image(dc, op, (&owned, &node.blueprint()), memo).await;
+    Ok(warning)
 }
 
 pub async fn remove(

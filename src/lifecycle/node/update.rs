@@ -10,6 +10,7 @@ use crate::lifecycle::cluster::{Permit, Procedure, View};
 use crate::lifecycle::datacenter::{Datacenter, VmListing};
 use crate::lifecycle::decide::planner::{self, Action, Progress, Situation};
 use crate::lifecycle::decide::{Hold, Mandate, Next, Request, diff};
+use crate::lifecycle::error::Finding;
 use crate::lifecycle::operation::{Operation, Setback};
 use crate::lifecycle::spec::{Drift, Memo, NodeSpec, VmRef};
 use crate::lifecycle::{Error, vm};
@@ -37,7 +38,13 @@ pub async fn update(
         address = Box::pin(create::finish(dc, op, known, vm)).await?.or(address);
     }
     let known = &if wanted.vm.started { memo.recall(known) } else { known.clone() };
-    Update { known, wanted, vm, address, memo, mode: Mode::Edit }.carry_out(dc, op, mandate).await.map(|()| address)
+    Update { known, wanted, vm, address, memo, mode: Mode::Edit }.carry_out(dc, op, mandate).await?;
+    if (&known.image.build, &known.vm.host) != (&wanted.image.build, &wanted.vm.host)
+        && let Some(owned) = dc.index.cached(|listing| listing.owned.get(&vm.id).cloned()).await?
+    {
+        dc.release_image(op, &owned, &known.blueprint()).await;
+    }
+    Ok(address)
 }
 
 /// An edit to a node, or the mending of its drift.
@@ -74,6 +81,8 @@ pub struct Memory {
     pub has_pods: bool,
     /// The node would not take its config without a boot.
     pub must_boot: bool,
+    /// What its upgrade was to give its kernel, and has not.
+    pub unheeded: Option<Finding>,
     /// Its static pods have yet to follow a config.
     pub pods_restart: bool,
     /// It is off in the middle of a step, and Proxmox has refused what was to follow.
@@ -88,7 +97,8 @@ impl Update<'_> {
         if memory.is_stranded && self.wanted.vm.started {
             op.recover(&self.wanted.hostname, Box::pin(self.put_back(dc, op))).await;
         }
-        result
+        result?;
+        memory.unheeded.map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     async fn follow(self, dc: &Datacenter, op: &Operation, mandate: Mandate, memory: &mut Memory) -> Result<(), Error> {

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::free_drive;
 use super::node::NodeSpec;
 use super::vm::{SEED_DRIVE, ip_config};
-use crate::nocloud::Addressing;
-use crate::proxmox::cloud_init::{CloudInit, IpConfig};
+use crate::nocloud::{Addressing, Autoconf};
+use crate::proxmox::cloud_init::IpConfig;
 use crate::proxmox::{ConfigEdit, VmConfig};
 use crate::talos::config::Link;
 use crate::talos::factory::Platform;
@@ -52,7 +53,9 @@ impl NodeSpec {
                 vlan: nic.vlan_link(index).zip(nic.vlan),
                 mtu: nic.mtu,
                 dhcp: nic.ipv4 == Addressing::Dhcp,
+                dhcp6: nic.autoconf == Some(Autoconf::Dhcp),
                 addresses: nic.statics().map(|fixed| fixed.address).collect(),
+                on_link: nic.statics().filter_map(|fixed| fixed.distant_gateway()).collect(),
                 gateways: nic.statics().filter_map(|fixed| fixed.gateway).collect(),
             })
         })
@@ -60,27 +63,25 @@ impl NodeSpec {
     }
 
     /// The write that makes its cloud-init drive give its addresses; empty if that does, or is not what gives them.
-    pub fn drive_edit(&self, live: &VmConfig) -> ConfigEdit {
+    pub fn drive_edit(&self, known: &Self, live: &VmConfig) -> ConfigEdit {
         let mut edit = ConfigEdit::default();
         if self.network_source() != NetworkSource::Drive {
             return edit;
         }
-        let addresses: Vec<IpConfig> = self.interfaces.iter().map(ip_config).collect();
-        let mut keys = CloudInit { addresses: addresses.clone(), ..CloudInit::default() }.keys();
-        for (index, wanted) in addresses.into_iter().enumerate() {
-            let (key, found) = (format!("ipconfig{index}"), live.ip_config(index));
+        for (nic, wanted) in self.interfaces.iter().map(ip_config).enumerate() {
             // Talos asks for a lease on a link that the drive does not mention.
-            if found == wanted || (found == IpConfig::default() && wanted == IpConfig { dhcp: true, ..found }) {
-                continue;
-            }
-            match keys.remove(&key) {
-                Some(value) => drop(edit.set.insert(key, value)),
-                None => edit.delete.push(key),
+            let is_implied =
+                live.ip_config(nic) == IpConfig::default() && wanted == IpConfig { dhcp: true, ..IpConfig::default() };
+            if !is_implied {
+                wanted.write(known.interfaces.get(nic).map(ip_config).unwrap_or_default(), (live, nic), &mut edit);
             }
         }
         match live.cloud_init_drive() {
             Some(_) => edit,
-            None => edit.with(SEED_DRIVE, format!("{}:cloudinit", self.vm.hardware.disk.storage)),
+            None => {
+                let key = free_drive(live, &edit, SEED_DRIVE);
+                edit.with(key, format!("{}:cloudinit", self.vm.hardware.disk.storage))
+            }
         }
     }
 }

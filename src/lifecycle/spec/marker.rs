@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use super::adopted::Adopted;
@@ -30,6 +31,12 @@ impl Token {
         // The library aborts rather than run without entropy, so this cannot fail.
         let _ = aws_lc_rs::rand::fill(&mut bytes);
         Self(hex::encode(bytes))
+    }
+
+    /// The token of a VM that was found without a NIC, by which to know it until it has a marker.
+    pub fn of_found(config: &VmConfig) -> Option<Self> {
+        let identity = config.uuid().or(config.get("vmgenid").filter(|id| *id != "0").map(str::to_owned))?;
+        Some(Self(hex::encode(&digest(&SHA256, identity.as_bytes()).as_ref()[..8])))
     }
 }
 
@@ -141,6 +148,10 @@ pub struct Marker {
     /// A file that goes with the VM. It is recorded before it is written and until it is deleted, so it is never lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<VolumeId>,
+    /// A hash of the place, the size and the time of the factory's image that it was made from, if we fetched that. The
+    /// file goes with the last marker that names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// A hash of what an unfinished VM is being made from, which tells whether it can be resumed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recipe: Option<String>,
@@ -173,6 +184,7 @@ impl Marker {
             cluster: None,
             bootstrap: None,
             seed: None,
+            image: None,
             recipe: None,
             step: None,
             lease: None,

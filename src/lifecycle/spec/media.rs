@@ -5,12 +5,21 @@
 use super::blueprint::Blueprint;
 use super::drift::Drift;
 use super::vm::{INSTALLER_DRIVE, SEED_DRIVE};
-use crate::proxmox::cloud_init::{CloudInit, PASSWORD};
+use crate::proxmox::cloud_init::{CloudInit, IpConfig, PASSWORD};
 use crate::proxmox::{ConfigEdit, VmConfig, VolumeId};
 
 /// A guest, with the file that holds the seed that we made for it.
 #[derive(Clone, Copy)]
 pub struct Media<'a>(pub &'a Blueprint, pub Option<&'a VolumeId>);
+
+/// A slot for a medium that is vacant or an empty drive, also after an edit: the `usual` one if that is.
+pub fn free_drive(live: &VmConfig, edit: &ConfigEdit, usual: &'static str) -> &'static str {
+    let is_free = |key: &&str| match edit.set.get(*key) {
+        Some(value) => value.starts_with("none,"),
+        None => live.get(key).is_none() || live.cdroms().any(|drive| drive == (*key, None)),
+    };
+    [usual, INSTALLER_DRIVE, SEED_DRIVE, "sata5", "sata4"].into_iter().find(is_free).unwrap_or("ide3")
+}
 
 impl<'a> Media<'a> {
     fn seed(self) -> Option<&'a VolumeId> {
@@ -36,21 +45,14 @@ impl<'a> Media<'a> {
         for (key, _) in live.cdroms().filter(|(_, medium)| medium.as_ref().is_some_and(is_stale)) {
             edit = edit.with_cdrom(key, None);
         }
-        let free_drive = |edit: &ConfigEdit, usual: &'static str| {
-            let is_free = |key: &&str| match edit.set.get(*key) {
-                Some(value) => value.starts_with("none,"),
-                None => live.get(key).is_none() || live.cdroms().any(|drive| drive == (*key, None)),
-            };
-            [usual, INSTALLER_DRIVE, SEED_DRIVE, "sata5", "sata4"].into_iter().find(is_free).unwrap_or("ide3")
-        };
         for (file, usual) in wanted.into_iter().filter_map(|(file, usual)| Some((file?, usual))) {
             if !live.holds(file) {
-                let key = free_drive(&edit, usual);
+                let key = free_drive(live, &edit, usual);
                 edit = edit.with_cdrom(key, Some(file));
             }
         }
         if let Some(drive) = self.0.drive.as_ref().filter(|_| live.cloud_init_drive().is_none()) {
-            let (key, boot_disk) = (free_drive(&edit, SEED_DRIVE), &self.0.vm.hardware.disk);
+            let (key, boot_disk) = (free_drive(live, &edit, SEED_DRIVE), &self.0.vm.hardware.disk);
             edit = edit.with(key, format!("{}:cloudinit", drive.storage.as_ref().unwrap_or(&boot_disk.storage)));
         }
         edit
@@ -70,13 +72,24 @@ impl<'a> Media<'a> {
     pub fn keys(self, known: Option<Self>, live: &VmConfig) -> ConfigEdit {
         let (old, new) = (known.and_then(|known| known.0.drive.as_ref()), self.0.drive.as_ref());
         let [old_keys, mut set] = [old, new].map(|drive| drive.map(|drive| drive.settings.keys()).unwrap_or_default());
-        let delete = old_keys.into_keys().filter(|key| !set.contains_key(key) && live.get(key).is_some()).collect();
+        let nics = new.map_or(&[][..], |drive| &drive.settings.addresses);
+        let is_of_nic = |key: &String| (0..nics.len()).any(|nic| *key == format!("ipconfig{nic}"));
+        set.retain(|key, _| !is_of_nic(key));
+        let is_dropped = |key: &String| !set.contains_key(key) && !is_of_nic(key) && live.get(key).is_some();
+        let delete = old_keys.into_keys().filter(is_dropped).collect();
         let [old_password, new_password] = [old, new].map(|drive| drive.map(|drive| &drive.settings.password));
         set.retain(|key, value| {
             (key == PASSWORD && old_password != new_password)
                 || !live.get(key).is_some_and(|live| CloudInit::reads_back_as(key, value, live))
         });
-        ConfigEdit { set, delete }
+        let mut edit = ConfigEdit { set, delete };
+        for (nic, wanted) in nics.iter().enumerate() {
+            let known = old.and_then(|drive| drive.settings.addresses.get(nic).copied()).unwrap_or_default();
+            if [known, *wanted] != [IpConfig::default(); 2] {
+                wanted.write(known, (live, nic), &mut edit);
+            }
+        }
+        edit
     }
 
     /// How the live VM differs from this description of it, in ways that the guest notices only at a boot.

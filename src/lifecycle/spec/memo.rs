@@ -2,13 +2,15 @@
 //!
 //! A plan is made again during its apply, so whatever an apply is held to has to come from the refresh before that.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::cluster::ClusterId;
 use super::drift::Drift;
 use super::node::NodeSpec;
 use super::requisite::Requisite;
-use crate::proxmox::HostName;
+use crate::proxmox::{HostName, StorageName, VolumeId};
 
 /// A guest's private data. States hold it, so the names of its fields are fixed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,12 +19,25 @@ pub struct Memo {
     pub drift: Vec<Drift>,
     /// How many voters the etcd of a control plane had.
     pub voters: Option<usize>,
+    /// The minor that its data was written for.
+    pub etcd_minor: Option<u64>,
     pub missed: Option<Missed>,
+    pub limits: Limits,
     /// Only the delete of a replacement gets one.
     pub successor: Option<Successor>,
     /// Tells this state of the guest from each other.
     #[serde(skip)]
     pub revision: String,
+}
+
+/// What Proxmox would not do to a guest while that runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    /// Add a disk.
+    pub plugs_no_disk: bool,
+    /// Move a disk to one of these from elsewhere, unless it has an `aio` that suits them.
+    pub cold_storages: BTreeSet<StorageName>,
 }
 
 /// What a stopped node still has, although its state has moved on.
@@ -43,6 +58,9 @@ pub struct Successor {
     pub cluster: Option<(String, ClusterId)>,
     pub host: HostName,
     pub requisites: Vec<Requisite>,
+    /// The file that it is made from, if it is a node.
+    #[serde(default)]
+    pub image: Option<VolumeId>,
 }
 
 impl Memo {
@@ -77,6 +95,6 @@ impl Memo {
         let (version, schematic) = (image.build.version.to_string(), image.build.schematic.to_string());
         let missed = Missed { version, schematic, installer: image.installer, config };
         let missed = Some(missed).filter(|_| !wanted.vm.started && (has_other_system || config));
-        Self { voters: self.voters, missed, ..Self::default() }
+        Self { voters: self.voters, missed, limits: self.limits.clone(), ..Self::default() }
     }
 }

@@ -108,6 +108,7 @@ impl NodeSpec {
             install_disk: self.install_disk(),
             links: self.links(),
             installer_image: self.image.installer.clone(),
+            kernel_args: self.image.kernel_args.clone(),
             primary_link: self.vip_link().map_err(|finding| vec![finding])?,
             advertised_subnets: self.advertised_subnets(),
             nameservers: self.nameservers.clone(),

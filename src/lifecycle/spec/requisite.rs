@@ -7,7 +7,7 @@ use super::image::{ImageSource, ImageSpec};
 use super::vm::VmSpec;
 use crate::lifecycle::Subject;
 use crate::proxmox::hardware::PciSource;
-use crate::proxmox::{BridgeName, Content, MappingName, PoolName, StorageName};
+use crate::proxmox::{BridgeName, Content, MappingName, PoolName, StorageName, VolumeId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +17,7 @@ pub enum Requisite {
     Bridge(BridgeName, Option<u16>),
     Pool(PoolName),
     Mapping(MappingName),
+    Volume(VolumeId),
 }
 
 impl VmSpec {
@@ -35,7 +36,10 @@ impl VmSpec {
             PciSource::Address(_) => None,
         });
         let pool = self.pool.clone().map(|pool| (Requisite::Pool(pool), Subject::Setting("pool")));
-        nics.chain(pool).chain(devices).chain(disks).collect()
+        let attached = self.hardware.attached.iter().filter_map(|(serial, disk)| {
+            Some((Requisite::Volume(disk.volume()?.clone()), Subject::Disk(Some(serial.clone()), "volume")))
+        });
+        nics.chain(pool).chain(devices).chain(disks).chain(attached).collect()
     }
 }
 

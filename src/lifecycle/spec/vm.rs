@@ -6,9 +6,10 @@ use aws_lc_rs::digest::{Context, SHA256};
 use serde_json::json;
 
 use super::marker::Token;
+use crate::keyword::keywords;
 use crate::mac::Mac;
-use crate::nocloud::{Addressing, Interface, Static};
-use crate::proxmox::cloud_init::IpConfig;
+use crate::nocloud::{Addressing, Autoconf, Interface, Static};
+use crate::proxmox::cloud_init::{Ip6Mode, IpConfig};
 use crate::proxmox::firewall::Firewall;
 use crate::proxmox::hardware::Hardware;
 use crate::proxmox::{HostName, PoolName, VmId};
@@ -17,6 +18,16 @@ use crate::proxmox::{HostName, PoolName, VmId};
 pub const INSTALLER_DRIVE: &str = "ide0";
 /// The drive for a seed.
 pub const SEED_DRIVE: &str = "ide2";
+
+keywords! {
+    /// How a VM that runs gets to another host.
+    #[derive(Default)]
+    pub enum Migration {
+        #[default]
+        Live = "live",
+        Restart = "restart",
+    }
+}
 
 /// A VM as its owner describes it.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +40,7 @@ pub struct VmSpec {
     pub pool: Option<PoolName>,
     pub firewall: Option<Firewall>,
     pub started: bool,
+    pub migration: Migration,
     pub hardware: Hardware,
 }
 
@@ -39,6 +51,7 @@ pub fn ip_config(nic: &Interface) -> IpConfig {
         dhcp: nic.ipv4 == Addressing::Dhcp,
         ipv4: if let Addressing::Static(fixed) = nic.ipv4 { Some(pair(fixed)) } else { None },
         ipv6: nic.ipv6.map(pair),
+        mode6: nic.autoconf.map(|mode| if mode == Autoconf::Dhcp { Ip6Mode::Dhcp } else { Ip6Mode::Auto }),
     }
 }
 

@@ -118,6 +118,8 @@ pub async fn allocate(
         Making::Copy(source) => (&source.host, format!("cloning {source}")),
     };
     op.step(step);
+    // Proxmox would take a volume that is named after the VM for its own, and destroy it.
+    dc.vm_ids.lock().await.extend(spec.hardware.attached.values().filter_map(|disk| disk.volume()?.owner()));
     let mut tries = 0;
     loop {
         let id = match spec.id {

@@ -2,12 +2,11 @@
 
 use futures::future::OptionFuture;
 
-use super::reshape::dropped_slots;
-use crate::lifecycle::datacenter::{Datacenter, Found, HostFacts, Needs};
+use crate::lifecycle::datacenter::{Datacenter, HostFacts, Needs};
 use crate::lifecycle::host::needs_root;
 use crate::lifecycle::spec::{Blueprint, ImageSource, ImageSpec, Origin, Requisite, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject, listed};
-use crate::proxmox::hardware::{Access, Format, Hardware, PciSource, Settings, key_access};
+use crate::proxmox::hardware::{Access, PciSource, Settings, key_access};
 use crate::proxmox::{Content, StorageName, VM_PRIVILEGES, VolumeId, agent_privilege, cpu_flags};
 
 impl VmSpec {
@@ -23,7 +22,8 @@ impl VmSpec {
         if needs.asks_agent {
             needs.grant(&vm_path, &[agent_privilege(dc.inventory.major_version().await?)]);
         }
-        let mut findings = self.check_growth(&needs, has.map(|has| &has.hardware));
+        let imports = needs.storages.iter().any(|(_, content, _)| *content == Content::Import);
+        let mut findings = self.check_disks(&facts, has.map(|has| &has.hardware), imports);
         for (requisite, subject) in self.requisites() {
             match &requisite {
                 Requisite::Storage(name, _) => needs.grant(format!("/storage/{name}"), &["Datastore.AllocateSpace"]),
@@ -31,13 +31,13 @@ impl VmSpec {
                     let vlan = vlan.map(|vlan| format!("/{vlan}")).unwrap_or_default();
                     needs.grant(format!("/sdn/zones/localnetwork/{name}{vlan}"), &["SDN.Use"]);
                 }
-                Requisite::Bridge(..) => {}
+                Requisite::Bridge(..) | Requisite::Volume(_) => {}
                 Requisite::Pool(name) => needs.grant(format!("/pool/{name}"), &["Pool.Audit"]),
                 Requisite::Mapping(name) => needs.grant(format!("/mapping/pci/{name}"), &["Mapping.Use"]),
             }
             findings.extend(dc.lack(&self.host, &requisite, subject).await?);
         }
-        findings.extend(self.check_root_only(dc, &mut needs, has.map(|has| &has.hardware)));
+        findings.extend(self.check_root_only(dc, &mut needs, has));
         findings.extend(self.check_cpu(dc, &facts, has).await?);
         findings.extend(needs.check(dc, &self.host, self.pool.as_ref()).await?);
         Ok(findings)
@@ -83,41 +83,20 @@ impl VmSpec {
         Ok(findings)
     }
 
-    /// Proxmox refuses to destroy a volume that a snapshot holds, and says so only once the VM is off.
-    pub async fn check_snapshots(&self, found: &Found, wanted: &Self) -> Result<Vec<Finding>, Error> {
-        let slots = dropped_slots(&found.config, self, wanted);
-        let snapshots = if slots.is_empty() { Vec::new() } else { found.vm.snapshots(&found.config).await? };
-        let held = slots.iter().filter_map(|key| {
-            let volume = found.config.volume(key)?;
-            let (name, _) = snapshots.iter().find(|(_, config)| config.volume(key).as_ref() == Some(&volume))?;
-            let detail = format!(
-                "{volume} cannot be destroyed while the snapshot {name} of {} holds it. Delete that first.",
-                found.vm
-            );
-            let setting = if key.starts_with("tpm") { "tpm" } else { "data_disks" };
-            Some(Finding::error(Subject::Setting(setting), "A snapshot holds this disk", detail))
-        });
-        Ok(held.collect())
-    }
-
-    /// Proxmox cannot grow a vmdk. A disk is converted before it grows, and one that is copied from an image grows too.
-    fn check_growth(&self, needs: &Needs, has: Option<&Hardware>) -> Vec<Finding> {
-        let imports = needs.storages.iter().any(|(_, content, _)| *content == Content::Import);
-        let growing = self.hardware.disks().filter(|(serial, disk)| match has {
-            Some(has) => has.disks().any(|(own, was)| own == *serial && was.size_gib < disk.size_gib),
-            None => imports && serial.is_none(),
-        });
-        let refusals = growing.filter(|(_, disk)| disk.format == Some(Format::Vmdk)).map(|(serial, _)| {
-            let detail = "This disk has to grow to its `size_gib`, which Proxmox does only for `raw` and `qcow2`. Use \
-                one of those; a later apply can convert the disk.";
-            Finding::error(Subject::Disk(serial.map(str::to_owned), "format"), "A vmdk cannot grow", detail)
-        });
-        refusals.collect()
-    }
-
     /// What only root may set is no obstacle where it is set already.
-    fn check_root_only(&self, dc: &Datacenter, needs: &mut Needs, has: Option<&Hardware>) -> Vec<Finding> {
+    fn check_root_only(&self, dc: &Datacenter, needs: &mut Needs, has: Option<&Self>) -> Vec<Finding> {
+        let (moves, has) = (has.is_some_and(|has| has.host != self.host), has.map(|has| &has.hardware));
         let mut root_only = Vec::new();
+        for (serial, disk) in self.hardware.attached.iter().filter(|(_, disk)| disk.volume().is_none()) {
+            if has.is_none_or(|has| has.attached.get(serial) != Some(disk)) {
+                let instead = "Or attach it by hand as root, and leave it out here or describe it as it is.";
+                root_only.push((
+                    Subject::Disk(Some(serial.clone()), "volume"),
+                    "pass a whole disk through".to_owned(),
+                    instead,
+                ));
+            }
+        }
         let hugepages = self.hardware.settings.hugepages;
         if hugepages.is_some() && hugepages != has.and_then(|has| has.settings.hugepages) {
             root_only.push((
@@ -127,7 +106,9 @@ impl VmSpec {
             ));
         }
         for (index, device) in self.hardware.pci.iter().enumerate() {
-            if matches!(device.source, PciSource::Address(_)) && has.is_none_or(|has| has.pci != self.hardware.pci) {
+            if matches!(device.source, PciSource::Address(_))
+                && (moves || has.is_none_or(|has| has.pci != self.hardware.pci))
+            {
                 let instead = "Or make a mapping under Datacenter > Resource Mappings and name it in `mapping`, \
                     which a token may use.";
                 root_only.push((

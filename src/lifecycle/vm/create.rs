@@ -13,7 +13,9 @@ use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::decide::diff::{self, Effect};
 use crate::lifecycle::host::import_path;
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Blueprint, INSTALLER_DRIVE, Marker, Origin, SEED_DRIVE, Stage, Token, VmRef, VmSpec};
+use crate::lifecycle::spec::{
+    Blueprint, INSTALLER_DRIVE, Limits, Marker, Origin, SEED_DRIVE, Stage, Token, VmRef, VmSpec,
+};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::mac::Mac;
 use crate::proxmox::{ConfigEdit, Properties, VmId};
@@ -57,6 +59,12 @@ pub async fn create(
         (None, Some(original)) => allocate(dc, op, &guest.vm, Making::Copy(original), marker_for, receipt).await?,
         (None, None) => {
             let config = creation(dc, op, guest, &[INSTALLER_DRIVE, SEED_DRIVE]).await?;
+            let image = dc.image_label(guest).await?;
+            let marker_for = |id| {
+                let mut marker = marker_for(id);
+                marker.image.clone_from(&image);
+                marker
+            };
             allocate(dc, op, &guest.vm, Making::Fresh(&config), marker_for, receipt).await?
         }
     };
@@ -87,7 +95,7 @@ impl Blueprint {
         let detail = "A clone has the firmware and the boot disk of its source, and that disk can only grow. Leave this \
                       setting out, or change the source.";
         let conflict = |subject| Finding::error(subject, "A clone cannot have this", detail);
-        let edits = diff::of_blueprint(&source, self).into_iter();
+        let edits = diff::of_blueprint(&source, self, &Limits::default()).into_iter();
         edits.filter(|edit| edit.effect == Effect::Replace).map(|edit| conflict(edit.subject)).collect()
     }
 }

@@ -6,8 +6,8 @@ use super::prepare::outlast_lock;
 use super::update::owned;
 use crate::lifecycle::datacenter::{Datacenter, Found, Lookup, OwnedVm};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Blueprint, Drift, Marker, Memo, Stage, Successor, VmRef, VmSpec};
-use crate::lifecycle::{Error, Finding, Subject};
+use crate::lifecycle::spec::{Blueprint, Drift, ImageSpec, Marker, Memo, Stage, Successor, VmRef, VmSpec};
+use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::ConfigEdit;
 
 /// How long a guest whose disks are about to go gets to shut down.
@@ -29,7 +29,32 @@ pub async fn delete(
     let owned = owned(&found, held, guest)?;
     condemn(dc, op, &found, (&owned.marker, &guest.vm), memo).await?;
     let grace = if owned.marker.stage.is_finished() { GRACE } else { Duration::ZERO };
-    destroy(dc, op, &owned, grace).await.map(|()| None)
+    let warning = forgotten_jobs(dc, &owned, memo).await;
+    destroy(dc, op, &owned, grace).await?;
+    release_image(dc, op, (&owned, guest), memo).await;
+    Ok(warning)
+}
+
+/// The warning for a VM that is about to be replaced, if jobs name it. Its successor is in none of them.
+pub async fn forgotten_jobs(dc: &Datacenter, OwnedVm { vm, marker }: &OwnedVm, memo: &Memo) -> Option<Finding> {
+    memo.successor.as_ref()?;
+    let jobs = Some(dc.proxmox.brief().jobs_of(vm.id).await).filter(|jobs| !jobs.is_empty())?;
+    let detail = format!(
+        "Destroying VM {} has taken it out of: {}. Add the new {} there, and delete any replica of the old one by hand. A \
+         backup job that names a `pool` covers a new VM by itself.",
+        vm.id,
+        listed(&jobs),
+        marker.hostname
+    );
+    Some(Finding::warning(Subject::Whole, "The new VM is in no backup or replication job", detail))
+}
+
+/// Lets go of the image of a VM that is gone, unless its successor is about to be made from that.
+pub async fn release_image(dc: &Datacenter, op: &Operation, (owned, guest): (&OwnedVm, &Blueprint), memo: &Memo) {
+    let own = (&guest.vm.host, guest.talos().map(ImageSpec::file));
+    if memo.successor.as_ref().is_none_or(|successor| (&successor.host, successor.image.clone()) != own) {
+        dc.release_image(op, owned, guest).await;
+    }
 }
 
 /// The warning for a VM that is gone, if another has its id.
@@ -98,6 +123,7 @@ pub async fn destroy(dc: &Datacenter, op: &Operation, owned: &OwnedVm, grace: Du
         dc.proxmox.delete_file(&vm.host, seed).await?;
     }
     op.step(format!("destroying {vm}"));
+    dc.images.lock().await.fetched.extend(marker.image.clone());
     vm.destroy().await?;
     dc.index.remove(owned).await;
     Ok(())

@@ -4,8 +4,8 @@ use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::spec::{Notes, Token, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::cloud_init::IpConfig;
-use crate::proxmox::hardware::{Disk, Hardware};
-use crate::proxmox::{Properties, VmConfig, VmId, VolumeId};
+use crate::proxmox::hardware::{Attachment, Disk, Hardware};
+use crate::proxmox::{Properties, VmConfig, VmId};
 
 /// A VM that we did not describe.
 pub struct Discovered {
@@ -17,6 +17,10 @@ pub struct Discovered {
     /// What its cloud-init drive says of each NIC; `None` without such a drive.
     pub addresses: Option<Vec<IpConfig>>,
     pub other_disks: Vec<OtherDisk>,
+    /// Whether Proxmox says that its `disk` is the one that it boots from.
+    pub boots_from_disk: bool,
+    /// A token by which to know it if it has no marker and no NIC.
+    pub identity: Option<Token>,
     /// What it calls itself, as far as we know.
     pub hostname: String,
     /// Whether it holds a seed that we made for it as a Talos node.
@@ -34,8 +38,10 @@ pub struct OtherDisk {
     /// Its slot, such as `scsi1`.
     pub key: String,
     pub serial: Option<String>,
-    /// The disk, unless it is on an IDE bus, detached, or another VM's, as those of a CSI driver are.
+    /// The disk, if it is the VM's own.
     pub own: Option<Disk>,
+    /// Or else, if it is another VM's, as those of a CSI driver are, or a device of the host.
+    pub attached: Option<Attachment>,
 }
 
 /// Reads any VM, briefly. `subject` is the setting that names it.
@@ -50,12 +56,12 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
     let handle = proxmox.vm(listed.host.clone(), id);
     let config = handle.config().await?.ok_or_else(missing)?;
     let mut hardware = Hardware::discover(&config).ok_or_else(|| {
-        let detail =
-            format!("{handle} has no disk on a virtio, SCSI or SATA bus. Attach its boot disk to one of those.");
+        let detail = format!("{handle} has no disk on a storage, and every VM here has a `disk`. Give it one.");
         Finding::error(subject.clone(), "The VM has no usable disk", detail)
     })?;
     let firewall = if hardware.filtered { handle.firewall().await? } else { None };
     hardware.filtered = firewall.is_some();
+    hardware.nics.iter_mut().for_each(|nic| nic.is_exempt &= firewall.is_some());
     let Notes { text: notes, marker, .. } = Notes::parse(config.description(), id);
     let ip_config = |index| config.ip_config(index);
 
@@ -65,6 +71,8 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
         template: config.get("template") == Some("1"),
         addresses: config.cloud_init_drive().map(|_| (0..hardware.nics.len()).map(ip_config).collect()),
         other_disks: other_disks(id, &config, &hardware.disk.key()),
+        boots_from_disk: config.boot_disk() == Some(hardware.disk.key()),
+        identity: Token::of_found(&config),
         hostname: marker.as_ref().map_or(&hardware.name, |marker| &marker.hostname).clone(),
         has_own_seed: marker.as_ref().is_some_and(|marker| marker.seed.is_some() && marker.cluster.is_none()),
         is_unfinished: marker.as_ref().is_some_and(|marker| !marker.stage.is_finished()),
@@ -77,17 +85,19 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
             pool: listed.pool.clone(),
             firewall,
             started: handle.is_running().await?,
+            migration: Default::default(),
             hardware,
         },
     })
 }
 
-/// The disks of a VM besides its boot disk.
+/// What is in a VM's slots besides its boot disk.
 pub fn other_disks(id: VmId, config: &VmConfig, boot_disk: &str) -> Vec<OtherDisk> {
-    let describe = |(key, volume): (&str, VolumeId)| OtherDisk {
-        key: key.to_owned(),
-        serial: config.serial(key),
-        own: Disk::discover(config, key).filter(|_| volume.owner() == Some(id)),
+    let describe = |key: &str| {
+        let is_own = config.disks().any(|(slot, volume)| slot == key && volume.owner() == Some(id));
+        let (own, attached) =
+            if is_own { (Disk::discover(config, key), None) } else { (None, Attachment::discover(config, key)) };
+        OtherDisk { key: key.to_owned(), serial: config.serial(key), own, attached }
     };
-    config.disks().filter(|(key, _)| *key != boot_disk).map(describe).collect()
+    config.slots().filter(|key| *key != boot_disk).map(describe).collect()
 }

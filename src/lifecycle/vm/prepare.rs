@@ -31,7 +31,7 @@ pub async fn prepare(
     let (had, mut requisites) = (known.vm.requisites(), wanted.requisites());
     requisites.retain(|requisite| known.vm.host != wanted.host || !had.contains(requisite));
     dc.require_now(&wanted.host, requisites).await?;
-    if let held @ [_, ..] = &known.vm.check_snapshots(found, wanted).await?[..] {
+    if let held @ [_, ..] = &known.vm.obstacles(dc, found, wanted).await?[..] {
         return Err(Error::Refused(held.to_vec()));
     }
     let repair = repair(found, &owned.marker, (known, wanted), memo)?;

@@ -1,15 +1,16 @@
 //! Looking at a guest. Nothing waits and nothing is written.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use super::boot::leased_address;
 use super::update::marker;
 use crate::lifecycle::datacenter::{Datacenter, Found, Lookup};
-use crate::lifecycle::spec::{Blueprint, Drift, Marker, Media, Memo, Origin, Stage, VmRef, VmSpec};
+use crate::lifecycle::spec::{Blueprint, Drift, Limits, Marker, Media, Memo, Origin, Stage, VmRef, VmSpec};
 use crate::lifecycle::{Error, Finding};
-use crate::proxmox::VolumeId;
 use crate::proxmox::hardware::Damage;
+use crate::proxmox::{ApiError, VmConfig, VolumeId};
 use crate::talos::factory::Build;
 
 /// The most that a guest agent may cost a plan.
@@ -30,6 +31,9 @@ pub struct Refreshed {
     pub drift: Vec<Drift>,
     /// How many voters its etcd has, if it is a control plane and that is known.
     pub voters: Option<usize>,
+    /// The minor that the data of that etcd is written for, if it has said so.
+    pub etcd_minor: Option<u64>,
+    pub limits: Limits,
     /// Whether Talos has said what it runs.
     pub has_answered: bool,
     /// What could not be checked, or cannot be mended.
@@ -87,8 +91,24 @@ pub async fn look(
         false => (VmSpec { started, ..known.clone() }, vec![Drift::Unfinished]),
     };
     let template = found.config.get("template") == Some("1");
-    let (cdrom, address, build, voters, has_answered, warnings) = Default::default();
-    Ok(Some((Refreshed { vm, template, cdrom, address, build, drift, voters, has_answered, warnings }, *found)))
+    let (cdrom, address, build, voters, etcd_minor, has_answered, warnings) = Default::default();
+    let limits = limits(dc, &vm, &found.config).await.unwrap_or_else(|_| memo.limits.clone());
+    let now =
+        Refreshed { vm, template, cdrom, address, build, drift, voters, etcd_minor, limits, has_answered, warnings };
+    Ok(Some((now, *found)))
+}
+
+async fn limits(dc: &Datacenter, vm: &VmSpec, live: &VmConfig) -> Result<Limits, ApiError> {
+    let storages = dc.inventory.storages().await?;
+    let shunning = storages.iter().filter(|storage| storage.shuns_io_uring() && storage.is_on(&vm.host));
+    let mut cold_storages = BTreeSet::from_iter(shunning.map(|storage| storage.name.clone()));
+    // From machine version 10 on, which Proxmox 9 has, a disk changes its `aio` as it moves.
+    let pinned =
+        vm.hardware.settings.machine.split('.').next().and_then(|name| name.rsplit_once('-')?.1.parse::<u32>().ok());
+    if !cold_storages.is_empty() && pinned.is_none_or(|major| major >= 10) && dc.inventory.major_version().await? >= 9 {
+        cold_storages.clear();
+    }
+    Ok(Limits { plugs_no_disk: !live.plugs_disks(), cold_storages })
 }
 
 /// The VM with whatever an edit that never reached its state has added, and its drift.
@@ -141,6 +161,7 @@ pub fn observe(known: &VmSpec, wanted: &VmSpec, found: &Found) -> VmSpec {
         pool: found.guest.pool.clone(),
         firewall: known.firewall.clone(),
         started: wanted.started,
+        migration: wanted.migration,
         hardware: known.hardware.observe_beside(&wanted.hardware, &found.config),
     }
 }

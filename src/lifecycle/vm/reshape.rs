@@ -1,10 +1,11 @@
 //! Bringing a VM's configuration to what is wanted.
 
+use super::migrate::migrate;
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{INSTALLER_DRIVE, ImageSpec, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
-use crate::proxmox::{ConfigEdit, HostName, Vm, VmConfig, VolumeId};
+use crate::proxmox::{Vm, VmConfig};
 use crate::talos::factory::Install;
 
 /// Does what a creation cannot: a copied image is still of its own size, and the firewall is no part of the config.
@@ -31,26 +32,29 @@ pub async fn reshape(
     image: Option<&ImageSpec>,
 ) -> Result<OwnedVm, Error> {
     let vm = &owned.vm;
-    for (serial, disk) in
-        wanted.hardware.data_disks.iter().filter(|(serial, _)| !known.hardware.data_disks.contains_key(*serial))
-    {
-        let key = disk.key();
-        if found.config.get(&key).is_some() && found.config.serial(&key).as_ref() != Some(serial) {
-            let detail =
-                format!("Someone else's disk is attached to {vm} at {key}. Choose another `slot`, or leave it out.");
-            return Err(Finding::error(Subject::Disk(Some(serial.clone()), "slot"), "Slot is in use", detail).into());
-        }
+    let (was, is, live) = (&known.hardware, &wanted.hardware, &found.config);
+    let added = is.data_disks.iter().filter(|(serial, _)| !was.data_disks.contains_key(*serial));
+    let added = added.filter(|(serial, disk)| live.serial(&disk.key()).as_ref() != Some(serial));
+    let is_ours = |key: &str| {
+        was.attached.values().chain(is.attached.values()).any(|disk| disk.key() == key && disk.observe(live).is_some())
+    };
+    let attached = is.attached.iter().map(|(serial, disk)| (serial, disk.key())).filter(|(_, key)| !is_ours(key));
+    let mut slots = added.map(|(serial, disk)| (serial, disk.key())).chain(attached);
+    if let Some((serial, key)) = slots.find(|(_, key)| live.get(key).is_some()) {
+        let detail =
+            format!("Someone else's disk is attached to {vm} at {key}. Choose another `slot`, or leave it out.");
+        return Err(Finding::error(Subject::Disk(Some(serial.clone()), "slot"), "Slot is in use", detail).into());
     }
     for key in dropped_slots(&found.config, known, wanted) {
         op.step(format!("destroying disk {key} of {vm}"));
         vm.wipe_slot(&key).await?;
     }
     // It moves first, since a new bridge or storage may exist only on the new host.
-    let mut owned = owned.clone();
+    let (mut owned, mut live) = (owned.clone(), live.clone());
     if vm.host != wanted.host {
-        let installer =
-            image.filter(|image| image.install == Install::Iso && found.config.volume(INSTALLER_DRIVE).is_some());
-        owned.vm = migrate(dc, op, &owned, &wanted.host, installer).await?;
+        let installer = image.filter(|image| image.install == Install::Iso && live.medium(INSTALLER_DRIVE).is_some());
+        owned.vm = migrate(dc, op, &owned, (known, wanted), installer).await?;
+        live = owned.vm.config().await?.unwrap_or(live);
     }
     let vm = &owned.vm;
     // Rules go in before a NIC starts to filter, so that nothing wanted is dropped in between.
@@ -65,7 +69,14 @@ pub async fn reshape(
     op.step(format!("changing the settings of {vm}"));
     let changes = |live: &_| wanted.hardware.changes(&known.hardware, live);
     let owned = dc.index.rewrite(&owned, Some(&wanted.notes), |_, live| changes(live).edit).await?;
-    let remaining = changes(&found.config);
+    let remaining = changes(&live);
+    // They go first, since only the boot disk's old place says that they have to. A TPM in use stays.
+    for key in remaining.followers {
+        if key != "tpmstate0" || !vm.is_running().await? {
+            op.step(format!("moving {key} of {vm} to {}", is.disk.storage));
+            vm.move_disk(&key, &is.disk.storage, None).await?;
+        }
+    }
     for disk in remaining.moves {
         op.step(format!("moving disk {} of {vm} to {}", disk.key(), disk.storage));
         vm.move_disk(&disk.key(), &disk.storage, disk.format.map(|format| format.as_str())).await?;
@@ -81,34 +92,9 @@ pub async fn reshape(
 pub fn dropped_slots(live: &VmConfig, known: &VmSpec, wanted: &VmSpec) -> Vec<String> {
     let data = known.dropped_disks(wanted).into_iter().filter_map(|serial| {
         let disk = known.hardware.data_disks.get(&serial)?;
-        Some(disk.key()).filter(|key| disk.keeps_serial || live.serial(key) == Some(serial))
+        Some(disk.key()).filter(|key| disk.options.keeps_serial || live.serial(key) == Some(serial))
     });
     let tpm = Some("tpmstate0")
         .filter(|key| live.get(key).is_some() && known.hardware.settings.tpm && !wanted.hardware.settings.tpm);
     data.chain(tpm.map(str::to_owned)).collect()
-}
-
-/// An ISO on a local storage would block a migration, so it is ejected. The target gets its own copy of an `installer`.
-async fn migrate(
-    dc: &Datacenter,
-    op: &Operation,
-    OwnedVm { vm, marker }: &OwnedVm,
-    target: &HostName,
-    installer: Option<&ImageSpec>,
-) -> Result<Vm, Error> {
-    let facts = dc.host(&vm.host).await?;
-    let is_local = |file: &VolumeId| !facts.storage(&file.storage).is_some_and(|storage| storage.shared);
-    if let Some(image) = installer {
-        image.provide(dc, op, target).await?;
-    }
-    op.step(format!("migrating {vm} to {target}"));
-    vm.eject(is_local).await?;
-    if let Some(seed) = marker.seed.as_ref().filter(|seed| is_local(seed)) {
-        dc.proxmox.delete_file(&vm.host, seed).await?;
-    }
-    let moved = vm.migrate(target).await?;
-    if let Some(image) = installer {
-        moved.edit(|_| ConfigEdit::default().with_cdrom(INSTALLER_DRIVE, Some(&image.file()))).await?;
-    }
-    Ok(moved)
 }

@@ -40,12 +40,13 @@ pub async fn update(
     let OwnedVm { vm, marker } = owned(&found, held, known)?;
     let (is_running, is_finished) = (vm.is_running().await?, marker.stage.is_finished());
     let seen = Blueprint { vm: observe(&known.vm, &wanted.vm, &found), ..known.clone() };
-    let needs_restart = [known, &seen].into_iter().all(|was| diff::restarts(&diff::of_blueprint(was, wanted)))
-        || !Media(known, marker.seed.as_ref()).boot_drift(&found.config).is_empty()
-        || memo.drift.iter().any(Drift::is_detachment)
-        || found.is_pending();
+    let needs_restart =
+        [known, &seen].into_iter().all(|was| diff::restarts(&diff::of_blueprint(was, wanted, &memo.limits)))
+            || !Media(known, marker.seed.as_ref()).boot_drift(&found.config).is_empty()
+            || memo.drift.iter().any(Drift::is_detachment)
+            || found.is_pending();
     let stops = is_running && (needs_restart || !wanted.vm.started);
-    let mandate = Mandate::of(&diff::of_blueprint(known, wanted), memo);
+    let mandate = Mandate::of(&diff::of_blueprint(known, wanted, &memo.limits), memo);
     if stops && wanted.vm.started && !(mandate.restart && known.vm.started) {
         return Err(Error::Unplanned(known.hostname.clone(), Unplanned::Restart));
     } else if vm.host != wanted.vm.host && !mandate.migration {
@@ -74,6 +75,9 @@ pub async fn update(
     };
     let edit = async {
         let owned = converge(dc, op, held, Some(known).filter(|_| is_finished || is_running), (&has, wanted)).await?;
+        if known.vm.host != wanted.vm.host {
+            dc.release_image(op, &owned, known).await;
+        }
         let address = match address {
             Some(_) if is_running && !stops && wanted.asks_agent() && known.asks_agent() => address,
             _ => bring_up(op, &owned.vm, wanted, answered).await?,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Disk, Extra, Hardware, Nic, PciDevice};
+use super::{Attachment, Disk, Extra, Hardware, Nic, PciDevice, extra};
 use crate::proxmox::{Properties, VmConfig};
 
 /// One such part. Markers hold it, so its form is fixed.
@@ -20,20 +20,32 @@ pub enum Part {
     Disk(String),
     /// Any other key.
     Key(String),
-    /// An option, after the key of its disk or NIC.
+    /// An option, after its key.
     Option(String, String),
     /// The firewall.
     Firewall,
+    /// The disk in this slot, which is not the VM's own.
+    Attachment(String),
 }
 
 impl Hardware {
     /// The parts that it has.
     pub fn parts(&self) -> BTreeSet<Part> {
         let settings = ["protection", "startup"].into_iter().filter(|key| self.settings.has_key(key));
-        let keys = self.extra.keys().map(String::as_str).chain(settings).map(|key| Part::Key(key.to_owned()));
+        let keys = self
+            .extra
+            .keys()
+            .map(String::as_str)
+            .filter(|key| extra::main_option(key).is_none())
+            .chain(settings)
+            .map(|key| Part::Key(key.to_owned()));
         let mut parts = BTreeSet::from_iter(keys.chain(self.filtered.then_some(Part::Firewall)));
         parts.extend((0..self.nics.len()).map(Part::Nic).chain((0..self.pci.len()).map(Part::Pci)));
         parts.extend(self.data_disks.keys().cloned().map(Part::Disk));
+        parts.extend(self.attached.values().map(|disk| Part::Attachment(disk.key())));
+        for (key, options) in self.extra.iter().filter_map(|(key, text)| Some((key, extra::options_of(key, text)?))) {
+            parts.extend(options.iter().map(|(option, _)| Part::Option(key.clone(), option.to_owned())));
+        }
         for (key, options) in self.clone().options() {
             parts.extend(options.keys().map(|option| Part::Option(key.clone(), option.clone())));
         }
@@ -59,20 +71,31 @@ impl Hardware {
                     outline.data_disks.extend(disk.map(|disk| (serial.clone(), disk)));
                 }
                 Part::Key(key) => outline.extra.extend(live.get(key).map(|value| (key.clone(), value.to_owned()))),
-                Part::Option(key, option) => {
-                    let value = Properties::parse(live.get(key).unwrap_or_default(), "").remove(option);
-                    let options = outline.options().filter(|(own, _)| own == key);
-                    options.for_each(|(_, options)| options.extend(value.clone().map(|value| (option.clone(), value))));
-                }
+                Part::Attachment(key) => outline.attached.extend(live.serial(key).zip(Attachment::discover(live, key))),
+                Part::Option(key, option) => _ = outline.claim_option(key, option, live),
                 Part::Firewall => outline.filtered = true,
             }
         }
         outline.observe(live)
     }
 
+    /// Makes a live option one of its own.
+    fn claim_option(&mut self, key: &str, option: &str, live: &VmConfig) -> Option<()> {
+        let value = extra::options_of(key, live.get(key)?)?.remove(option)?;
+        if let Some((_, options)) = self.options().find(|(own, _)| own == key) {
+            options.insert(option.to_owned(), value);
+            return Some(());
+        }
+        let (main, text) = (extra::main_option(key)?, self.extra.entry(key.to_owned()).or_default());
+        *text = Properties::parse(text, main).with(option, Some(value)).spell(main);
+        Some(())
+    }
+
     /// The `extra` of each disk and NIC, by its key.
-    fn options(&mut self) -> impl Iterator<Item = (String, &mut Extra)> {
-        let disks = self.data_disks.values_mut().chain([&mut self.disk]).map(|disk| (disk.key(), &mut disk.extra));
+    pub(super) fn options(&mut self) -> impl Iterator<Item = (String, &mut Extra)> {
+        let own =
+            self.data_disks.values_mut().chain([&mut self.disk]).map(|disk| (disk.key(), &mut disk.options.extra));
+        let disks = own.chain(self.attached.values_mut().map(|disk| (disk.key(), &mut disk.options.extra)));
         disks.chain(self.nics.iter_mut().enumerate().map(|(at, nic)| (format!("net{at}"), &mut nic.extra)))
     }
 }

@@ -1,13 +1,16 @@
 //! The writes that turn a live VM into the wanted one.
 
-use super::{Disk, Hardware};
-use crate::proxmox::{ConfigEdit, VmConfig};
+use super::entries::BASELINE;
+use super::{Attachment, Disk, Hardware, extra};
+use crate::proxmox::{ConfigEdit, Properties, VmConfig};
 
 /// What is still to do. Keys and options that neither side mentions are left as they are.
 #[derive(Debug, Default, PartialEq)]
 pub struct Changes {
     /// One write to the configuration.
     pub edit: ConfigEdit,
+    /// The slots of the EFI and TPM disks that follow the boot disk to its storage.
+    pub followers: Vec<String>,
     /// Disks to move to their storage or format.
     pub moves: Vec<Disk>,
     /// Disks to grow to their size.
@@ -20,21 +23,26 @@ impl Hardware {
         let seen = known.observe(live);
         let (old, new) = (seen.entries(), self.entries());
         let mut changes = Changes::default();
-        let already = self.observe(live).entries();
+        let already = Self { extra: extra::observe(&self.extra, &known.extra, live), ..self.observe(live) }.entries();
         for (key, setting) in &new {
             let dropped_options = old.get(key).is_some_and(|old| old != setting && Some(old) != already.get(key));
             if already.get(key) != Some(setting) || dropped_options {
                 changes.edit.set.insert(key.clone(), setting.over(old.get(key), live.get(key).unwrap_or_default()));
             }
         }
-        changes.edit.delete.extend(old.into_keys().filter(|key| !new.contains_key(key) && live.get(key).is_some()));
-
-        for (serial, disk) in self.disks() {
-            // Naming a size for a slot that is in use would make a new disk and detach the old one.
-            let Some(found) = live.get(&disk.key()).and_then(|text| disk.observe(text)) else {
-                changes.edit.set.insert(disk.key(), disk.allocation(serial, None));
-                continue;
-            };
+        for (key, entry) in old.iter().filter(|(key, _)| !new.contains_key(*key)) {
+            let Some(text) = live.get(key) else { continue };
+            let usual = BASELINE.into_iter().find(|(usual, _)| usual == key).map(|(_, value)| value.to_owned());
+            match usual.or_else(|| entry.remainder(text)) {
+                Some(rest) if Properties::parse(&rest, "") == Properties::parse(text, "") => {}
+                Some(rest) => drop(changes.edit.set.insert(key.clone(), rest)),
+                None => changes.edit.delete.push(key.clone()),
+            }
+        }
+        // Naming a size for a slot that is in use would make a new disk and detach the old one.
+        changes.edit.set.extend(self.allocations(None).filter(|(key, _)| live.volume(key).is_none()));
+        for (_, disk) in self.disks() {
+            let Some(found) = live.get(&disk.key()).and_then(|text| disk.observe(text)) else { continue };
             if (&found.storage, found.format) != (&disk.storage, disk.format) {
                 changes.moves.push(disk.clone());
             }
@@ -42,8 +50,22 @@ impl Hardware {
                 changes.growths.push(disk.clone());
             }
         }
-        changes.edit.set.extend(self.state_disks().filter(|(key, _)| live.get(key).is_none()));
+        let storage = |key: &str| live.volume(key).map(|volume| volume.storage);
+        if let Some(left) = storage(&self.disk.key()).filter(|left| *left != self.disk.storage) {
+            let beside = self.state_disks().map(|(key, _)| key).filter(|key| storage(key).as_ref() == Some(&left));
+            changes.followers.extend(beside);
+        }
         changes
+    }
+
+    /// The keys of what `known` has and this hardware does not, be it only to have another device in that place.
+    pub fn departures(&self, known: &Self, live: &VmConfig) -> Vec<String> {
+        let devices = known.pci.iter().zip(&self.pci).enumerate().filter(|(_, (old, new))| old.source != new.source);
+        let is_swapped =
+            |old: &&Attachment| self.attached.values().any(|new| new.key() == old.key() && new.backing != old.backing);
+        let disks = known.attached.values().filter(|old| old.observe(live).is_some()).filter(is_swapped);
+        let swapped = devices.map(|(at, _)| format!("hostpci{at}")).chain(disks.map(Attachment::key));
+        swapped.filter(|key| live.get(key).is_some()).chain(self.changes(known, live).edit.delete).collect()
     }
 }
 
@@ -71,8 +93,8 @@ mod tests {
     #[test]
     fn a_write_keeps_the_volume_the_model_and_others_options() {
         let mut wanted = sample();
-        wanted.disk.cache = Some(Cache::WriteBack);
-        wanted.disk.discard = false;
+        wanted.disk.options.cache = Some(Cache::WriteBack);
+        wanted.disk.options.discard = false;
         wanted.nics[0].vlan = Some(7);
         let edit = ConfigEdit::default()
             .with("virtio0", "lvm:vm-100-disk-0,backup=0,cache=writeback,iothread=1,size=32G")
@@ -83,7 +105,7 @@ mod tests {
     #[test]
     fn removing_an_extra_option_undoes_it() {
         let mut known = sample();
-        known.disk.extra.insert("backup".into(), "0".into());
+        known.disk.options.extra.insert("backup".into(), "0".into());
         let changes = sample().changes(&known, &live());
         assert_eq!(changes.edit.set["virtio0"], "lvm:vm-100-disk-0,discard=on,iothread=1,size=32G");
     }
@@ -104,7 +126,7 @@ mod tests {
         wanted.disk.size_gib = 64;
         wanted.disk.storage = "ceph".parse().unwrap();
         let disks = vec![wanted.disk.clone()];
-        let expected = Changes { edit: ConfigEdit::default(), moves: disks.clone(), growths: disks };
+        let expected = Changes { moves: disks.clone(), growths: disks, ..Changes::default() };
         assert_eq!(wanted.changes(&sample(), &live()), expected);
     }
 

@@ -8,26 +8,31 @@ impl Hardware {
     /// if it has no disk on a bus that we know.
     pub fn discover(live: &VmConfig) -> Option<Self> {
         let numbered = |stem: &'static str| (0..).map_while(move |index| live.get(&format!("{stem}{index}")));
+        let is_filtered = |text| nic::parse(text).flag("firewall") == Some(true);
+        let is_exempt = |text| !is_filtered(text) && numbered("net").any(is_filtered);
         let outline = Self {
             disk: boot_disk(live)?,
-            nics: numbered("net").map_while(Nic::discover).collect(),
+            nics: numbered("net")
+                .map_while(|text| Some(Nic { is_exempt: is_exempt(text), ..Nic::discover(text)? }))
+                .collect(),
             pci: numbered("hostpci").map_while(PciDevice::observe).collect(),
             filtered: true,
             name: String::new(),
             settings: Settings::default(),
             data_disks: Default::default(),
+            attached: Default::default(),
             extra: Extra::new(),
         };
-        Some(outline.observe(live))
+        let mut found = outline.observe(live);
+        found.filtered &= !found.nics.is_empty();
+        Some(found)
     }
 }
 
-/// The first disk in the boot order, or else the first disk.
+/// The disk that it boots from, or failing that its first.
 fn boot_disk(live: &VmConfig) -> Option<Disk> {
-    let order = live.boot_order();
-    let mut disks: Vec<_> = live.disks().collect();
-    disks.sort_by_key(|(key, _)| order.iter().position(|listed| listed == key).unwrap_or(usize::MAX));
-    disks.into_iter().find_map(|(key, _)| Disk::discover(live, key))
+    let keys = live.boot_disk().into_iter().chain(live.disks().map(|(key, _)| key.to_owned()));
+    keys.into_iter().find_map(|key| Disk::discover(live, &key))
 }
 
 impl Nic {
@@ -35,27 +40,15 @@ impl Nic {
     pub(super) fn discover(text: &str) -> Option<Self> {
         let options = nic::parse(text);
         let (bridge, mac) = (options.get("bridge")?.parse().ok()?, options.get("macaddr")?.parse().ok()?);
-        Some(Self { bridge, mac, vlan: None, mtu: None, extra: Extra::new() })
+        Some(Self { bridge, mac, vlan: None, mtu: None, is_exempt: false, extra: Extra::new() })
     }
 }
 
 impl Disk {
     /// The disk in a slot; `None` if that is on no bus that we know.
     pub fn discover(live: &VmConfig, key: &str) -> Option<Self> {
-        let (bus, slot) = key.split_at(key.find(|c: char| c.is_ascii_digit())?);
-        let outline = Self {
-            storage: live.volume(key)?.storage,
-            size_gib: 0,
-            bus: bus.parse::<Bus>().ok()?,
-            slot: slot.parse().ok()?,
-            format: None,
-            cache: None,
-            discard: false,
-            ssd: false,
-            iothread: false,
-            extra: Extra::new(),
-            keeps_serial: false,
-        };
+        let ((bus, slot), storage) = (Bus::of_key(key)?, live.volume(key)?.storage);
+        let outline = Self { storage, size_gib: 0, bus, slot, format: None, options: Default::default() };
         outline.observe(live.get(key)?)
     }
 }

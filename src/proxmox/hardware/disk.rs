@@ -1,7 +1,6 @@
 //! Disks.
 
-use super::Extra;
-use super::observe::observe_extra;
+use super::{Extra, extra};
 use crate::keyword::keywords;
 use crate::proxmox::{Properties, StorageName, VolumeId};
 
@@ -11,6 +10,7 @@ keywords! {
         Virtio = "virtio",
         Scsi = "scsi",
         Sata = "sata",
+        Ide = "ide",
     }
 }
 
@@ -41,7 +41,19 @@ impl Bus {
             Self::Virtio => 15,
             Self::Scsi => 30,
             Self::Sata => 5,
+            Self::Ide => 3,
         }
+    }
+
+    /// Whether it is an emulated controller, which has no I/O threads and takes no disk while the VM runs.
+    pub fn is_emulated(self) -> bool {
+        matches!(self, Self::Sata | Self::Ide)
+    }
+
+    /// The bus and the slot that a key such as `scsi1` stands for.
+    pub fn of_key(key: &str) -> Option<(Self, u8)> {
+        let (bus, slot) = key.split_at(key.find(|c: char| c.is_ascii_digit())?);
+        bus.parse().ok().zip(slot.parse().ok())
     }
 }
 
@@ -58,6 +70,13 @@ pub struct Disk {
     pub slot: u8,
     /// `None` leaves it to the storage.
     pub format: Option<Format>,
+    /// How the guest gets it.
+    pub options: DriveOptions,
+}
+
+/// How a guest gets a disk, whoever's that is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DriveOptions {
     /// `None` leaves it to Proxmox.
     pub cache: Option<Cache>,
     /// Whether the guest's trims free space.
@@ -72,6 +91,28 @@ pub struct Disk {
     pub keeps_serial: bool,
 }
 
+impl DriveOptions {
+    pub(super) fn properties(&self, serial: Option<&str>) -> Properties {
+        Properties::from(self.extra.clone())
+            .with("cache", self.cache)
+            .with("discard", self.discard.then_some("on"))
+            .with("ssd", self.ssd.then_some(1))
+            .with("iothread", self.iothread.then_some(1))
+            .with("serial", serial.filter(|_| !self.keeps_serial))
+    }
+
+    pub(super) fn observe(&self, live: &Properties) -> Self {
+        Self {
+            cache: live.get("cache").and_then(|cache| cache.parse().ok()),
+            discard: live.get("discard") == Some("on"),
+            ssd: live.flag("ssd") == Some(true),
+            iothread: live.flag("iothread") == Some(true),
+            extra: extra::observe_options(&self.extra, live),
+            keeps_serial: self.keeps_serial,
+        }
+    }
+}
+
 impl Disk {
     /// Options that the fields stand for, and that `extra` therefore may not set.
     pub const MODELLED: &[&str] =
@@ -82,19 +123,10 @@ impl Disk {
         format!("{}{}", self.bus, self.slot)
     }
 
-    pub(super) fn options(&self, serial: Option<&str>) -> Properties {
-        Properties::from(self.extra.clone())
-            .with("cache", self.cache)
-            .with("discard", self.discard.then_some("on"))
-            .with("ssd", self.ssd.then_some(1))
-            .with("iothread", self.iothread.then_some(1))
-            .with("serial", serial.filter(|_| !self.keeps_serial))
-    }
-
     /// The value that makes a new disk: blank, or a copy of an image and of that image's size.
     pub(super) fn allocation(&self, serial: Option<&str>, image: Option<&VolumeId>) -> String {
         let size = if image.is_some() { 0 } else { self.size_gib };
-        let options = self.options(serial).with("format", self.format).with("import-from", image);
+        let options = self.options.properties(serial).with("format", self.format).with("import-from", image);
         options.with("file", Some(format!("{}:{size}", self.storage))).spell("file")
     }
 
@@ -106,11 +138,7 @@ impl Disk {
         Some(Self {
             size_gib: live.get("size").and_then(whole_gib).unwrap_or(self.size_gib),
             format: self.format.map(|_| extension.unwrap_or(Format::Raw)),
-            cache: live.get("cache").and_then(|cache| cache.parse().ok()),
-            discard: live.get("discard") == Some("on"),
-            ssd: live.flag("ssd") == Some(true),
-            iothread: live.flag("iothread") == Some(true),
-            extra: observe_extra(&self.extra, |key| live.get(key)),
+            options: self.options.observe(&live),
             storage: volume.storage,
             ..self.clone()
         })
@@ -118,7 +146,7 @@ impl Disk {
 }
 
 /// Proxmox writes a size in the largest unit that divides it, or in bytes.
-fn whole_gib(size: &str) -> Option<u32> {
+pub(in crate::proxmox) fn whole_gib(size: &str) -> Option<u32> {
     let digits = size.trim_end_matches(['K', 'M', 'G', 'T']);
     let shift = ["", "K", "M", "G", "T"].iter().position(|unit| Some(*unit) == size.strip_prefix(digits))?;
     let bytes = digits.parse::<u64>().ok()?.checked_mul(1 << (10 * shift))?;

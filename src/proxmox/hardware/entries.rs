@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Firmware, Hardware, nic};
+use super::{Firmware, Hardware, extra, nic};
 use crate::proxmox::{ConfigEdit, Properties, VolumeId};
 
 /// What a new VM has unless `extra` says otherwise: a Linux guest with a serial console, and a SCSI controller per
 /// disk, without which `iothread` does nothing.
-const BASELINE: [(&str, &str); 3] = [("ostype", "l26"), ("serial0", "socket"), ("scsihw", "virtio-scsi-single")];
+pub(super) const BASELINE: [(&str, &str); 3] =
+    [("ostype", "l26"), ("serial0", "socket"), ("scsihw", "virtio-scsi-single")];
 
 /// Our part of one key.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +19,8 @@ pub(super) enum Entry {
     Options(&'static str, Properties),
     /// Some options of a NIC.
     Nic(Properties),
+    /// Some options, as text, of a key that has no field. Its bare value goes by this name.
+    Added(&'static str, String),
 }
 
 impl Entry {
@@ -25,22 +28,35 @@ impl Entry {
         Some(Self::Text(value.to_string()))
     }
 
+    pub fn options(&self) -> Option<Properties> {
+        match self {
+            Self::Text(_) => None,
+            Self::Options(_, options) | Self::Nic(options) => Some(options.clone()),
+            Self::Added(main, text) => Some(Properties::parse(text, main)),
+        }
+    }
+
     /// The value that turns `old` into this entry, keeping the live options that neither mentions.
     pub fn over(&self, old: Option<&Self>, live: &str) -> String {
-        let none = Properties::default();
-        let old = match old {
-            Some(Self::Options(_, old) | Self::Nic(old)) => old,
-            _ => &none,
-        };
-        let rewritten = |mut live: Properties, new| {
-            live.rewrite(old, new);
+        let [mut old, new] = [old, Some(self)].map(|entry| entry.and_then(Self::options).unwrap_or_default());
+        old.retain(|option| !extra::FIXED.contains(&option));
+        let rewritten = |mut live: Properties| {
+            live.rewrite(&old, &new);
             live
         };
         match self {
             Self::Text(text) => text.clone(),
-            Self::Options(main, new) => rewritten(Properties::parse(live, main), new).spell(main),
-            Self::Nic(new) => nic::spell(rewritten(nic::parse(live), new)),
+            Self::Added(_, text) if live.is_empty() => text.clone(),
+            Self::Options(main, _) | Self::Added(main, _) => rewritten(Properties::parse(live, main)).spell(main),
+            Self::Nic(_) => nic::spell(rewritten(nic::parse(live))),
         }
+    }
+
+    /// What is left of a `live` value without this entry. Nothing is, once the device itself goes.
+    pub fn remainder(&self, live: &str) -> Option<String> {
+        let Self::Added(main, text) = self else { return None };
+        let rest = Self::Added(main, String::new()).over(Some(self), live);
+        Some(rest).filter(|rest| !rest.is_empty() && Properties::parse(text, main).get(main).is_none())
     }
 }
 
@@ -49,13 +65,21 @@ impl Hardware {
     /// Tags are left out: a token that is limited to a pool may set them only once the VM is in it.
     pub fn creation(&self, image: Option<&VolumeId>) -> ConfigEdit {
         let settings = self.entries().into_iter().filter(|(key, _)| key != "tags");
-        let mut config =
-            ConfigEdit { set: settings.map(|(key, new)| (key, new.over(None, ""))).collect(), delete: vec![] };
-        for (serial, disk) in self.disks() {
-            config.set.insert(disk.key(), disk.allocation(serial, image.filter(|_| serial.is_none())));
-        }
-        config.set.extend(self.state_disks());
-        config
+        let baseline = BASELINE.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let mut set = BTreeMap::from_iter(baseline.chain(settings.map(|(key, new)| (key, new.over(None, "")))));
+        set.extend(self.allocations(image));
+        ConfigEdit { set, delete: Vec::new() }
+    }
+
+    /// For each disk of its own, the value that makes it.
+    pub(super) fn allocations(&self, image: Option<&VolumeId>) -> impl Iterator<Item = (String, String)> {
+        let disks = self
+            .disks()
+            .map(move |(serial, disk)| (disk.key(), disk.allocation(serial, image.filter(|_| serial.is_none()))));
+        disks.chain(self.state_disks()).map(|(key, value)| {
+            let added = self.extra.get(&key).map(|text| Entry::Added("file", text.clone()).over(None, &value));
+            (key, added.unwrap_or(value))
+        })
     }
 
     /// The small disks that firmware and TPM keep their state on.
@@ -79,16 +103,26 @@ impl Hardware {
     }
 
     pub(super) fn entries(&self) -> BTreeMap<String, Entry> {
-        let extra = self.extra.iter().map(|(key, text)| (key.as_str(), text.as_str()));
-        let texts = BASELINE.into_iter().chain(extra).chain([("name", self.name.as_str())]);
-        let whole = texts.map(|(key, text)| (key, Entry::Text(text.to_owned()))).chain(self.settings.entries());
+        let whole = self.settings.entries().into_iter().chain([("name", Entry::Text(self.name.clone()))]);
         let mut entries: BTreeMap<_, _> = whole.map(|(key, entry)| (key.to_owned(), entry)).collect();
-        entries.extend(self.disks().map(|(serial, disk)| (disk.key(), Entry::Options("file", disk.options(serial)))));
+        let own = self.disks().map(|(serial, disk)| (disk.key(), disk.options.properties(serial)));
+        let drives = own.chain(self.attached.iter().map(|(serial, disk)| (disk.key(), disk.properties(serial))));
+        entries.extend(drives.map(|(key, options)| (key, Entry::Options("file", options))));
         for (index, nic) in self.nics.iter().enumerate() {
             entries.insert(format!("net{index}"), Entry::Nic(nic.options(self.filtered)));
         }
         for (index, device) in self.pci.iter().enumerate() {
             entries.insert(format!("hostpci{index}"), Entry::Options("host", device.options()));
+        }
+        for (key, text) in &self.extra {
+            match (entries.get_mut(key), extra::main_option(key)) {
+                (Some(Entry::Options(_, own) | Entry::Nic(own)), _) => {
+                    own.rewrite(&Properties::default(), &extra::options_of(key, text).unwrap_or_default());
+                }
+                (Some(_), _) => {}
+                (None, Some(main)) => drop(entries.insert(key.clone(), Entry::Added(main, text.clone()))),
+                (None, None) => drop(entries.insert(key.clone(), Entry::Text(text.clone()))),
+            }
         }
         entries
     }

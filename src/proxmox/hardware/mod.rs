@@ -1,11 +1,13 @@
 //! A VM's hardware as a typed value, and its translation to and from Proxmox's keys. No I/O.
 
 mod additions;
+mod attachment;
 mod changes;
 mod damage;
 mod discover;
 mod disk;
 mod entries;
+mod extra;
 mod keys;
 mod nic;
 mod observe;
@@ -15,9 +17,13 @@ mod settings;
 use std::collections::BTreeMap;
 
 pub use additions::Part;
+pub use attachment::{Attachment, Backing};
 pub use changes::Changes;
 pub use damage::Damage;
-pub use disk::{Bus, Cache, Disk, Format};
+pub(super) use disk::whole_gib;
+pub use disk::{Bus, Cache, Disk, DriveOptions, Format};
+pub(super) use extra::features;
+pub use extra::options_of;
 pub use keys::{Access, KeyUse, key_access, key_use};
 pub use nic::Nic;
 pub use pci::{PciDevice, PciSource};
@@ -37,6 +43,8 @@ pub struct Hardware {
     pub disk: Disk,
     /// Further disks, by serial.
     pub data_disks: BTreeMap<String, Disk>,
+    /// Those that are not its own, by serial.
+    pub attached: BTreeMap<String, Attachment>,
     /// `net0` onwards.
     pub nics: Vec<Nic>,
     /// Whether the NICs pass through the VM's firewall.
@@ -59,14 +67,22 @@ impl Hardware {
         self.disks().find(|(own, _)| *own == serial).map(|(_, disk)| disk.key())
     }
 
+    /// Gives the data disk with this serial, or the boot disk, the size that it has in `other`.
+    pub fn keep_size(&mut self, serial: Option<&str>, other: &Self) {
+        let own = serial.map_or(Some(&mut self.disk), |serial| self.data_disks.get_mut(serial));
+        if let Some((own, (_, theirs))) = own.zip(other.disks().find(|(theirs, _)| *theirs == serial)) {
+            own.size_gib = theirs.size_gib;
+        }
+    }
+
     /// The boot disk's name in Linux, which counts the disks of one driver in the order of their slots.
     pub fn boot_device(&self) -> String {
-        let is_virtio = |disk: &Disk| disk.bus == Bus::Virtio;
-        let earlier = |disk: &&Disk| {
-            is_virtio(disk) == is_virtio(&self.disk) && (disk.bus, disk.slot) < (self.disk.bus, self.disk.slot)
-        };
-        let letter = ('a'..='z').nth(self.data_disks.values().filter(earlier).count()).unwrap_or('z');
-        format!("/dev/{}d{letter}", if is_virtio(&self.disk) { 'v' } else { 's' })
+        let (own, is_virtio) = ((self.disk.bus, self.disk.slot), self.disk.bus == Bus::Virtio);
+        let places = self.data_disks.values().map(|disk| (disk.bus, disk.slot));
+        let places = places.chain(self.attached.values().map(|disk| (disk.bus, disk.slot)));
+        let earlier = places.filter(|place| (place.0 == Bus::Virtio) == is_virtio && *place < own);
+        let letter = ('a'..='z').nth(earlier.count()).unwrap_or('z');
+        format!("/dev/{}d{letter}", if is_virtio { 'v' } else { 's' })
     }
 }
 
@@ -81,12 +97,7 @@ pub(crate) mod tests {
             bus: Bus::Virtio,
             slot,
             format: None,
-            cache: None,
-            discard: true,
-            ssd: false,
-            iothread: true,
-            extra: Extra::new(),
-            keeps_serial: false,
+            options: DriveOptions { discard: true, iothread: true, ..DriveOptions::default() },
         }
     }
 
@@ -97,7 +108,15 @@ pub(crate) mod tests {
             settings: Settings::default().observe(&Default::default()),
             disk: disk(0),
             data_disks: BTreeMap::new(),
-            nics: vec![Nic { bridge: "vmbr0".parse().unwrap(), vlan: None, mac, mtu: None, extra: Extra::new() }],
+            attached: BTreeMap::new(),
+            nics: vec![Nic {
+                bridge: "vmbr0".parse().unwrap(),
+                vlan: None,
+                mac,
+                mtu: None,
+                is_exempt: false,
+                extra: Extra::new(),
+            }],
             filtered: false,
             pci: vec![],
             extra: Extra::new(),

@@ -1,7 +1,6 @@
 //! Network cards, on the host's side.
 
-use super::Extra;
-use super::observe::observe_extra;
+use super::{Extra, extra};
 use crate::mac::Mac;
 use crate::proxmox::{BridgeName, Properties};
 
@@ -14,8 +13,10 @@ pub struct Nic {
     pub vlan: Option<u16>,
     /// Always sent: without one, Proxmox makes up a new address at every write.
     pub mac: Mac,
-    /// `None` leaves it to Proxmox.
+    /// `None` leaves it to Proxmox, and 1 stands for the bridge's.
     pub mtu: Option<u16>,
+    /// Whether it goes around the VM's firewall.
+    pub is_exempt: bool,
     /// Any other option.
     pub extra: Extra,
 }
@@ -30,18 +31,19 @@ impl Nic {
             .with("bridge", Some(&self.bridge))
             .with("tag", self.vlan)
             .with("mtu", self.mtu)
-            .with("firewall", filtered.then_some(1))
+            .with("firewall", (filtered && !self.is_exempt).then_some(1))
     }
 
     /// The NIC in this one's slot.
-    pub(super) fn observe(&self, live: &str) -> Self {
+    pub(super) fn observe(&self, live: &str, filtered: bool) -> Self {
         let live = parse(live);
         Self {
             bridge: live.get("bridge").and_then(|name| name.parse().ok()).unwrap_or_else(|| self.bridge.clone()),
             vlan: live.get("tag").and_then(|tag| tag.parse().ok()),
             mac: live.get("macaddr").and_then(|mac| mac.parse().ok()).unwrap_or(self.mac),
             mtu: live.get("mtu").and_then(|mtu| mtu.parse().ok()),
-            extra: observe_extra(&self.extra, |key| live.get(key)),
+            is_exempt: self.is_exempt && !(filtered && live.flag("firewall") == Some(true)),
+            extra: extra::observe_options(&self.extra, &live),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! From Proxmox's keys to hardware.
 
-use super::{Extra, Hardware, PciDevice, nic};
-use crate::proxmox::{Properties, VmConfig};
+use std::collections::BTreeMap;
+
+use super::{Hardware, Nic, PciDevice, extra, nic};
+use crate::proxmox::VmConfig;
 
 impl Hardware {
     /// What has become of this hardware. Only the disks, NICs, devices and extra keys that it has are looked at, so
@@ -9,7 +11,7 @@ impl Hardware {
     #[must_use]
     pub fn observe(&self, live: &VmConfig) -> Self {
         let live_nics = || (0..self.nics.len()).map_while(|index| live.get(&format!("net{index}")));
-        let filtered = |text| nic::parse(text).flag("firewall") == Some(true);
+        let is_as_meant = |(nic, text): (&Nic, &str)| nic.is_exempt || nic::parse(text).flag("firewall") == Some(true);
         Self {
             name: live.get("name").unwrap_or_default().to_owned(),
             settings: self.settings.observe(live),
@@ -17,12 +19,17 @@ impl Hardware {
             data_disks: (self.data_disks.iter())
                 .filter_map(|(serial, disk)| Some((serial.clone(), disk.observe(live.get(&disk.key())?)?)))
                 .collect(),
-            nics: self.nics.iter().zip(live_nics()).map(|(nic, text)| nic.observe(text)).collect(),
-            filtered: self.filtered && live_nics().all(filtered),
+            attached: self
+                .attached
+                .iter()
+                .filter_map(|(serial, disk)| Some((serial.clone(), disk.observe(live)?)))
+                .collect(),
+            nics: self.nics.iter().zip(live_nics()).map(|(nic, text)| nic.observe(text, self.filtered)).collect(),
+            filtered: self.filtered && self.nics.iter().zip(live_nics()).all(is_as_meant),
             pci: (0..self.pci.len())
                 .map_while(|index| PciDevice::observe(live.get(&format!("hostpci{index}"))?))
                 .collect(),
-            extra: observe_extra(&self.extra, |key| live.get(key)),
+            extra: extra::observe(&self.extra, &self.extra, live),
         }
     }
 
@@ -31,20 +38,11 @@ impl Hardware {
     pub fn observe_beside(&self, wanted: &Self, live: &VmConfig) -> Self {
         let mut outline = self.clone();
         outline.extra.extend(wanted.extra.clone());
-        outline.disk.extra.extend(wanted.disk.extra.clone());
-        for (serial, disk) in &mut outline.data_disks {
-            disk.extra.extend(wanted.data_disks.get(serial).into_iter().flat_map(|disk| disk.extra.clone()));
+        let mut wanted = wanted.clone();
+        let wanted = BTreeMap::from_iter(wanted.options());
+        for (key, options) in outline.options() {
+            options.extend(wanted.get(&key).into_iter().flat_map(|options| (*options).clone()));
         }
-        outline.nics.iter_mut().zip(&wanted.nics).for_each(|(nic, wanted)| nic.extra.extend(wanted.extra.clone()));
-        outline.observe(live)
+        Self { extra: extra::observe(&outline.extra, &self.extra, live), ..outline.observe(live) }
     }
-}
-
-/// The live values of the keys in `known`, in their known spelling where Proxmox only respelled them.
-pub(super) fn observe_extra<'a>(known: &Extra, live: impl Fn(&str) -> Option<&'a str>) -> Extra {
-    let observed = known.iter().filter_map(|(key, sent)| {
-        let live = live(key)?;
-        Some((key.clone(), if Properties::reads_back_as(sent, live) { sent.clone() } else { live.to_owned() }))
-    });
-    observed.collect()
 }

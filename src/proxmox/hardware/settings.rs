@@ -115,9 +115,9 @@ impl Settings {
         Some(Vec::from_iter(self.tags.iter().cloned()).join(";")).filter(|tags| !tags.is_empty())
     }
 
-    /// Whether they give this key its value.
+    /// Whether they give this key its whole value.
     pub fn has_key(&self, key: &str) -> bool {
-        self.entries().contains_key(key)
+        matches!(self.entries().get(key), Some(Entry::Text(_)))
     }
 
     pub(super) fn entries(&self) -> BTreeMap<&'static str, Entry> {

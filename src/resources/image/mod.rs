@@ -7,18 +7,24 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
+use futures::TryFutureExt;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 
-use self::model::ImageModel;
+use self::model::{ImageModel, Source};
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::operation::Operation;
+use crate::lifecycle::{Error, Finding, Subject};
 use crate::plugin::{Plan, Report, Resource};
 use crate::proxmox::{Content, HostName, VolumeId};
 use crate::resources::support::{Context, Input, Unset, maybe_text, on_host, outcome, text, timeouts};
 
 pub struct ImageResource(pub Arc<Context>);
+
+fn source(model: &ImageModel) -> Option<Source> {
+    model.source(&mut Input::state(&mut Diagnostics::default()))
+}
 
 impl ImageResource {
     async fn dry_run(&self, diags: &mut Diagnostics, dc: Option<&Datacenter>, mut model: ImageModel) -> ImageModel {
@@ -46,7 +52,19 @@ impl Resource for ImageResource {
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: ImageModel) -> ImageModel {
         let dc = self.0.datacenter_if_known(diags);
-        ImageModel { owned: Value::Unknown, stamp: Value::Unknown, ..self.dry_run(diags, dc, config).await }
+        if let Some(Source::Local(local)) = source(&config)
+            && let Err(error) = tokio::fs::File::open(&local.path).await
+        {
+            let detail = format!("{} cannot be read: {error}.", local.path.display());
+            outcome::report(diags, [Finding::not_yet(Subject::Setting("file"), "File not found", detail)]);
+        }
+        let file_sha256 = if config.file.is_null() { Value::Null } else { Value::Unknown };
+        ImageModel {
+            owned: Value::Unknown,
+            stamp: Value::Unknown,
+            file_sha256,
+            ..self.dry_run(diags, dc, config).await
+        }
     }
 
     async fn plan_update(
@@ -55,8 +73,16 @@ impl Resource for ImageResource {
         prior: ImageModel,
         mut model: ImageModel,
     ) -> Option<Plan<ImageModel>> {
-        let source = |model: &ImageModel| model.source(&mut Input::state(&mut Diagnostics::default()));
-        let is_same = prior.is_sourceless() || source(&prior) == source(&model);
+        let is_same = match (source(&prior), source(&model)) {
+            (Some(Source::Local(was)), Some(Source::Local(is))) => {
+                // A machine that only plans need not have built the file.
+                let is_unchanged =
+                    is.sha256().await.map_or(was.path == is.path, |hash| text(hash) == prior.file_sha256);
+                is_unchanged && was.compression == is.compression
+            }
+            (was, is) => prior.is_sourceless() || was == is,
+        };
+        model.file_sha256 = if is_same || model.file.is_null() { prior.file_sha256.clone() } else { Value::Unknown };
         model.storage.inherit(&prior.storage);
         if is_same {
             model.file_name.inherit(&prior.file_name);
@@ -70,6 +96,8 @@ impl Resource for ImageResource {
             ("content", model.content != prior.content),
             ("file_name", model.file_name != prior.file_name),
             differs("url", &prior.url, &model.url),
+            ("file_sha256", model.file_sha256 != prior.file_sha256),
+            differs("file", &prior.file, &model.file),
             differs("checksum", &prior.checksum, &model.checksum),
             differs("decompress", &prior.decompress, &model.decompress),
             differs("talos_version", &prior.talos_version, &model.talos_version),
@@ -79,9 +107,15 @@ impl Resource for ImageResource {
         Some((ImageModel { owned: prior.owned, stamp: prior.stamp, ..model }, replace))
     }
 
-    async fn create(&self, diags: &mut Diagnostics, config: ImageModel) -> Option<ImageModel> {
+    async fn create(&self, diags: &mut Diagnostics, mut config: ImageModel) -> Option<ImageModel> {
         let (context, dc) = (&self.0, self.0.datacenter(diags)?);
         let op = Operation::new("image", timeouts::parse(&mut Input::configuration(diags), &config.timeouts)?.create);
+        if let Some(Source::Local(local)) = source(&config) {
+            let unreadable =
+                |error| Error::about("file", "File not found", format!("For {}, {error}.", local.path.display()));
+            config.file_sha256 =
+                text(context.perform(diags, &op, "read the image", local.sha256().map_err(unreadable)).await?);
+        }
         let choice =
             on_host::choose(dc, &config.host, &config, |model, choices| model.choose(choices, context.factory()));
         let model = context.perform(diags, &op, "fetch the image", choice).await?;
@@ -96,7 +130,7 @@ impl Resource for ImageResource {
             (context.perform(diags, &op, &format!("fetch {}", image.file), work).await, fetched.load(Relaxed));
         if matches!(result, Some((false, _))) {
             let detail = format!(
-                "{} already had {}, which is used as it is: nothing shows that it came from `url`. Destroying this \
+                "{} already had {}, which is used as it is: nothing shows that it came from `url` or `file`. Destroying this \
                  resource leaves it. To fetch it afresh, delete the file or choose another `file_name`.",
                 image.host, image.file
             );

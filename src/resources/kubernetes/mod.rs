@@ -2,6 +2,7 @@
 
 mod credentials;
 mod ephemeral;
+mod manifests;
 mod model;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use tf_provider::{AttributePath, Diagnostics};
 pub use self::ephemeral::EphemeralCredentials;
 use self::model::{Kubernetes, KubernetesModel};
 use crate::lifecycle::campaign::{self, Roster};
-use crate::lifecycle::cluster::versions;
+use crate::lifecycle::cluster::{self, versions};
 use crate::lifecycle::datacenter::Survey;
 use crate::lifecycle::operation::Operation;
 use crate::plugin::{Plan, Private, Resource};
@@ -43,6 +44,7 @@ fn plan(
         }
     }
     model.drift = Value::Value(Vec::new());
+    model.change = prior.map_or(Value::Null, |prior| model.next_change(prior));
     if prior.is_none_or(|prior| prior.nodes != model.nodes) {
         model.check_spread(&mut input);
     }
@@ -66,7 +68,7 @@ impl KubernetesResource {
     ) -> Option<KubernetesModel> {
         planned.survey = prior.map(|prior| prior.survey.clone()).unwrap_or_default();
         let is = planned.parse(&mut Input::configuration(diags), &self.0)?;
-        let has_drift = prior.is_some_and(|prior| prior.drift.iter().flatten().next().is_some());
+        let has_drift = prior.is_some_and(KubernetesModel::has_drift);
         let was = match prior {
             Some(prior) => Some(prior.clone().before(&planned).parse(&mut Input::state(diags), &self.0)?),
             None => None,
@@ -81,12 +83,20 @@ impl KubernetesResource {
             let op =
                 Operation::new(is.cluster.name(), if was.is_some() { is.timeouts.update } else { is.timeouts.create });
             let (previous, restore_from) = (was.as_ref().map(|was| &was.members[..]), is.restore_from.as_deref());
-            let roster = Roster { members: &is.members, previous, restore_from, is_upgrade };
+            let syncs_manifests = planned.syncs_manifests();
+            let roster = Roster { members: &is.members, previous, restore_from, is_upgrade, syncs_manifests };
             let work = campaign::converge(dc, &op, &is.cluster, roster, is.wait_for);
             let findings = self.0.perform(diags, &op, &format!("bring up cluster {}", is.cluster.name()), work).await?;
             outcome::report(diags, findings);
             let survey = dc.index.cached(|listing| Survey::of(listing, &is.cluster.id(), &is.members)).await;
             planned.survey = survey.unwrap_or_default();
+        }
+        // An upgrade has applied them all.
+        let edited = prior.and_then(|prior| planned.edited_since(prior)).filter(|_| !is_upgrade);
+        if let Some(edited) = edited.filter(|edited| !edited.objects.is_empty()) {
+            let (op, sources) = (Operation::new(is.cluster.name(), is.timeouts.update), edited.sources(&is.members));
+            let work = cluster::manifests::apply(&op, &is.cluster, &sources, &edited.objects);
+            self.0.perform(diags, &op, &format!("apply the manifests of cluster {}", is.cluster.name()), work).await?;
         }
         issue(diags, planned, &is)
     }

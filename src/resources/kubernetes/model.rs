@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tf_provider::schema::AttributeType::{AttributeList, String as StringType};
-use tf_provider::schema::Schema;
+use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
 
 use super::credentials::Exports;
@@ -16,7 +16,7 @@ use crate::plugin::on_change::{Effects, OnChange, with_effects};
 use crate::resources::shared::member::{self, MemberModel};
 use crate::resources::shared::{Handle, borrow_secrets, handle_attribute, parse_handle};
 use crate::resources::support::timeouts::{self, Timeouts, TimeoutsModel};
-use crate::resources::support::{Context, Input, Text, Texts, field};
+use crate::resources::support::{Context, Flag, Input, Text, Texts, field, syntax};
 use crate::talos::config::Role;
 
 pub type Members = Value<Vec<Value<MemberModel>>>;
@@ -27,6 +27,8 @@ pub struct KubernetesModel {
     pub nodes: Members,
     pub wait_for: Text,
     pub restore_from: Text,
+    pub sync_manifests: Flag,
+    pub change: Text,
     pub drift: Texts,
     pub timeouts: Value<TimeoutsModel>,
     #[serde(flatten)]
@@ -46,7 +48,7 @@ pub struct Kubernetes {
 /// What the plan makes of an edit.
 const EFFECTS: &Effects<'static> = &[
     (OnChange::Nothing, &["wait_for", "timeouts.*"]),
-    (OnChange::Live, &["nodes"]),
+    (OnChange::Live, &["nodes", "sync_manifests"]),
     (OnChange::Varies("may restore etcd, and replaces nothing"), &["restore_from"]),
     (OnChange::Varies("needs no reboot; another identity replaces the resource"), &["cluster"]),
 ];
@@ -61,7 +63,12 @@ pub fn resource_schema() -> Schema {
             also waits for every node to be Ready. Default: `api`.")),
         ("restore_from", optional(StringType, "The path of an etcd snapshot, to restore when no control plane has \
             etcd's data. It is ignored while etcd has quorum. Default: none.")),
+        ("sync_manifests", optional(AttributeType::Bool, "Whether the objects of inline and bootstrap manifests follow \
+            edits and upgrades. With `false` Talos still creates them, and none is ever updated, not even kube-proxy: for \
+            those who hand them to Argo CD or Flux. Default: `true`.")),
         ("timeouts", timeouts::attribute()),
+        ("change", computed(StringType, "What the latest upgrade or edit of a manifest does, counted, such as `#2: apply \
+            ConfigMap kube-system/cilium-config`.")),
         ("drift", computed(strings(), "Parts of Kubernetes that run another version than the cluster's. The next apply \
             mends them.")),
     ]);
@@ -93,7 +100,7 @@ impl KubernetesModel {
         let cluster = parse_handle(input, context, &self.cluster);
         let members = parse_members(input, &self.cluster, &self.nodes);
         let wait_for = input.at("wait_for").parse(&self.wait_for);
-        let restore_from = input.at("restore_from").optional(&self.restore_from, Input::parse);
+        let restore_from = input.at("restore_from").maybe_checked(&self.restore_from, syntax::path);
         let timeouts = timeouts::parse(input, &self.timeouts);
         let has_control_plane = self.control_planes().is_none_or(|control_planes| !control_planes.is_empty());
         input.at("nodes").require(
@@ -105,9 +112,13 @@ impl KubernetesModel {
             cluster: cluster?,
             members: members?,
             wait_for: wait_for?,
-            restore_from: restore_from?,
+            restore_from: restore_from?.map(Into::into),
             timeouts: timeouts?,
         })
+    }
+
+    pub fn has_drift(&self) -> bool {
+        self.drift.iter().flatten().next().is_some()
     }
 
     pub fn has_secrets(&self, context: &Context) -> bool {

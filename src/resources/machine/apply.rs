@@ -12,7 +12,7 @@ use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::node::{self, Deletion};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{Memo, VmRef, VmSpec};
-use crate::lifecycle::vm::{self, Discovered, OtherDisk, Receipt, discover};
+use crate::lifecycle::vm::{self, Discovered, OtherDisk, Receipt, Refreshed, discover};
 use crate::lifecycle::{Error, Failure, Subject};
 use crate::proxmox::VmId;
 use crate::resources::support::{Context, Input, maybe_text, on_host, outcome, text, texts, timeouts};
@@ -94,7 +94,8 @@ pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context
     let drift = texts(now.drift.iter().map(|drift| was.words(drift, now.vm.started)));
     let address = maybe_text(now.address).or(before.address.clone());
     let missed = memo.missed.filter(|_| !now.has_answered);
-    let memo = Memo { drift: now.drift, voters: now.voters, missed, ..Memo::default() };
+    let Refreshed { voters, etcd_minor, limits, .. } = now;
+    let memo = Memo { drift: now.drift, voters, etcd_minor, missed, limits, ..Memo::default() };
     state.publish(Outputs { address, drift, memo, ..before }, Some(&was));
     Some(state.into())
 }

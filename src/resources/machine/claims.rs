@@ -34,6 +34,7 @@ pub fn claim(
     let claims = std::iter::once((claim, Subject::Setting(at)))
         .chain(node.into_iter().flat_map(names).map(|claim| (claim, Subject::Setting(at))))
         .chain(described.into_iter().flat_map(addresses).map(|(address, at)| (Claim::Address(address), at)))
+        .chain(described.into_iter().flat_map(disks))
         .chain(id.map(|id| (Claim::VmId(id), Subject::Setting("vm_id"))))
         .chain(hardware.macs().map(|(index, mac)| (Claim::Mac(mac), Subject::Nic(index, "mac"))));
     for (claim, subject) in claims {
@@ -64,6 +65,14 @@ fn names(node: &NodeSpec) -> impl Iterator<Item = Claim> {
     let member = (node.role == Role::ControlPlane).then(|| short_name(&node.hostname));
     let member = member.map(|name| Claim::Member { cluster: cluster(), name: name.to_owned() });
     short.map(|name| Claim::Hostname { cluster: cluster(), hostname: name.to_owned() }).into_iter().chain(member)
+}
+
+/// Two guests that write to one disk destroy it, unless it is marked as shared.
+fn disks(Described { guest, .. }: &Described) -> impl Iterator<Item = (Claim, Subject)> {
+    let alone = guest.vm.hardware.attached.iter().filter(|(_, disk)| !disk.options.extra.contains_key("shared"));
+    alone.map(|(serial, disk)| {
+        (Claim::Disk(format!("{} on {}", disk.backing, guest.vm.host)), Subject::Disk(Some(serial.clone()), "volume"))
+    })
 }
 
 fn addresses(Described { guest, node }: &Described) -> Vec<(IpAddr, Subject)> {

@@ -45,7 +45,7 @@ impl Described {
     pub fn edits(&self, new: &Self, before: &Outputs) -> Vec<Edit> {
         match self.node.as_ref().zip(new.node.as_ref()) {
             Some((old, new)) => diff::of_node(old, new, before.last_address(), &before.memo),
-            None => diff::of_blueprint(&self.guest, &new.guest),
+            None => diff::of_blueprint(&self.guest, &new.guest, &before.memo.limits),
         }
     }
 
@@ -62,6 +62,7 @@ impl Described {
             cluster: self.node.as_ref().map(|node| (node.cluster.name().to_owned(), node.cluster.id())),
             host: self.guest.vm.host.clone(),
             requisites: self.guest.requisites(),
+            image: self.guest.talos().map(|image| image.file()),
         }
     }
 

@@ -1,5 +1,7 @@
 //! The plan for a guest that exists.
 
+use std::fmt::Display;
+
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
@@ -42,11 +44,16 @@ pub async fn update<M: MachineModel>(
     // A plan with nothing to do asks Proxmox nothing.
     if replace.is_empty() && !(steps.is_empty() && (mends.is_empty() || was.node.is_some())) {
         let dc = context.datacenter_if_known(diags);
-        dry_run(diags, context, dc, &model, (Some(&was.guest.vm), false)).await;
+        // The factory stops listing releases that nodes go on running.
+        let build = |guest: &Described| guest.node.as_ref().map(|node| before.memo.recall(node).image.build);
+        let upgrades = is
+            .as_ref()
+            .map_or(was.node.is_some(), |is| is.node.as_ref().map(|node| node.image.build.clone()) != build(&was));
+        dry_run(diags, context, dc, &model, (Some(&was.guest.vm), upgrades)).await;
     }
     if let Some(is) = is.as_ref().filter(|_| replace.is_empty()) {
         check_talos(diags, (&was, is), &edits, &before.memo);
-        check_snapshots(diags, context, &vm, (&was, is)).await;
+        check_live(diags, context, &vm, (&was, is), model.common().guesses_boot_disk()).await;
     }
 
     // A node's edits take a restart only if it will need one. It may be started first, to be upgraded.
@@ -121,13 +128,43 @@ fn judge(diags: &mut Diagnostics, was: &Described, edits: &[Edit], is_adoption: 
     replace
 }
 
-/// Refuses to destroy a disk that a snapshot holds.
-async fn check_snapshots(diags: &mut Diagnostics, context: &Context, vm: &VmRef, (was, is): (&Described, &Described)) {
+/// Looks at the VM itself, if the edit calls for that. Which disk is its boot disk may be a `guess`.
+async fn check_live(
+    diags: &mut Diagnostics,
+    context: &Context,
+    vm: &VmRef,
+    (was, is): (&Described, &Described),
+    guess: bool,
+) {
     let (was, is) = (&was.guest.vm, &is.guest.vm);
-    let destroys = !was.dropped_disks(is).is_empty() || (was.hardware.settings.tpm && !is.hardware.settings.tpm);
-    if let Some(dc) = destroys.then(|| context.datacenter_if_known(diags)).flatten() {
-        on_host::report(diags, async { was.check_snapshots(&dc.index.require(vm).await?, is).await }.await);
-    }
+    let is_at_stake = guess && was.hardware.disk != is.hardware.disk;
+    let Some(dc) = (is_at_stake || was.may_meet_obstacles(is)).then(|| context.datacenter_if_known(diags)).flatten()
+    else {
+        return;
+    };
+    let check = async {
+        let (found, disk) = (dc.index.require(vm).await?, was.hardware.disk.key());
+        let unclear = (is_at_stake && found.config.boot_disk().as_ref() != Some(&disk))
+            .then(|| unclear_boot_disk(&found.vm, &disk));
+        Ok(was
+            .obstacles(dc, &found, is)
+            .await?
+            .into_iter()
+            .chain(unclear)
+            .chain(was.dormant_rules(&found, is).await?)
+            .collect())
+    };
+    on_host::report(diags, check.await);
+}
+
+/// Refuses to edit `disk` of a VM that we did not make, when that may not be the one that its owner means.
+pub fn unclear_boot_disk(vm: impl Display, key: &str) -> Finding {
+    let detail = format!(
+        "Proxmox does not say that {vm} boots from {key}, which `disk` was taken to be. If that is the disk to change, name \
+         its `bus` and `slot`. Otherwise put the boot disk first in the VM's boot order; an imported VM then has to be \
+         imported again."
+    );
+    Finding::error(Subject::Setting("disk"), "Which is the boot disk?", detail)
 }
 
 /// Refuses what a stopped node cannot take, and warns of restarting a control plane that etcd cannot do without.

@@ -5,20 +5,20 @@ use tf_provider::value::Value;
 
 use super::claims::claim;
 use super::described::{Described, held};
-pub use super::edit::update;
+pub use super::edit::{unclear_boot_disk, update};
 use super::{MachineModel, Outputs};
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::spec::{Blueprint, Memo, NodeSpec, VmSpec};
 use crate::resources::support::{Context, Fate, Input, maybe_text, on_host, outcome, timeouts};
 
 /// Reads a model as the apply would after making its choices, without keeping them. With `dc`, it is checked there as
-/// a new guest or an edited one, of a VM that `has` some hardware already.
+/// a guest whose VM `has` some hardware already, or that `needs_image` to be made or upgraded.
 pub async fn dry_run<M: MachineModel>(
     diags: &mut Diagnostics,
     context: &Context,
     dc: Option<&Datacenter>,
     model: &M,
-    (has, is_new): (Option<&VmSpec>, bool),
+    (has, needs_image): (Option<&VmSpec>, bool),
 ) -> Option<Described> {
     let mut trial = model.clone();
     let dc = on_host::try_choices(diags, dc, model.common().host.clone(), |choices| trial.make_choices(choices)).await;
@@ -38,8 +38,7 @@ pub async fn dry_run<M: MachineModel>(
         outcome::report(diags, findings);
     }
     if let Some(dc) = dc {
-        // A node of a cluster needs its image again for an upgrade.
-        on_host::report(diags, described.guest.check(dc, has, is_new || described.node.is_some()).await);
+        on_host::report(diags, described.guest.check(dc, has, needs_image).await);
     }
     Some(described)
 }

@@ -12,7 +12,7 @@ use crate::lifecycle::Subject;
 use crate::lifecycle::spec::{Drift, Token};
 use crate::plugin::{Report, unsupported_move};
 use crate::proxmox::VmId;
-use crate::resources::support::{Context, change, outcome, text};
+use crate::resources::support::{Context, change, maybe_text, outcome, text};
 
 const VM_TYPES: [&str; 5] = [
     "proxmox_virtual_environment_vm",
@@ -72,16 +72,23 @@ pub async fn read<M: MachineModel>(diags: &mut Diagnostics, context: &Context, i
 
 async fn describe<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<M> {
     let found = apply::inspect(diags, context, id, Subject::Whole).await?;
+    let token = found.token.clone().or(if found.vm.hardware.nics.is_empty() {
+        found.identity.clone()
+    } else {
+        Some(Token::generate())
+    });
     let described = if found.is_unfinished {
         Err("Its creation did not end. Leave the import out, and the apply resumes it.")
-    } else if found.token.is_none() && found.vm.hardware.nics.is_empty() {
-        Err("Until it has our marker, a VM is recognised by its first NIC. Give it a `net0` on a bridge.")
+    } else if token.is_none() {
+        Err(
+            "Until it has our marker, a VM is recognised by its first NIC or its UUID. Give it a `net0` on a bridge, or an `smbios1`.",
+        )
     } else {
         M::found(&found)
     };
     match described {
         Ok(mut state) => {
-            let creation_id = text(found.token.unwrap_or_else(Token::generate).0);
+            let creation_id = maybe_text(token.map(|token| token.0));
             state.common_mut().outputs = Outputs { creation_id, change: text("#1: import"), ..Outputs::default() };
             Some(state)
         }

@@ -14,11 +14,13 @@ use crate::lifecycle::node::Deletion;
 use crate::plugin::{Plan, Private, Report, Resource};
 use crate::resources::machine::{MachineModel, apply, is_settled, plan, takeover};
 use crate::resources::support::{Context, Fate, Input, Text, field};
+use crate::talos::factory::Install;
 
 mod adopt;
 
 mod image;
 mod inherit;
+mod manifests;
 mod model;
 mod parse;
 
@@ -29,8 +31,9 @@ pub struct NodeResource(pub Arc<Context>);
 
 impl NodeResource {
     async fn plan_new(&self, diags: &mut Diagnostics, config: NodeModel, fate: Option<Fate>) -> NodeModel {
-        check_new(&mut Input::configuration(diags), &config);
-        plan::create(diags, &self.0, config.filled(None, self.0.factory()), fate).await
+        let model = config.filled(None, self.0.factory());
+        check_new(&mut Input::configuration(diags), &model);
+        plan::create(diags, &self.0, model, fate).await
     }
 
     async fn plan_edit(
@@ -50,7 +53,10 @@ impl NodeResource {
             diags.warn("talos_version", "The node is not upgraded", detail);
         }
         let [was, is] = [prior, &model].map(|model| field(&model.cluster, |handle| &handle.id));
-        plan::update(diags, &self.0, prior, model, Vec::from_iter(differs(&was, &is).then(other_identity))).await
+        let foregone = Vec::from_iter(differs(&was, &is).then(other_identity));
+        let (mut planned, replace) = plan::update(diags, &self.0, prior, model.clone(), foregone).await?;
+        planned.plan_manifests(&self.0, prior, &model);
+        Some((planned, replace))
     }
 }
 
@@ -62,7 +68,18 @@ fn check_new(input: &mut Input<'_>, config: &NodeModel) {
         "must be true: a node takes its config at its first boot",
     );
     let source = image::source(&mut Input::state(&mut Diagnostics::default()), &config.image);
-    if let Some((implied, install)) = source.and_then(|source| source.install()).zip(config.install.as_deref_option()) {
+    let (implied, stated) = (source.and_then(|source| source.install()), config.install.as_deref_option());
+    let build = image::build(&mut Input::state(&mut Diagnostics::default()), config);
+    if let Some(build) = build.filter(|build| build.needs_iso()) {
+        let detail = format!(
+            "would enforce nothing from a disk image: on Talos {}, only the ISO has keys for the firmware to enrol. Use \
+             `install = \"iso\"` and no `image` but an ISO, or Talos 1.14",
+            build.version
+        );
+        let is_copied = implied.or(stated.and_then(|install| install.parse().ok())) == Some(Install::DiskImage);
+        input.at("secure_boot").require(!is_copied, "Secure Boot needs the ISO", detail);
+    }
+    if let Some((implied, install)) = implied.zip(stated) {
         let detail = format!("is {install}, but `image` is not of that kind; leave `install` out");
         input.at("install").require(implied.as_str() == install, "Conflicting image", detail);
     }
@@ -141,7 +158,10 @@ impl Resource for NodeResource {
         let state = if prior.cluster.is_null() && !config.cluster.is_null() {
             Box::pin(adopt::apply(diags, &self.0, &prior, planned, config)).await
         } else {
-            apply::update(diags, &self.0, &prior, planned, config.filled(Some(&prior), self.0.factory())).await
+            let model = config.filled(Some(&prior), self.0.factory());
+            let mut state = apply::update(diags, &self.0, &prior, planned.clone(), model).await;
+            state.iter_mut().filter(|_| diags.errors.is_empty()).for_each(|state| state.keep_manifests(&planned));
+            state
         };
         state.map(NodeModel::stored)
     }

@@ -50,6 +50,7 @@ impl NodeModel {
             self.hostname.inherit(&prior.hostname);
             self.install.inherit(&prior.install);
             self.image_storage.inherit(&prior.image_storage);
+            self.member = prior.member.clone();
         }
         self.hostname.inherit(&self.common.name.as_deref().map(str::to_lowercase));
         self.talos_version.inherit(&field(&self.cluster, |handle| &handle.settings.talos_version));
@@ -123,9 +124,10 @@ impl MachineModel for NodeModel {
         };
         let can_import =
             choices.facts.is_none_or(|facts| facts.storages_for(Content::Import).any(|storage| named(&storage)));
-        self.install.default_to(
-            source.install().unwrap_or(if can_import { Install::DiskImage } else { Install::Iso }).as_str(),
-        );
+        let needs_iso =
+            image::build(&mut Input::state(&mut Diagnostics::default()), self).is_some_and(|it| it.needs_iso());
+        let usual = if can_import && !needs_iso { Install::DiskImage } else { Install::Iso };
+        self.install.default_to(source.install().unwrap_or(usual).as_str());
         let Some(install) = self.install.as_deref_option().and_then(|install| install.parse().ok()) else {
             return self.defer_image_choices();
         };
@@ -170,6 +172,7 @@ impl MachineModel for NodeModel {
             creation_id: outputs.creation_id.clone(),
             address: outputs.address.clone(),
             admin_labels,
+            manifests: self.member.as_ref_option().map_or(Value::Null, |member| member.manifests.clone()),
         };
         (self.member, self.common.outputs) = ((!self.cluster.is_null()).then_some(member).into(), outputs);
     }

@@ -3,11 +3,12 @@
 use super::image;
 use super::model::NodeModel;
 use crate::lifecycle::spec::{NetworkSource, NodeSpec, SeedRef};
-use crate::nocloud::Addressing;
+use crate::nocloud::{Addressing, Autoconf, Interface, Static};
 use crate::resources::machine::hardware::Machine;
 use crate::resources::shared::{check_pair, check_talos, parse_handle};
 use crate::resources::support::{Context, Input, syntax};
 use crate::talos::config::{Role, check_label, check_taint_key};
+use crate::talos::version::TalosVersion;
 
 /// QEMU's models below x86-64-v2, on which Talos reboots for ever.
 const TOO_OLD_CPUS: [&str; 18] = [
@@ -32,7 +33,15 @@ const TOO_OLD_CPUS: [&str; 18] = [
 ];
 
 /// The image alone takes over four, and a disk cannot shrink to fit.
+const SYSTEM_GIB: u32 = 5;
+/// The same with room for `/var`.
 const MIN_DISK_GIB: u32 = 10;
+
+const UNFIT: &str = "Talos cannot run on this VM";
+
+fn small_disk() -> String {
+    format!("must be at least {MIN_DISK_GIB}, or {SYSTEM_GIB} where a `VolumeConfig` puts EPHEMERAL on a data disk")
+}
 
 impl NodeModel {
     /// Reads a model whose defaults are filled in and whose choices are made.
@@ -69,6 +78,10 @@ impl NodeModel {
             adopted: self.adopted(),
             cluster,
         };
+        let input = &mut input.sparing(self.common.inheritance().into_keys().collect());
+        let has_room = node.vm.hardware.disk.size_gib >= MIN_DISK_GIB
+            || node.render().map_or(true, |(it, _)| it.config().moves_ephemeral());
+        input.at("disk").at("size_gib").require(has_room, UNFIT, small_disk())?;
         check_in_cluster(input, &node).map(|()| node)
     }
 
@@ -80,7 +93,6 @@ impl NodeModel {
         role: Option<Role>,
         seed: Option<&SeedRef>,
     ) -> Option<()> {
-        const UNFIT: &str = "Talos cannot run on this VM";
         let hardware = &vm.hardware;
         let interface = interfaces.get(*primary);
         let seeded = seed.filter(|seed| seed.has_network).map(|seed| seed.address);
@@ -91,6 +103,8 @@ impl NodeModel {
         let least_memory = if role == Some(Role::ControlPlane) { 2048 } else { 1024 };
         let (cpu, needs_no_address) = (&hardware.settings.cpu_type, self.cluster.is_null() && self.is_seedless());
         let is_found = |path| self.common.inherited.is_value() && self.inherits(path);
+        let has_one_disk = hardware.data_disks.is_empty() && hardware.attached.is_empty();
+        let least_disk = if has_one_disk { MIN_DISK_GIB } else { SYSTEM_GIB };
         let verdicts = [
             input.at("cpu_type").require(
                 !TOO_OLD_CPUS.contains(&cpu.as_str()) || is_found("cpu_type"),
@@ -106,9 +120,9 @@ impl NodeModel {
                 format!("must be at least {least_memory} for this role"),
             ),
             input.at("disk").at("size_gib").require(
-                hardware.disk.size_gib >= MIN_DISK_GIB || is_found("disk.size_gib"),
+                hardware.disk.size_gib >= least_disk || is_found("disk.size_gib"),
                 UNFIT,
-                format!("must be at least {MIN_DISK_GIB}"),
+                small_disk(),
             ),
             input.at("network").require(
                 has_address || needs_no_address,
@@ -131,6 +145,35 @@ pub(super) fn check_hostname(hostname: &str) -> Result<(), &'static str> {
     if hostname.contains(char::is_uppercase) { Err("write it in lower case, as Kubernetes will") } else { Ok(()) }
 }
 
+/// Refuses what Talos would pass over without a word.
+pub(super) fn check_routes(
+    input: &mut Input<'_>,
+    nic: &Interface,
+    (source, version): (NetworkSource, &TalosVersion),
+) -> Option<()> {
+    const IGNORED: &str = "Talos would not apply this";
+    let in_drive = "cannot be set up by the cloud-init drive that gives this node its network. Use a patch";
+    input.at("address6").require(
+        source != NetworkSource::Drive || nic.autoconf != Some(Autoconf::Dhcp),
+        IGNORED,
+        in_drive,
+    )?;
+    nic.statics().filter_map(Static::distant_gateway).try_for_each(|via| {
+        let mut input = input.at(if via.is_ipv4() { "gateway" } else { "gateway6" });
+        input.require(
+            source != NetworkSource::Drive,
+            IGNORED,
+            format!("is outside the subnet, and an on-link route {in_drive}"),
+        )?;
+        let detail = "is outside the subnet, which takes Talos 1.13. Name the router's link-local address";
+        input.require(
+            via.is_ipv4() || source == NetworkSource::Config || version.contract().numbers() >= (1, 13),
+            IGNORED,
+            detail,
+        )
+    })
+}
+
 fn check_in_cluster(input: &mut Input<'_>, node: &NodeSpec) -> Option<()> {
     let (settings, version) = (&node.cluster.settings, &node.image.build.version);
     check_talos(&mut input.at("talos_version"), version, settings.contract)?;
@@ -141,6 +184,7 @@ fn check_in_cluster(input: &mut Input<'_>, node: &NodeSpec) -> Option<()> {
             "The VLAN would not apply",
             "cannot be set up by the cloud-init drive that this node was found with. Use `vlan`, or a patch",
         )?;
+        check_routes(&mut input.at("network").index(index), interface, (node.network_source(), version))?;
         let vip = interface.statics().filter_map(|fixed| fixed.gateway).find(|gateway| Some(*gateway) == settings.vip);
         input
             .at("network")

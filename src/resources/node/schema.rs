@@ -36,7 +36,8 @@ pub fn resource() -> Schema {
         ("schematic_id", defaulted(String, "A schematic at the image factory that stands for the whole image. Default: \
             the one of its extensions and kernel arguments.")),
         ("install", defaulted(String, "How Talos first gets onto its disk: `disk_image` or `iso`. Default: \
-            `disk_image` where a storage takes `import` content, else `iso`, and kept.")),
+            `disk_image` where a storage takes `import` content, except for Secure Boot before Talos 1.14; else `iso`. \
+            It is kept.")),
         ("image", optional(String, "What it first boots, for platform `nocloud`: a file such as \
             `local:import/talos.qcow2`, or the URL of a `.qcow2`, `.raw` or `.iso`. Default: from the image factory.")),
         ("installer_image", defaulted(String, "The container image that installs and upgrades it. Default: from the \

@@ -3,8 +3,8 @@
 
 use super::image;
 use super::model::NodeModel;
-use super::parse::check_hostname;
-use crate::lifecycle::spec::{Blueprint, Drive, Origin};
+use super::parse::{check_hostname, check_routes};
+use crate::lifecycle::spec::{Blueprint, Drive, NetworkSource, Origin};
 use crate::resources::machine::complete_drive;
 use crate::resources::machine::hardware::Machine;
 use crate::resources::shared::seed;
@@ -54,6 +54,13 @@ impl NodeModel {
             complete_drive(input, drive, &machine.interfaces, seed.as_ref())?;
         }
         let Machine { vm, interfaces, primary } = machine;
+        if let Some(image) = image.as_ref().filter(|_| !seed.as_ref().is_some_and(|seed| seed.has_network)) {
+            let source = if drive.is_some() { NetworkSource::Drive } else { NetworkSource::Seed };
+            let mut input = input.sparing(self.common.inheritance().into_keys().collect());
+            for (index, nic) in interfaces.iter().enumerate() {
+                check_routes(&mut input.at("network").index(index), nic, (source, &image.build.version))?;
+            }
+        }
         Some(Blueprint {
             hostname: hostname?,
             secure_boot: self.common.secure_boot.as_option()?,

@@ -16,7 +16,9 @@ use crate::lifecycle::spec::AllowDestroy;
 use crate::plugin::attributes::{attributes, object, optional, schema, sensitive, string_map, strings};
 use crate::plugin::{Provider, Report};
 use crate::proxmox::{Client, Connection, Credentials, Trust};
-use crate::resources::support::{Context, Flag, Input, Settings, Text, TextMap, Texts, Unset, field, text, texts};
+use crate::resources::support::{
+    Context, Flag, Input, Settings, Text, TextMap, Texts, Unset, field, syntax, text, texts,
+};
 use crate::talos::factory::{Factory, PUBLIC_FACTORY};
 use crate::talos::secrets::Secrets;
 
@@ -142,6 +144,13 @@ impl ProviderModel {
         if let (Value::Null, Value::Value(file)) = (&proxmox.ca_pem, variable("PROXMOX_VE_CA_FILE")) {
             match std::fs::read_to_string(&file) {
                 Ok(pem) => proxmox.ca_pem = text(pem),
+                Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                    let detail = format!(
+                        "PROXMOX_VE_CA_FILE names {file}, which is no UTF-8 text. If it is in UTF-16, save it as UTF-8; if it is a \
+         DER certificate, `openssl x509 -inform der` makes PEM of it."
+                    );
+                    diags.reject("", "Unreadable CA file", detail);
+                }
                 Err(error) => diags.reject(
                     "",
                     "Unreadable CA file",
@@ -191,7 +200,10 @@ fn connection(input: &mut Input<'_>, model: &ProxmoxModel) -> Option<Result<Conn
         |name: &str| if name.contains('@') { Ok(()) } else { Err("add the user's realm, as in terraform@pve") };
     let username = input.at("username").maybe_checked(&model.username, has_realm);
     let password = input.at("password").optional(&model.password, Input::text);
-    let authorities = input.at("ca_pem").secret().maybe_with(&model.ca_pem, Trust::parse_authorities);
+    let authorities = input
+        .at("ca_pem")
+        .secret()
+        .maybe_with(&model.ca_pem, |pem| syntax::plain_text(pem).and(Trust::parse_authorities(pem)));
     let fingerprints = input.at("fingerprints").each_with(&model.fingerprints, str::parse);
     let insecure = input.at("insecure").optional(&model.insecure, |input, flag| input.known(flag).copied());
 

@@ -71,12 +71,16 @@ impl SshModel {
     pub fn parse(&self, input: &mut Input<'_>) -> Option<Ssh> {
         let mut text = |name, value| input.at(name).optional(value, Input::text);
         let (username, password) = (text("username", &self.username), text("password", &self.password));
+        let mut path = |name, value| input.at(name).maybe_checked(value, syntax::path);
         let (agent, known_hosts) =
-            (text("agent_socket", &self.agent_socket), text("known_hosts_file", &self.known_hosts_file));
+            (path("agent_socket", &self.agent_socket), path("known_hosts_file", &self.known_hosts_file));
         let private_key = input.at("private_key").secret().optional(&self.private_key, |input, key| {
             let fix =
                 "give the text of an Ed25519, ECDSA or RSA private key; load one that has a passphrase into the agent";
-            input.parse_with(key, |key| decode_secret_key(key.trim(), None).map_err(|_| fix))
+            input.parse_with(key, |key| {
+                syntax::plain_text(key)?;
+                decode_secret_key(key.trim_start_matches('\u{feff}').trim(), None).map_err(|_| fix)
+            })
         });
         let addresses = input.at("addresses").entries(&self.addresses, |_, address| syntax::word("-_.:")(address));
         let port = input.at("port").maybe_number(&self.port, 1..=65535);

@@ -17,6 +17,7 @@ pub struct MemberModel {
     pub creation_id: Text,
     pub address: Text,
     pub admin_labels: TextMap,
+    pub manifests: TextMap,
 }
 
 /// Every field is optional, so that a member from an older release still fits.
@@ -31,6 +32,13 @@ pub fn schema() -> Attributes {
         ("creation_id", optional(String, "Which creation of that VM.")),
         ("address", optional(String, "Its address.")),
         ("admin_labels", optional(string_map(), "The labels that its kubelet may not set.")),
+        (
+            "manifests",
+            optional(
+                string_map(),
+                "The objects of its manifests that edits have changed, each with the number of the last `change` that did.",
+            ),
+        ),
     ])
 }
 

@@ -132,7 +132,7 @@ impl SnippetModel {
             if is_iso == Some(false) && text.len() > MAX_SNIPPET {
                 Err("Proxmox reads at most 1 MiB of a snippet; use `delivery = \"iso\"`")
             } else {
-                Ok(())
+                syntax::plain_text(text)
             }
         };
         let mut raw = |name, value: &Text| input.at(name).secret().maybe_checked(value, fits);

@@ -32,6 +32,8 @@ pub enum Claim {
     VmId(VmId),
     #[error("the MAC address {0}")]
     Mac(Mac),
+    #[error("the disk {0}")]
+    Disk(String),
     #[error("the files of the seed {0}")]
     Seed(String, Delivery),
 }

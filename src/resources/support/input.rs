@@ -3,10 +3,11 @@
 //! Each method gives `None` for a value that is wrong or not yet known. Callers read all of their fields first and
 //! apply `?` afterwards, so that one pass reports every fault.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, AttributePathStep, Diagnostics};
@@ -24,11 +25,13 @@ pub struct Input<'a> {
     /// State holds what was found as well as what was asked for, so only configuration is held to our rules.
     is_configuration: bool,
     is_secret: bool,
+    /// The paths, as an inheritance spells them, of values that a VM was found with.
+    found: Option<Arc<BTreeSet<String>>>,
 }
 
 impl<'a> Input<'a> {
     pub fn configuration(diags: &'a mut Diagnostics) -> Self {
-        Self { diags, path: AttributePath::root(), is_configuration: true, is_secret: false }
+        Self { diags, path: AttributePath::root(), is_configuration: true, is_secret: false, found: None }
     }
 
     pub fn state(diags: &'a mut Diagnostics) -> Self {
@@ -52,8 +55,31 @@ impl<'a> Input<'a> {
         Self { is_secret: true, ..self }
     }
 
+    /// The same place, below which the values at these paths were not written by anyone, and are held to no rule.
+    pub fn sparing(&mut self, found: BTreeSet<String>) -> Input<'_> {
+        Input { diags: self.diags, path: self.path.clone(), found: (!found.is_empty()).then(|| found.into()), ..*self }
+    }
+
+    /// Whether someone has written the value here.
+    pub fn is_written(&self) -> bool {
+        self.is_configuration
+    }
+
     fn step(&mut self, step: AttributePathStep) -> Input<'_> {
-        Input { diags: self.diags, path: self.path.clone() + step, ..*self }
+        let path = self.path.clone() + step;
+        let spelled = || {
+            String::from_iter(path.steps.iter().map(|step| match step {
+                AttributePathStep::Attribute(name) => format!(".{name}"),
+                AttributePathStep::Index(index) => format!(".{index}"),
+                AttributePathStep::Key(key) => format!("[{key}]"),
+            }))
+        };
+        // What stands under a data disk's own path is only its serial.
+        let is_found = |found: &Arc<BTreeSet<String>>| {
+            spelled().strip_prefix('.').is_some_and(|at| !at.ends_with(']') && found.contains(at))
+        };
+        let is_configuration = self.is_configuration && !self.found.as_ref().is_some_and(is_found);
+        Input { diags: self.diags, path, is_configuration, is_secret: self.is_secret, found: self.found.clone() }
     }
 
     /// Reports a fault. `detail` goes on from the attribute's name, as in "`cores` must be even".

@@ -56,3 +56,13 @@ pub fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
         .filter(|duration| !duration.is_zero())
         .ok_or("write a duration such as 90s, 20m or 1h30m")
 }
+
+/// A path on this machine.
+pub fn path(text: &str) -> Result<(), &'static str> {
+    if text.starts_with('~') { Err("no shell expands the `~` here; write pathexpand(\"~/...\")") } else { Ok(()) }
+}
+
+/// Text that may have come from a file. One in UTF-16 can pass for UTF-8 with a NUL beside each letter.
+pub fn plain_text(text: &str) -> Result<(), &'static str> {
+    if text.contains('\0') { Err("it has NUL characters, as a file in UTF-16 does; save it as UTF-8") } else { Ok(()) }
+}

@@ -34,7 +34,7 @@ pub fn attribute() -> Attribute {
         ("password_wo_version", optional(Number, "A number that stands for the text of `password_wo`. Default: none.")),
         ("ssh_keys", optional(strings(), "The account's public keys. Default: none.")),
         ("nameservers", optional(strings(), "DNS servers. Default: the host's.")),
-        ("domain", optional(String, "The search domain. Default: the host's.")),
+        ("domain", optional(String, "The search domain, or several with spaces between them. Default: the host's.")),
         ("storage", optional(String, "Where the drive is kept. Default: beside the boot disk.")),
     ]);
     optional(
@@ -53,7 +53,8 @@ impl CloudInitModel {
         let hidden = if self.password_wo.is_unknown() { Some(None) } else { secret("password_wo", &self.password_wo) };
         let ssh_keys = input.at("ssh_keys").secret().each_checked(&self.ssh_keys, check_keys);
         let nameservers = input.at("nameservers").each_with(&self.nameservers, syntax::ip);
-        let domain = input.at("domain").maybe_checked(&self.domain, syntax::dns_name);
+        let domain =
+            input.at("domain").maybe_checked(&self.domain, |domains| domains.split(' ').try_for_each(syntax::dns_name));
         let storage = input.at("storage").optional(&self.storage, Input::parse);
         let version = input.optional(&self.password_wo_version, |input, version| input.known(version).copied())?;
 
@@ -84,10 +85,13 @@ impl CloudInitModel {
 
 /// An entry may be the whole text of an `authorized_keys` file.
 fn key_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+    text.lines()
+        .map(|line| line.trim_start_matches('\u{feff}').trim())
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 fn check_keys(text: &str) -> Result<(), &'static str> {
+    syntax::plain_text(text)?;
     let is_key = |line: &str| {
         let words: Vec<&str> = line.split_whitespace().collect();
         words.windows(2).any(|pair| PublicKey::from_openssh(&pair.join(" ")).is_ok())

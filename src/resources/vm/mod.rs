@@ -41,6 +41,13 @@ impl VmResource {
         let model = config.clone().filled(VmModel::inherited_from(&source), None);
         let guest = plan::dry_run(diags, &self.0, Some(dc), &model, (Some(&source.vm), true)).await?.guest;
         outcome::report(diags, guest.conflicts_with(&source));
+        let disk = &source.vm.hardware.disk;
+        if !source.boots_from_disk
+            && model.common.guesses_boot_disk()
+            && guest.vm.hardware.disk.size_gib != disk.size_gib
+        {
+            outcome::report(diags, [plan::unclear_boot_disk(format_args!("VM {id}"), &disk.key())]);
+        }
         Some(())
     }
 }

@@ -122,7 +122,7 @@ impl VmModel {
                 seed `delivery = \"snippets\"`, or leave this out";
             return input.at("cloud_init").require(given.is_none(), "Two seeds", detail).map(|()| None);
         }
-        let has_address = machine.interfaces.iter().any(|nic| nic.statics().next().is_some());
+        let has_address = machine.interfaces.iter().any(|nic| nic.statics().next().is_some() || nic.autoconf.is_some());
         let is_needed = seed.is_some() || has_address || self.common.inheritance().contains_key(DRIVE);
         let Some(mut drive) = given.or_else(|| is_needed.then(Drive::default)) else { return Some(None) };
         complete_drive(input, &mut drive, &machine.interfaces, seed)?;

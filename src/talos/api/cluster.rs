@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use async_compression::tokio::bufread::GzipDecoder;
 use tokio::io::AsyncReadExt;
 
-use super::proto::cosi::{self, member::MachineType};
+use super::proto::cosi::member::MachineType;
+use super::proto::cosi::{self};
 use super::proto::machine::Empty;
 use super::{Node, TalosError, WRITE_TIMEOUT};
 use crate::talos::kubeconfig::Kubeconfig;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 use serde_json::Value;
 
+use super::manifests::object;
 use super::proto::cosi;
-use super::state::object;
 use super::{Node, TalosError};
 
 const STATIC_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -58,6 +58,6 @@ impl Node {
 
     async fn document(&self, kind: &str, id: String) -> Result<Option<Value>, TalosError> {
         let item = self.resource::<cosi::manifest::Item>("k8s", kind, &id).await?;
-        Ok(item.map(|item| object(item.object.unwrap_or_default())))
+        item.map(|item| object(item).ok_or_else(|| self.malformed("Get"))).transpose()
     }
 }

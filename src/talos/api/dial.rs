@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use hyper_util::rt::TokioIo;
 use rustls::{AlertDescription, CertificateError};
 use tokio::io::AsyncBufReadExt;
-use tokio::net::TcpStream;
+
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tonic::metadata::AsciiMetadataValue;
@@ -19,6 +19,7 @@ use tonic::{Request, Status, transport};
 use super::{Endpoint, Node, TalosError, Target};
 use crate::cause;
 use crate::pace::Pace;
+use crate::proxy::{self, Stream};
 use crate::talos::credentials::{ClientCredentials, expires_at};
 use crate::talos::secrets::Secrets;
 
@@ -99,10 +100,9 @@ impl Dialer {
     }
 }
 
-pub(super) async fn handshake(tls: &TlsConnector, endpoint: &Endpoint) -> io::Result<TlsStream<TcpStream>> {
+pub(super) async fn handshake(tls: &TlsConnector, endpoint: &Endpoint) -> io::Result<TlsStream<Box<dyn Stream>>> {
     let handshake = async {
-        let tcp = TcpStream::connect((&*endpoint.host.to_str(), endpoint.port)).await?;
-        tcp.set_nodelay(true)?;
+        let tcp = proxy::connect(&endpoint.to_string()).await?;
         let mut stream = tls.connect(endpoint.host.clone(), tcp).await?;
         // In TLS 1.3 the verdict on our certificate follows the handshake: an alert, or HTTP/2's first frame.
         stream.fill_buf().await?;
@@ -111,7 +111,7 @@ pub(super) async fn handshake(tls: &TlsConnector, endpoint: &Endpoint) -> io::Re
     tokio::time::timeout(CONNECT_TIMEOUT, handshake).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
 }
 
-pub(super) async fn open(stream: TlsStream<TcpStream>, target: &Target) -> Result<Node, TalosError> {
+pub(super) async fn open(stream: TlsStream<Box<dyn Stream>>, target: &Target) -> Result<Node, TalosError> {
     let mut stream = Some(TokioIo::new(stream));
     let once = tower::service_fn(move |_| std::future::ready(stream.take().ok_or("the connection was closed")));
     let unreachable = |error| TalosError::Unreachable(target.endpoint.clone(), cause::root(&error));

@@ -28,6 +28,8 @@ pub struct EtcdStatus {
     pub has_leader: bool,
     /// Such as `NOSPACE`. Every member lists those of all. Under one, etcd answers reads and refuses writes.
     pub alarms: BTreeSet<String>,
+    /// The minor that its data is written for. It rises once the last member has it. Talos says so from 1.11.
+    pub data_minor: Option<u64>,
 }
 
 impl Node {
@@ -63,7 +65,12 @@ impl Node {
         let reply = self.call("EtcdStatus", READ_TIMEOUT, self.machine().etcd_status(Empty {})).await?;
         let status = reply.messages.into_iter().find_map(|item| item.status).unwrap_or_default();
         let alarm = |error: &String| Some(error.split_once("alarm:")?.1.split_whitespace().next()?.to_owned());
-        Ok(EtcdStatus { has_leader: status.leader != 0, alarms: status.errors.iter().filter_map(alarm).collect() })
+        let data_minor = status.storage_version.split('.').nth(1).and_then(|minor| minor.parse().ok());
+        Ok(EtcdStatus {
+            has_leader: status.leader != 0,
+            alarms: status.errors.iter().filter_map(alarm).collect(),
+            data_minor,
+        })
     }
 
     /// The members of etcd, as its own member knows them.

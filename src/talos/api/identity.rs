@@ -21,13 +21,19 @@ pub struct Identity {
 }
 
 impl Node {
+    /// Whether its firmware has checked what it booted. One without keys boots a signed image all the same.
+    pub async fn boots_securely(&self) -> Result<bool, TalosError> {
+        let security = self.resource::<cosi::Security>("runtime", "SecurityStates.talos.dev", "securitystate").await?;
+        Ok(security.is_some_and(|security| security.secure_boot))
+    }
+
     /// Who it is.
     pub async fn identity(&self) -> Result<Identity, TalosError> {
-        let (name, platform, system, security, disk) = tokio::try_join!(
+        let (name, platform, system, secure_boot, disk) = tokio::try_join!(
             self.resource::<cosi::Hostname>("network", "HostnameStatuses.net.talos.dev", "hostname"),
             self.resource::<cosi::Platform>("runtime", "PlatformMetadatas.talos.dev", "platformmetadata"),
             self.resource::<cosi::System>("hardware", "SystemInformations.hardware.talos.dev", "systeminformation"),
-            self.resource::<cosi::Security>("runtime", "SecurityStates.talos.dev", "securitystate"),
+            self.boots_securely(),
             self.resource::<cosi::SystemDisk>("runtime", "SystemDisks.block.talos.dev", "system-disk"),
         )?;
         let (name, platform) = name.zip(platform).ok_or_else(|| self.malformed("Get"))?;
@@ -36,7 +42,7 @@ impl Node {
             domain: name.domain,
             platform: platform.name,
             uuid: system.map(|system| system.uuid).filter(|uuid| !uuid.is_empty()),
-            secure_boot: security.is_some_and(|security| security.secure_boot),
+            secure_boot,
             system_disk: disk.map(|disk| disk.path),
         })
     }

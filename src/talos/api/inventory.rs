@@ -73,8 +73,11 @@ impl Node {
 
     /// The bytes of its `EPHEMERAL` volume, once it has one.
     pub async fn ephemeral_size(&self) -> Result<Option<u64>, TalosError> {
-        let status = self.resource::<cosi::VolumeStatus>("runtime", "VolumeStatuses.block.talos.dev", "EPHEMERAL");
-        Ok(status.await?.map(|status| status.size))
+        Ok(self.volume("EPHEMERAL").await?.map(|status| status.size))
+    }
+
+    pub(super) async fn volume(&self, label: &str) -> Result<Option<cosi::VolumeStatus>, TalosError> {
+        self.resource("runtime", "VolumeStatuses.block.talos.dev", label).await
     }
 
     /// The faults of its set-up that Talos has noticed.

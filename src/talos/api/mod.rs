@@ -26,6 +26,7 @@ mod etcd;
 mod identity;
 mod inventory;
 mod maintenance;
+mod manifests;
 mod reset;
 mod state;
 mod target;
@@ -37,6 +38,7 @@ pub use self::etcd::{EtcdMember, EtcdStatus};
 pub use self::identity::Identity;
 pub use self::inventory::Disk;
 pub use self::maintenance::{Maintenance, Reached};
+pub use self::manifests::Manifest;
 pub use self::proto::cosi::machine_status::Stage;
 pub use self::reset::Reset;
 pub use self::state::{Applying, Unmet};
@@ -57,6 +59,9 @@ const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// For pulling an image or moving a snapshot.
 const LONG_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// Talos's own limit. It sends every resource twice over, as protobuf and as YAML.
+const MAX_MESSAGE: usize = 32 << 20;
 
 /// A failed call to a node.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -189,7 +194,11 @@ impl Node {
     }
 
     fn machine(&self) -> MachineServiceClient<Channel> {
-        MachineServiceClient::new(self.channel.clone())
+        MachineServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE)
+    }
+
+    fn state(&self) -> StateClient<Channel> {
+        StateClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE)
     }
 
     async fn resource<T: Message + Default>(
@@ -204,7 +213,7 @@ impl Node {
 
     async fn get(&self, namespace: &str, kind: &str, id: &str) -> Result<Option<Resource>, TalosError> {
         let request = cosi::GetRequest { namespace: namespace.into(), r#type: kind.into(), id: id.into() };
-        match self.call("Get", READ_TIMEOUT, StateClient::new(self.channel.clone()).get(request)).await {
+        match self.call("Get", READ_TIMEOUT, self.state().get(request)).await {
             Err(error) if error.is(Code::NotFound) => Ok(None),
             reply => Ok(Some(reply?.resource.unwrap_or_default())),
         }

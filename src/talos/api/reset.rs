@@ -3,7 +3,8 @@
 use prost::Message;
 use tonic::Code;
 
-use super::proto::machine::{self, reset_request::Partition};
+use super::proto::machine::reset_request::Partition;
+use super::proto::machine::{self};
 use super::{Node, TalosError, WRITE_TIMEOUT};
 
 /// How a node is reset. Talos stays on its disk either way.
@@ -18,9 +19,14 @@ pub struct Reset {
 impl Node {
     /// Wipes its config and its data. Returns once it stops its services, which is past the point of no return.
     pub async fn reset(&self, Reset { graceful, reboot }: Reset) -> Result<(), TalosError> {
+        let mut labels = vec!["STATE", "EPHEMERAL"];
+        // From 1.14 each of these can have a partition of its own. Talos refuses a label that it does not know.
+        for label in ["ETCD", "CRI", "KUBELET", "LOG"] {
+            labels.extend(self.volume(label).await?.filter(|volume| !volume.location.is_empty()).map(|_| label));
+        }
         let watch = machine::EventsRequest { tail_events: 0 };
         let mut events = self.call("Events", WRITE_TIMEOUT, self.machine().events(watch)).await?;
-        let partitions = ["STATE", "EPHEMERAL"].map(|label| Partition { label: label.into(), wipe: true }).into();
+        let partitions = labels.into_iter().map(|label| Partition { label: label.into(), wipe: true }).collect();
         let request = machine::ResetRequest { graceful, reboot, partitions };
         let reply = self.call("Reset", WRITE_TIMEOUT, self.machine().reset(request)).await?;
         let actor = reply.messages.into_iter().next().unwrap_or_default().actor_id;

@@ -1,11 +1,12 @@
 //! What a node runs and how it is configured.
 
 use prost::Message;
-use serde_json::Value;
 use tonic::{Code, Response};
 
-use super::proto::cosi::{self, json::Kind, state_client::StateClient};
-use super::proto::machine::{self, apply_request::Mode};
+use super::proto::cosi::resource_reply::Resource;
+use super::proto::cosi::{self};
+use super::proto::machine::apply_request::Mode;
+use super::proto::machine::{self};
 use super::{Node, READ_TIMEOUT, Stage, TalosError, WRITE_TIMEOUT};
 use crate::talos::factory::SchematicId;
 
@@ -40,12 +41,20 @@ impl Node {
 
     /// New at every boot. The old system answers for a while after a reboot begins, so nothing else proves one.
     pub async fn boot_id(&self) -> Result<String, TalosError> {
-        let request = machine::ReadRequest { path: "/proc/sys/kernel/random/boot_id".into() };
-        let bytes =
-            self.call("Read", READ_TIMEOUT, async { super::concatenate(self.machine().read(request).await?).await });
-        Some(String::from_utf8_lossy(&bytes.await?).trim().to_owned())
+        Some(self.read("/proc/sys/kernel/random/boot_id").await?)
             .filter(|id| !id.is_empty())
             .ok_or_else(|| self.malformed("Read"))
+    }
+
+    /// What its kernel was started with.
+    pub async fn command_line(&self) -> Result<String, TalosError> {
+        self.read("/proc/cmdline").await
+    }
+
+    async fn read(&self, path: &str) -> Result<String, TalosError> {
+        let read =
+            async { super::concatenate(self.machine().read(machine::ReadRequest { path: path.into() }).await?).await };
+        Ok(String::from_utf8_lossy(&self.call("Read", READ_TIMEOUT, read).await?).trim().to_owned())
     }
 
     /// The schematic of its image; `None` if no factory built that.
@@ -111,45 +120,30 @@ impl Node {
         }
     }
 
-    /// The Kubernetes objects that it creates at bootstrap, and never updates. Some hold secrets.
-    pub async fn manifests(&self) -> Result<Vec<Value>, TalosError> {
-        let manifests = self.list::<cosi::Manifest>("controlplane", "Manifests.kubernetes.talos.dev").await?;
-        Ok(manifests
-            .into_iter()
-            .flat_map(|manifest| manifest.items)
-            .filter_map(|item| item.object)
-            .map(object)
-            .collect())
+    pub(super) async fn list<T: Message + Default>(&self, namespace: &str, kind: &str) -> Result<Vec<T>, TalosError> {
+        Ok(self.list_by_id(namespace, kind).await?.into_iter().map(|(_, spec)| spec).collect())
     }
 
-    pub(super) async fn list<T: Message + Default>(&self, namespace: &str, kind: &str) -> Result<Vec<T>, TalosError> {
+    pub(super) async fn list_by_id<T: Message + Default>(
+        &self,
+        namespace: &str,
+        kind: &str,
+    ) -> Result<Vec<(String, T)>, TalosError> {
         let request = cosi::ListRequest { namespace: namespace.into(), r#type: kind.into() };
         let listing = async {
-            let (mut replies, mut specs) =
-                (StateClient::new(self.channel.clone()).list(request).await?.into_inner(), Vec::new());
+            let (mut replies, mut resources) = (self.state().list(request).await?.into_inner(), Vec::new());
             while let Some(reply) = replies.message().await? {
-                specs.extend(reply.resource.and_then(|resource| resource.spec));
+                resources.extend(reply.resource);
             }
-            Ok(Response::new(specs))
+            Ok(Response::new(resources))
         };
-        let specs = self.call("List", READ_TIMEOUT * 3, listing).await?;
-        specs.iter().map(|spec| T::decode(&spec.proto[..]).map_err(|_| self.malformed("List"))).collect()
-    }
-}
-
-pub(super) fn object(object: cosi::JsonObject) -> Value {
-    object.fields.into_iter().map(|(key, value)| (key, json(value))).collect()
-}
-
-/// Every number arrives as a float, and Kubernetes takes `53.0` for no port.
-fn json(value: cosi::Json) -> Value {
-    match value.kind {
-        Some(Kind::Number(number)) if number.fract() == 0.0 && number.abs() < 9e15 => (number as i64).into(),
-        Some(Kind::Number(number)) => number.into(),
-        Some(Kind::Text(text)) => text.into(),
-        Some(Kind::Flag(flag)) => flag.into(),
-        Some(Kind::Object(fields)) => object(fields),
-        Some(Kind::List(list)) => list.items.into_iter().map(json).collect(),
-        None => Value::Null,
+        let read = |Resource { metadata, spec }| {
+            T::decode(&spec.unwrap_or_default().proto[..]).map(|spec| (metadata.unwrap_or_default().id, spec))
+        };
+        self.call("List", READ_TIMEOUT * 3, listing)
+            .await?
+            .into_iter()
+            .map(|resource| read(resource).map_err(|_| self.malformed("List")))
+            .collect()
     }
 }

@@ -2,10 +2,11 @@
 
 use tonic::{Response, Status};
 
+use super::proto::machine::containerd::Driver;
 use super::proto::machine::image_service_client::ImageServiceClient;
 use super::proto::machine::lifecycle_service_client::LifecycleServiceClient;
 use super::proto::machine::upgrade_reply::progress::News;
-use super::proto::machine::{self, Empty, Namespace, containerd::Driver};
+use super::proto::machine::{self, Empty, Namespace};
 use super::{LONG_TIMEOUT, Node, TalosError, WRITE_TIMEOUT};
 use crate::talos::config::Component;
 use crate::talos::version::{Contract, TalosVersion};

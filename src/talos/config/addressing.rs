@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use serde_json::{Value as Json, json};
 
 use super::generate::document;
@@ -18,7 +19,11 @@ pub(super) fn interfaces(node: &NodeSettings, vip: Option<IpAddr>) -> Json {
     let mut entries = Vec::new();
     for link in node.links.iter().filter(|link| !link.is_default()) {
         let mut entry = by_mac(&link.mac);
-        let mut settings = json!({ "dhcp": link.dhcp });
+        let mut settings = json!({ "dhcp": link.dhcp || link.dhcp6 });
+        if link.dhcp6 {
+            settings["dhcpOptions"] = json!({ "ipv4": link.dhcp, "ipv6": true });
+        }
+        link.on_link.iter().for_each(|via| push(&mut settings["routes"], json!({ "network": IpNet::from(*via) })));
         if !link.addresses.is_empty() {
             settings["addresses"] = json!(link.addresses);
         }
@@ -57,6 +62,7 @@ pub(super) fn documents(node: &NodeSettings, vip: Option<IpAddr>) -> Vec<Json> {
         let parent = if is_primary { PRIMARY_ALIAS.to_owned() } else { format!("net{index}") };
         let mut settings = json!({});
         link.addresses.iter().for_each(|address| push(&mut settings["addresses"], json!({ "address": address })));
+        link.on_link.iter().for_each(|via| push(&mut settings["routes"], json!({ "destination": IpNet::from(*via) })));
         link.gateways.iter().for_each(|gateway| push(&mut settings["routes"], json!({ "gateway": gateway })));
         let mut physical = json!({ "name": parent, "up": true });
         link.mtu.inspect(|mtu| physical["mtu"] = json!(mtu));
@@ -70,6 +76,7 @@ pub(super) fn documents(node: &NodeSettings, vip: Option<IpAddr>) -> Vec<Json> {
         }
         let name = link.vlan.as_ref().map_or(&parent, |(name, _)| name);
         documents.extend(link.dhcp.then(|| document("DHCPv4Config", json!({ "name": name }))));
+        documents.extend(link.dhcp6.then(|| document("DHCPv6Config", json!({ "name": name }))));
     }
     if let Some(vip) = vip {
         let name = match &node.primary_link {
@@ -87,7 +94,7 @@ pub(super) fn documents(node: &NodeSettings, vip: Option<IpAddr>) -> Vec<Json> {
 impl Link {
     /// Whether it is what Talos makes of a link that nothing mentions.
     fn is_default(&self) -> bool {
-        self.dhcp && self.addresses.is_empty() && self.vlan.is_none()
+        self.dhcp && !self.dhcp6 && self.addresses.is_empty() && self.vlan.is_none()
     }
 
     fn reference(&self) -> LinkRef {

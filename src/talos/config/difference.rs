@@ -1,5 +1,7 @@
 //! Where two configs differ, and what that takes. Paths are safe to show; values never leave this module.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Config;
 use super::document::LEGACY;
 use crate::talos::yaml::Node;
@@ -96,6 +98,8 @@ pub struct Difference {
     /// Such as `machine.kubelet.extraArgs`, or `HostnameConfig.hostname`. A list counts as one setting.
     pub path: String,
     is_legacy: bool,
+    /// Talos takes it at once, and nothing follows it before the next boot.
+    is_dormant: bool,
     change: Change,
 }
 
@@ -113,6 +117,11 @@ impl std::fmt::Display for Difference {
 
 impl Difference {
     /// Whether it takes effect only at a boot.
+    pub fn takes_boot(&self) -> bool {
+        self.is_dormant || self.needs_reboot()
+    }
+
+    /// Whether Talos up to 1.13 says so itself, and refuses to apply it at once.
     pub fn needs_reboot(&self) -> bool {
         self.is_legacy && !LIVE.iter().chain(&LIVE_FEATURES).any(|live| self.is_under(live))
     }
@@ -159,7 +168,44 @@ impl Config {
         for (label, root) in theirs.iter().filter(|(label, _)| find(&ours, label).is_none()) {
             compare(label, label.is_empty(), None, Some(root), &mut found);
         }
-        found
+        found.into_iter().map(|each| Difference { is_dormant: self.is_slow_to_become(other, &each), ..each }).collect()
+    }
+
+    fn is_slow_to_become(&self, other: &Self, difference: &Difference) -> bool {
+        let is_in = |starts: &[&str]| starts.iter().any(|start| difference.path.starts_with(start));
+        if is_in(&["machine.kernel", "KernelModuleConfig"]) {
+            // A module is never unloaded.
+            return !self.modules().is_subset(&other.modules());
+        }
+        if is_in(&["machine.registries", "RegistryAuthConfig"]) {
+            // Only 1.14 restarts the container runtime for it.
+            return !self.release.since(14) && self.logins() != other.logins();
+        }
+        // etcd listens everywhere until it is given subnets, and Talos moves its peer URL by itself.
+        let narrows = difference.change == Change::Added && difference.is_under("cluster.etcd.advertisedSubnets");
+        is_in(&["EnvironmentConfig"]) || (difference.is_under("cluster.etcd") && !narrows)
+    }
+
+    /// Each kernel module's name and parameters, in either form.
+    fn modules(&self) -> BTreeSet<Vec<&str>> {
+        let legacy = self.find(LEGACY, "machine.kernel.modules").into_iter().flat_map(Node::items);
+        let words = legacy.chain(self.roots("KernelModuleConfig")).map(|module| {
+            let parameters = module.get("parameters").into_iter().flat_map(Node::items);
+            module.get("name").into_iter().chain(parameters).filter_map(Node::as_str).collect()
+        });
+        words.collect()
+    }
+
+    /// The login for each registry, in either form.
+    fn logins(&self) -> BTreeMap<&str, [&str; 4]> {
+        let legacy = self.find(LEGACY, "machine.registries.config").into_iter().flat_map(Node::entries);
+        let legacy = legacy.filter_map(|entry| Some((entry.key.as_str(), entry.node.get("auth")?)));
+        let documents = self.roots("RegistryAuthConfig").filter_map(|root| Some((root.get("name")?.as_str()?, root)));
+        let fields = ["username", "password", "auth", "identityToken"];
+        let logins = legacy.chain(documents).map(|(registry, login)| {
+            (registry, fields.map(|field| login.get(field).and_then(Node::as_str).unwrap_or_default()))
+        });
+        logins.collect()
     }
 }
 
@@ -178,7 +224,7 @@ fn compare(path: &str, is_legacy: bool, old: Option<&Node>, new: Option<&Node>, 
     };
     // What is added or removed whole is named whole. So `machine.features` then takes a reboot, as it does in Talos.
     if keys.is_empty() || change != Change::Altered {
-        return found.push(Difference { path: path.to_owned(), is_legacy, change });
+        return found.push(Difference { path: path.to_owned(), is_legacy, is_dormant: false, change });
     }
     for key in keys {
         let path = if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
@@ -209,5 +255,36 @@ mod tests {
             ("HostnameConfig", false, false),
         ];
         assert_eq!(seen, expected);
+    }
+
+    #[test]
+    fn what_talos_takes_at_once_and_reads_only_at_a_boot_takes_a_boot() {
+        let document =
+            |kind: &str, rest: &str| format!("machine: {{}}\n---\n{{apiVersion: v1alpha1, kind: {kind}, {rest}}}");
+        let etcd = |settings: &str| format!("cluster: {{etcd: {{image: a, {settings}}}}}");
+        let modules = |list: &str| format!("machine: {{kernel: {{modules: [{list}]}}}}");
+        let registry = |settings: &str| format!("machine: {{registries: {{config: {{r.test: {{{settings}}}}}}}}}");
+        let (nothing, login) = ("machine: {}".to_owned(), document("RegistryAuthConfig", "name: r.test, auth: x"));
+        for (talos, old, new, takes_boot) in [
+            ("1.13", etcd(""), etcd("extraArgs: {quota-backend-bytes: '1'}"), true),
+            ("1.13", etcd(""), etcd("advertisedSubnets: [192.0.2.0/24]"), false),
+            ("1.13", etcd("advertisedSubnets: [192.0.2.0/25]"), etcd("advertisedSubnets: [192.0.2.0/24]"), true),
+            ("1.13", nothing.clone(), document("EnvironmentConfig", "variables: {https_proxy: a}"), true),
+            ("1.13", nothing.clone(), registry("auth: {auth: x}"), true),
+            ("1.13", nothing.clone(), registry("tls: {insecureSkipVerify: true}"), false),
+            ("1.13", nothing.clone(), login.clone(), true),
+            ("1.14", nothing.clone(), login.clone(), false),
+            ("1.13", registry("auth: {auth: x}"), login, false),
+            ("1.13", modules("{name: a}"), modules("{name: b}, {name: a}"), false),
+            ("1.13", modules("{name: a}"), modules("{name: a, parameters: [x=1]}"), true),
+            ("1.13", modules("{name: a}"), nothing.clone(), true),
+            ("1.14", modules("{name: a}"), document("KernelModuleConfig", "name: a"), false),
+            ("1.14", document("KernelModuleConfig", "name: a"), nothing, true),
+        ] {
+            let parse = |text| Config::parse(Release::nearest(talos.parse().unwrap()), text).unwrap();
+            let differences = parse(&old).differences(&parse(&new));
+            assert!(!differences.is_empty() && !differences.iter().any(Difference::needs_reboot), "{old} -> {new}");
+            assert_eq!(differences.iter().any(Difference::takes_boot), takes_boot, "{old} -> {new}");
+        }
     }
 }

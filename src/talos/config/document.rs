@@ -121,6 +121,11 @@ impl Config {
         self.documents.iter().find(|document| document.kind.name == kind).map(|document| &document.root)
     }
 
+    /// Every document of a kind.
+    pub(super) fn roots(&self, kind: &'static str) -> impl Iterator<Item = &Node> {
+        self.documents.iter().filter(move |document| document.kind.name == kind).map(|document| &document.root)
+    }
+
     /// The value at a dotted path in the first document of a kind.
     pub(super) fn find(&self, kind: &str, path: &str) -> Option<&Node> {
         self.root(kind)?.find(path)

@@ -29,6 +29,18 @@ impl Config {
         homes.into_iter().filter_map(|(kind, path)| self.find(kind, path)).any(|flag| flag.value == Value::Bool(true))
     }
 
+    /// Whether it puts EPHEMERAL, and with that `/var`, on another disk than the system's.
+    pub fn moves_ephemeral(&self) -> bool {
+        let volume = self.position("VolumeConfig", "EPHEMERAL").and_then(|at| self.documents.get(at));
+        let selector = volume.and_then(|volume| volume.root.find("provisioning.diskSelector.match")?.as_str());
+        selector.is_some_and(|selector| !selector.replace(' ', "").replace("!system_disk", "").contains("system_disk"))
+    }
+
+    /// Whether it names etcd's image, which then does not change with Talos.
+    pub fn pins_etcd(&self) -> bool {
+        self.find(LEGACY, "cluster.etcd.image").and_then(Node::as_str).is_some_and(|image| !image.is_empty())
+    }
+
     /// The same config without any VIP, whoever wrote one.
     #[must_use]
     pub fn without_vips(mut self) -> Self {

@@ -27,6 +27,7 @@ pub(super) fn enforce(config: &mut Config, cluster: &ClusterSettings, node: &Nod
     let mut problems = claims(config, node);
     write_hostname(config, cluster, node);
     write_install(config, cluster, node);
+    config.pass_on(&node.kernel_args);
     for &component in Component::of(node.role) {
         problems.extend(write_image(config, cluster, component).err());
     }

@@ -71,10 +71,14 @@ pub struct Link {
     pub mtu: Option<u16>,
     /// Whether it asks for an IPv4 lease.
     pub dhcp: bool,
+    /// Whether it asks for an IPv6 lease.
+    pub dhcp6: bool,
     /// Its fixed addresses.
     pub addresses: Vec<IpNet>,
     /// Its default routes.
     pub gateways: Vec<IpAddr>,
+    /// Those of them that lie outside its subnets.
+    pub on_link: Vec<IpAddr>,
 }
 
 /// What all nodes of a cluster share.
@@ -119,6 +123,8 @@ pub struct NodeSettings {
     pub install_disk: String,
     /// The image that installs and upgrades Talos.
     pub installer_image: String,
+    /// The kernel arguments in that image.
+    pub kernel_args: Vec<String>,
     /// Every NIC, or none where a seed sets them up.
     pub links: Vec<Link>,
     /// The link that carries the VIP.

@@ -7,7 +7,8 @@ use granit_parser::{Event, Parser, ScalarStyle, Tag};
 use super::{Entry, Node, Origin, Value};
 use crate::talos::wrapped;
 
-/// The largest input, before and after aliases are expanded. Talos's API takes no larger config in one message.
+/// The largest input, before and after aliases are expanded. A config has to fit into one message of Talos's API twice
+/// over, beside its manifests.
 pub const MAX_BYTES: usize = 4 << 20;
 /// The deepest nesting, after aliases are expanded.
 pub const MAX_DEPTH: usize = 64;

@@ -2,10 +2,12 @@
 //! keep the state as the CLI would.
 
 mod plugin;
+mod solo;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -16,6 +18,8 @@ use tokio::runtime::Runtime;
 
 use self::plugin::{Object, Plugin};
 use self::walk::{Walk, kind};
+
+pub use self::solo::Solo;
 
 /// The names of the two resources that are no nodes. The cluster has this `name` too.
 pub const CLUSTER: &str = "prod";
@@ -114,6 +118,8 @@ pub struct Driver {
     pub lab: Arc<Lab>,
     /// Those of the last plan, which may have been empty.
     pub warnings: Vec<String>,
+    /// The warnings of every apply.
+    pub notices: String,
     runtime: Runtime,
     directory: TempDir,
     state: Mutex<State>,
@@ -122,7 +128,14 @@ pub struct Driver {
 impl Driver {
     pub fn new(lab: Arc<Lab>) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        Self { lab, warnings: Vec::new(), runtime, directory: TempDir::new().unwrap(), state: Mutex::default() }
+        Self {
+            lab,
+            warnings: Vec::new(),
+            notices: String::new(),
+            runtime,
+            directory: TempDir::new().unwrap(),
+            state: Mutex::default(),
+        }
     }
 
     /// Another working directory, with a copy of this state.
@@ -152,7 +165,10 @@ impl Driver {
 
     pub fn apply(&mut self, config: &Config, plan: &Plan, cut: Option<Cut<'_>>) -> Result<(), String> {
         self.store_priors(plan);
-        self.walk(config, cut, async |walk| walk.apply(plan).await)
+        let (outcome, notices) = self
+            .walk(config, cut, async |walk| (walk.apply(plan).await, walk.plugin.warnings.lock().unwrap().concat()));
+        self.notices += &notices;
+        outcome
     }
 
     fn store_priors(&mut self, plan: &Plan) {

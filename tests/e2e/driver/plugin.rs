@@ -54,7 +54,7 @@ impl Drop for Process {
 pub struct Plugin {
     pub process: Arc<Process>,
     channel: Channel,
-    /// The summary of each warning that a plan has given.
+    /// Each warning so far.
     pub warnings: Mutex<Vec<String>>,
 }
 
@@ -103,6 +103,7 @@ impl Plugin {
     pub async fn read(&self, kind: &str, Object { value, private }: &Object) -> Result<Object, String> {
         let request = proto::ReadRequest { type_name: kind.into(), state: encode(value), private: private.clone() };
         let reply: proto::ReadReply = self.call("ReadResource", request).await?;
+        self.note(&reply.diagnostics);
         passed(&reply.diagnostics).map(|()| Object { value: decode(reply.state), private: reply.private })
     }
 
@@ -113,10 +114,7 @@ impl Plugin {
         let request = change(kind, &prior.value, &config, &config, &prior.private);
         let reply: proto::PlanReply = self.call("PlanResourceChange", request).await?;
         passed(&reply.diagnostics)?;
-        self.warnings
-            .lock()
-            .unwrap()
-            .extend(reply.diagnostics.into_iter().map(|each| each.summary + ": " + &each.detail));
+        self.note(&reply.diagnostics);
         Ok((Object { value: decode(reply.state), private: reply.private }, !reply.requires_replace.is_empty()))
     }
 
@@ -130,7 +128,15 @@ impl Plugin {
     ) -> Result<(Object, Result<(), String>), String> {
         let request = change(kind, prior, &planned.value, &configuration(kind, config), &planned.private);
         let reply: proto::ApplyReply = self.call("ApplyResourceChange", request).await?;
+        self.note(&reply.diagnostics);
         Ok((Object { value: decode(reply.state), private: reply.private }, passed(&reply.diagnostics)))
+    }
+
+    fn note(&self, diagnostics: &[Diagnostic]) {
+        self.warnings
+            .lock()
+            .unwrap()
+            .extend(diagnostics.iter().map(|each| format!("{}: {}", each.summary, each.detail)));
     }
 
     async fn call<Q, R>(&self, method: &str, request: Q) -> Result<R, String>

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -181,7 +182,7 @@ fn all<T>(results: Vec<Result<T, String>>) -> Result<Vec<T>, String> {
 }
 
 /// Whether everything that was known has come out the same.
-fn fulfils(actual: &Value, planned: &Value) -> bool {
+pub fn fulfils(actual: &Value, planned: &Value) -> bool {
     match (actual, planned) {
         _ if planned == UNKNOWN => true,
         (Value::Object(actual), Value::Object(planned)) => {

@@ -8,7 +8,7 @@ use talos_lab::{Duty, Effect, Event, Rule};
 use super::{START, Scene, apply, ctrl_c, replacing};
 use crate::driver::CLUSTER;
 use crate::harness::{Cli, Cluster, Project, eventually};
-use crate::soak::edits::{Edit, patch};
+use crate::soak::edits::patch;
 use crate::soak::story::Step;
 
 /// How often a duty that `counts` has ended.
@@ -111,7 +111,7 @@ fn a_worker_that_is_started_and_rebooted_takes_its_turn() {
 #[test]
 fn a_tainted_worker_that_has_joined_is_drained() {
     let mut scene = Scene::of(1, 1);
-    scene.then(Step::Edit(Edit::Add("w-2".into()))).fails(ctrl_c(apply(), START), "interrupted");
+    scene.add("w-2").fails(ctrl_c(apply(), START), "interrupted");
     eventually("it has joined", || scene.lab.kubernetes_nodes().iter().any(|node| node.name == "w-2" && node.ready));
     scene.lab.add_pod("web", "w-2");
     scene.succeeds(apply());
@@ -143,7 +143,7 @@ fn pods_move_to_a_node_that_has_joined_since_their_drain() {
     let (lab, hold) = (scene.lab.clone(), |rule: Rule| scene.lab.inject(rule.times(1), Effect::Hold));
     let (start, staging) =
         (hold(Rule::proxmox("POST", "/status/start").on("w-2")), hold(Rule::talos("/ApplyConfiguration").on("w-1")));
-    scene.then(Step::Edit(Edit::Add("w-2".into())));
+    scene.add("w-2");
     std::thread::scope(|scope| {
         scope.spawn(|| {
             assert!(staging.wait_until_hit(Duration::from_secs(40)));

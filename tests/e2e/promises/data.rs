@@ -7,7 +7,6 @@ use super::{START, Scene, apply, ctrl_c, replacing};
 use crate::driver::CLUSTER;
 use crate::guests::configure;
 use crate::harness::{Cli, Cluster, Project};
-use crate::soak::edits::Edit;
 use crate::soak::hand::Meddling;
 use crate::soak::story::Step;
 
@@ -33,7 +32,7 @@ fn a_renamed_cluster_is_told_of_moved_and_never_made_again() {
 #[test]
 fn a_node_that_was_untainted_in_mid_boot_is_finished_and_keeps_its_data_disk() {
     let mut scene = Scene::of(1, 0);
-    scene.then(Step::Edit(Edit::Add("w-1".into()))).fails(ctrl_c(apply(), START), "interrupted");
+    scene.add("w-1").fails(ctrl_c(apply(), START), "interrupted");
     scene.then(Step::Untaint).plans("w-1", "its creation did not end");
     scene.fails(replacing(&["w-1"]), "TALOS_ALLOW_DESTROY=prod/w-1");
     scene.set(CLUSTER, "kubernetes_version", json!("1.35.2")).succeeds(apply()).settles();

@@ -20,11 +20,11 @@ use crate::driver::{Flags, Plan, lab_options};
 use crate::soak::edits::{Edit, Setting};
 use crate::soak::hand::{Hand, Meddling};
 use crate::soak::judge::Breach;
-use crate::soak::play::Stage;
+use crate::soak::play::{Drafts, Stage};
 use crate::soak::story::{Apply, Ending, Moment, Step, Story};
 
 /// A stage on which a broken promise is a panic.
-struct Scene(Stage);
+pub struct Scene(Stage);
 
 impl Deref for Scene {
     type Target = Stage;
@@ -41,11 +41,11 @@ impl DerefMut for Scene {
 }
 
 impl Scene {
-    fn unbuilt(control_planes: usize, workers: usize) -> Self {
+    pub fn unbuilt(control_planes: usize, workers: usize) -> Self {
         Self::with(control_planes, workers, lab_options())
     }
 
-    fn with(control_planes: usize, workers: usize, options: Options) -> Self {
+    pub fn with(control_planes: usize, workers: usize, options: Options) -> Self {
         Self(Stage::new(&Story { seed: 0, control_planes, workers, steps: Vec::new() }.nodes(), options))
     }
 
@@ -59,7 +59,7 @@ impl Scene {
 
     /// Each worker has a pod, and `w-1` the data disk `data` with something on it.
     #[track_caller]
-    fn of(control_planes: usize, workers: usize) -> Self {
+    pub fn of(control_planes: usize, workers: usize) -> Self {
         let mut scene = Self::unbuilt(control_planes, workers);
         scene.judged(Stage::build);
         scene
@@ -80,8 +80,22 @@ impl Scene {
     }
 
     /// Sets an argument of the cluster, or of each node whose name begins with `whose`.
-    fn set(&mut self, whose: &str, argument: &'static str, value: Value) -> &mut Self {
+    pub fn set(&mut self, whose: &str, argument: &'static str, value: Value) -> &mut Self {
         self.then(Step::Edit(Edit::Set(Setting { whose: whose.into(), argument, value })))
+    }
+
+    pub fn add(&mut self, node: &str) -> &mut Self {
+        self.then(Step::Edit(Edit::Add(node.into())))
+    }
+
+    pub fn remove(&mut self, node: &str) -> &mut Self {
+        self.then(Step::Edit(Edit::Remove(node.into())))
+    }
+
+    pub fn sync_manifests(&mut self, is_on: bool) -> &mut Self {
+        let Drafts { written, meant } = &mut self.0.drafts;
+        [written, meant].into_iter().for_each(|config| config.kubernetes["sync_manifests"] = is_on.into());
+        self
     }
 
     fn by_hand(&mut self, meddling: Meddling, node: &str) -> &mut Self {
@@ -90,19 +104,19 @@ impl Scene {
 
     /// Applies until the plan is empty, and holds the lab against the configuration.
     #[track_caller]
-    fn settles(&mut self) -> &mut Self {
+    pub fn settles(&mut self) -> &mut Self {
         self.then(Step::Settle)
     }
 
     #[track_caller]
-    fn succeeds(&mut self, apply: Apply) -> &mut Self {
+    pub fn succeeds(&mut self, apply: Apply) -> &mut Self {
         assert_eq!(self.judged(|stage| stage.try_out(&apply)), Ok(false), "{}", self.log);
         self
     }
 
     /// Returns the whole error.
     #[track_caller]
-    fn fails(&mut self, apply: Apply, with: &str) -> String {
+    pub fn fails(&mut self, apply: Apply, with: &str) -> String {
         let error = self.judged(|stage| stage.try_out(&apply)).err().unwrap_or_default();
         assert!(error.contains(with), "no error says {with:?}\n{}", self.log);
         error
@@ -114,13 +128,13 @@ impl Scene {
     }
 
     #[track_caller]
-    fn plan(&mut self) -> Plan {
+    pub fn plan(&mut self) -> Plan {
         self.try_plan(&Flags::default()).unwrap().expect("the plan is empty")
     }
 
     /// What the plan says of a node has this in it.
     #[track_caller]
-    fn plans(&mut self, node: &str, words: &str) -> &mut Self {
+    pub fn plans(&mut self, node: &str, words: &str) -> &mut Self {
         let plan = self.plan();
         let planned = plan.changes[node].words();
         assert!(planned.contains(words), "the plan for {node} does not say {words:?}: {planned}");
@@ -128,14 +142,14 @@ impl Scene {
     }
 
     #[track_caller]
-    fn cannot_plan(&mut self, with: &str) -> String {
+    pub fn cannot_plan(&mut self, with: &str) -> String {
         let error = self.try_plan(&Flags::default()).err().unwrap_or_default();
         assert!(error.contains(with), "the plan does not fail with {with:?}: {error}");
         error
     }
 
     /// How often a node has gone down, whoever did it.
-    fn restarts(&self, name: &str) -> usize {
+    pub fn restarts(&self, name: &str) -> usize {
         let history = self.lab.history().into_iter().filter(|event| event.node() == name);
         history.filter(|event| matches!(event, Event::Reboot { .. } | Event::PowerOff { .. })).count()
     }
@@ -145,11 +159,11 @@ impl Scene {
     }
 }
 
-fn apply() -> Apply {
+pub fn apply() -> Apply {
     Apply::default()
 }
 
-fn replacing(nodes: &[&str]) -> Apply {
+pub fn replacing(nodes: &[&str]) -> Apply {
     Apply { flags: Flags { replace: nodes.iter().map(ToString::to_string).collect(), target: None }, ..apply() }
 }
 

@@ -21,7 +21,7 @@ fn hostnames_are_compared_as_kubernetes_and_etcd_will_have_them() {
 #[test]
 fn a_name_is_compared_with_those_of_nodes_outside_the_plan_too() {
     let mut scene = Scene::of(1, 1);
-    scene.then(Step::Edit(Edit::Add("w-2".into()))).set("w-2", "hostname", json!("w-1.rack2.example"));
+    scene.add("w-2").set("w-2", "hostname", json!("w-1.rack2.example"));
     let flags = Flags { target: Some("w-2".into()), replace: Vec::new() };
     scene.fails(Apply { flags, ..apply() }, "Two nodes have one name");
     assert_eq!(scene.lab.report().vms_created, 2);
@@ -50,7 +50,7 @@ fn a_node_that_has_lost_its_state_and_its_marker_is_not_made_twice() {
 fn a_plan_warns_of_a_node_that_a_crash_has_left_and_reads_no_other_vm_twice() {
     let mut scene = Scene::unbuilt(1, 0);
     scene.lab.plant_vm(900, "pve1", &[("name", "mail")]);
-    scene.succeeds(apply()).then(Step::Edit(Edit::Add("w-2".into()))).fails(killed(START), "has died");
+    scene.succeeds(apply()).add("w-2").fails(killed(START), "has died");
     let requests = scene.lab.requests().len();
     assert!(scene.then(Step::TakeBack).try_plan(&Flags::default()).unwrap().is_none());
     assert!(scene.driver.warnings.concat().contains("The creation of w-2 (VM 101) did not end"));

@@ -8,7 +8,6 @@ use talos_lab::{Duty, Effect, Event, Rule};
 use super::{Scene, apply, ctrl_c, killed, replacing};
 use crate::driver::Flags;
 use crate::harness::{Cli, Cluster, Project};
-use crate::soak::edits::Edit;
 use crate::soak::hand::Meddling;
 use crate::soak::story::{Apply, Moment, Step};
 
@@ -26,7 +25,7 @@ fn the_survivors_of_a_replacement_reboot_only_once_they_are_three_again() {
 #[test]
 fn the_two_that_are_left_of_three_reboot_only_under_a_plan_that_warns() {
     let mut scene = Scene::of(3, 0);
-    scene.set("cp", "cores", json!(4)).then(Step::Edit(Edit::Remove("cp-3".into()))).then(Step::Apply(apply()));
+    scene.set("cp", "cores", json!(4)).remove("cp-3").then(Step::Apply(apply()));
     assert!(!has_lost_quorum(&scene));
     scene.settles();
 }
@@ -34,7 +33,7 @@ fn the_two_that_are_left_of_three_reboot_only_under_a_plan_that_warns() {
 #[test]
 fn a_control_plane_that_has_to_stay_is_not_drained_first() {
     let mut scene = Scene::of(3, 0);
-    scene.by_hand(Meddling::Delete, "cp-3").then(Step::Edit(Edit::Remove("cp-1".into())));
+    scene.by_hand(Meddling::Delete, "cp-3").remove("cp-1");
     scene.fails(
         Apply { flags: Flags { target: Some("cp-1".into()), replace: Vec::new() }, ..apply() },
         "keeps at least 2",
@@ -47,7 +46,7 @@ fn a_refused_replacement_says_what_keeps_the_cluster() {
     let mut scene = Scene::of(1, 0);
     scene.set("cp", "disk", json!({ "size_gib": 40 })).succeeds(apply());
     scene.then(Step::TakeBack).fails(apply(), "If an edit calls for its replacement, take that back");
-    scene.then(Step::Edit(Edit::Add("cp-2".into()))).set("cp-1", "disk", json!({ "size_gib": 40 })).settles();
+    scene.add("cp-2").set("cp-1", "disk", json!({ "size_gib": 40 })).settles();
     scene.set("cp-2", "cores", json!(4)).fails(killed(Moment::Proxmox("POST", "/status/shutdown", 0)), "has died");
     scene.set("cp-2", "firmware", json!("uefi")).fails(apply(), "Start those that are off");
     scene.settles();

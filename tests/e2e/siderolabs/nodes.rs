@@ -192,6 +192,21 @@ fn a_cluster_is_bootstrapped_once_and_its_control_planes_go_down_one_at_a_time()
 }
 
 #[test]
+fn a_reset_wipes_an_etcd_that_has_a_partition_of_its_own() {
+    let project = Project::new(Cli::Tofu);
+    let volume = r#"yamlencode({ apiVersion = "v1alpha1", kind = "VolumeConfig", name = "ETCD", provisioning = { maxSize = "2GiB" } })"#;
+    let reset = format!("config_patches = [{volume}]; on_destroy = {{ reset = true, graceful = false }}");
+    let bootstrap = r#"resource "talos_machine_bootstrap" "etcd" {
+        depends_on = [talos_machine_configuration_apply.node]; node = local.ip["cp-1"]; client_configuration = local.client
+    }"#;
+    project.configure(Hcl::of("cp-1 = 11", "1.14.1").applying(&reset).and(bootstrap)).apply().succeeds();
+    eventually("etcd runs", || project.lab().report().etcd_members == ["cp-1"]);
+    project.run(&["destroy", "-auto-approve", "-target=talos_machine_configuration_apply.node"]).succeeds();
+    eventually("it is off", || !project.lab().vm("cp-1").unwrap().running);
+    assert_eq!(project.lab().report().etcd_members, [""; 0]);
+}
+
+#[test]
 fn old_state_sends_nothing_and_nothing_goes_to_a_node_that_cannot_be_verified() {
     let project = Project::new(Cli::Terraform);
     let lab = project.lab();

@@ -11,6 +11,7 @@ use crate::driver::{CLUSTER, Config};
 /// Stands in a mistyped patch. No diagnostic may repeat it.
 pub const SECRET: &str = "hunter2";
 const TIMEOUT: &str = "45s";
+const NOTES: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: notes}}";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
@@ -41,6 +42,7 @@ fn of_nodes() -> Vec<(&'static str, Value)> {
         ("tags", json!(["a", "b"])),
         ("pool", json!("team")),
         ("host", json!("pve2")),
+        ("migration", json!("restart")),
         ("cores", json!(4)),
         ("sockets", json!(2)),
         ("cpu_type", json!("host")),
@@ -92,6 +94,10 @@ fn of_the_cluster() -> Vec<(&'static str, Value)> {
         ("patches", patch(json!({ "machine": { "env": { "SITE": "a" } } }))),
         ("control_plane_patches", patch(json!({ "cluster": { "apiServer": { "extraArgs": { "v": "2" } } } }))),
         ("worker_patches", patch(json!({ "machine": { "kubelet": { "extraArgs": { "v": "2" } } } }))),
+        (
+            "control_plane_patches",
+            patch(json!({ "cluster": { "inlineManifests": [{ "name": "notes", "contents": NOTES }] } })),
+        ),
         ("rollout", json!({ "max_unavailable_workers": 2 })),
     ]
 }

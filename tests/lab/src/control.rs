@@ -2,11 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::proxmox::{Vm, Volume};
 use crate::world::{Cause, Quirk, World};
 use crate::{Effect, Event, Fault, Lab, Rule};
-
-const GIB: u64 = 1 << 30;
 
 pub type Outcome<T = ()> = Result<T, String>;
 
@@ -14,11 +11,11 @@ pub fn vm_called(world: &World, name: &str) -> Outcome<u32> {
     world.find(name).ok_or_else(|| format!("no VM is called {name}"))
 }
 
-fn known_host(world: &World, host: &str) -> Outcome<usize> {
+pub fn known_host(world: &World, host: &str) -> Outcome<usize> {
     world.pve.hosts.iter().position(|known| known.name == host).ok_or_else(|| format!("no host is called {host}"))
 }
 
-fn text(error: impl Display) -> String {
+pub fn text(error: impl Display) -> String {
     error.to_string()
 }
 
@@ -227,50 +224,6 @@ impl Lab {
                 *notes = edit(notes);
             }
         });
-    }
-
-    /// Makes a stopped VM that belongs to someone else, with these keys. Deleting it is a violation.
-    #[track_caller]
-    pub fn plant_vm(&self, id: u32, host: &str, config: &[(&str, &str)]) {
-        self.by_hand(|world| {
-            known_host(world, host)?;
-            if world.pve.vms.contains_key(&id) {
-                return Err(format!("VM {id} already exists"));
-            }
-            world.pve.vms.insert(id, Vm { id, host: host.into(), foreign: true, ..Vm::default() });
-            world.edit_vm_by_hand(id, config, &[]).map_err(text)
-        });
-    }
-
-    /// Attaches a new 1 GiB disk at `key`, as a CSI driver does. The `vm-ID-` in `volid`, such as
-    /// `local-lvm:vm-9999-pvc-x`, says which VM owns it. Deleting it is a violation.
-    #[track_caller]
-    pub fn attach_foreign_disk(&self, name: &str, key: &str, volid: &str) {
-        self.by_hand(|world| {
-            let id = vm_called(world, name)?;
-            let owner = volid
-                .rsplit([':', '/'])
-                .next()
-                .and_then(|name| name.strip_prefix("vm-")?.split('-').next()?.parse().ok());
-            let owner = Some(owner.ok_or(format!("{volid} is not STORAGE:vm-ID-NAME"))?);
-            let disk = Volume {
-                volid: volid.into(),
-                content: "images".into(),
-                size: GIB,
-                owner,
-                foreign: true,
-                ..Volume::default()
-            };
-            let host = world.pve.vms.get(&id).map(|vm| vm.host.clone()).unwrap_or_default();
-            world.pve.add_volume(&host, disk).map_err(text)?;
-            world.edit_vm_by_hand(id, &[(key, volid)], &[]).map_err(text)
-        });
-    }
-
-    /// Puts a file such as `local:iso/other.iso` on a host's storage.
-    #[track_caller]
-    pub fn put_file(&self, host: &str, volid: &str, bytes: &[u8]) {
-        self.by_hand(|world| world.pve.write_file(host, volid, bytes.to_vec().into()).map_err(text));
     }
 
     /// Deletes a file or a disk from a host's storage.

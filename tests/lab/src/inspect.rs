@@ -79,8 +79,12 @@ pub struct Node {
     pub extensions: Vec<String>,
     /// `nocloud` or `metal`.
     pub platform: String,
-    /// Whether its image is a Secure Boot one.
+    /// Whether its firmware has checked what it booted.
     pub secure_boot: bool,
+    /// What its kernel was started with.
+    pub command_line: String,
+    /// The size of its disk, as far as its volumes reach.
+    pub disk_size: u64,
     /// Without a domain.
     pub hostname: String,
     /// Its own addresses, without the VIP.
@@ -256,7 +260,9 @@ impl Lab {
                 schematic: os.image.schematic.as_ref().map(|schematic| schematic.id.clone()),
                 extensions: os.image.extensions().to_vec(),
                 platform: os.image.platform.name().into(),
-                secure_boot: os.image.secure_boot,
+                secure_boot: os.is_verified,
+                command_line: os.image.command_line(),
+                disk_size: os.disk_size,
                 hostname: os.hostname().into(),
                 addresses: os.own_addresses().map(|address| address.addr()).collect(),
                 mtus: os.links.iter().filter_map(|link| Some((link.name.clone(), link.mtu?))).collect(),

@@ -28,6 +28,7 @@ mod report;
 mod reports;
 mod saved;
 pub mod schema;
+mod site;
 mod talos;
 mod world;
 mod yaml;

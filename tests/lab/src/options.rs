@@ -89,18 +89,33 @@ pub struct Storage {
     pub shared: bool,
     /// Whether it holds files. Block storages take no uploads and only raw disks.
     pub file_based: bool,
+    /// The hosts that have it; all of them if there are none.
+    pub hosts: Vec<String>,
+    /// Whether it is thick LVM or a CIFS share, which Proxmox keeps `io_uring` away from.
+    pub shuns_io_uring: bool,
 }
 
 impl Storage {
     /// A directory on each host.
     pub fn directory(name: &str, content: &[&str]) -> Self {
         let content = content.iter().map(|&kind| kind.into()).collect();
-        Self { name: name.into(), content, shared: false, file_based: true }
+        Self { name: name.into(), content, shared: false, file_based: true, hosts: Vec::new(), shuns_io_uring: false }
     }
 
     /// An LVM thin pool on each host.
     pub fn block(name: &str) -> Self {
         Self { file_based: false, ..Self::directory(name, &["images", "rootdir"]) }
+    }
+
+    /// Thick LVM on each host.
+    pub fn thick(name: &str) -> Self {
+        Self { shuns_io_uring: true, ..Self::block(name) }
+    }
+
+    /// The same storage on these hosts alone.
+    #[must_use]
+    pub fn on(self, hosts: &[&str]) -> Self {
+        Self { hosts: hosts.iter().map(|&host| host.into()).collect(), ..self }
     }
 
     /// `local` with Proxmox's built-in content types, which do not include `import`.
@@ -118,6 +133,10 @@ impl Storage {
         self.content.iter().any(|kind| kind == content)
     }
 
+    pub(crate) fn is_on(&self, host: &str) -> bool {
+        self.hosts.is_empty() || self.hosts.iter().any(|own| own == host)
+    }
+
     pub(crate) fn is_lvm(&self) -> bool {
         !self.file_based && !self.shared
     }
@@ -129,6 +148,8 @@ impl Storage {
 
     pub(crate) fn plugin(&self) -> &'static str {
         match (self.file_based, self.shared) {
+            (true, _) if self.shuns_io_uring => "cifs",
+            (false, _) if self.shuns_io_uring => "lvm",
             (true, false) => "dir",
             (true, true) => "nfs",
             (false, false) => "lvmthin",

@@ -40,6 +40,7 @@ pub enum Quirk {
     DiesOnUpgrade,
     Unreachable,
     LatePods,
+    SlowResize,
     /// The one that is given to a pod.
     Unevictable,
 }

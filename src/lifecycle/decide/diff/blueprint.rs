@@ -4,7 +4,7 @@ use super::node::HOSTNAME;
 use super::vm::{NETWORK, NOCLOUD, SECURE_BOOT, of_vm};
 use super::{Edit, Edits, Effect, Rule, rules};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::{Blueprint, Origin, SeedRef};
+use crate::lifecycle::spec::{Blueprint, Limits, Origin, SeedRef};
 
 rules! {
     /// The rules for what only a plain VM has.
@@ -20,7 +20,7 @@ rules! {
 }
 
 /// Every difference between two guests.
-pub fn of_blueprint(old: &Blueprint, new: &Blueprint) -> Vec<Edit> {
+pub fn of_blueprint(old: &Blueprint, new: &Blueprint, limits: &Limits) -> Vec<Edit> {
     // The rest reaches the guest only through our seed or its cloud-init drive.
     let Blueprint {
         vm,
@@ -36,7 +36,7 @@ pub fn of_blueprint(old: &Blueprint, new: &Blueprint) -> Vec<Edit> {
         has_own_seed: _,
         nameservers: _,
     } = old;
-    let mut edits = Edits(of_vm(vm, &new.vm));
+    let mut edits = Edits(of_vm(vm, &new.vm, limits));
     // Talos enrols its own keys, so an imported node shows neither its name nor whether it boots securely.
     if *origin != Origin::FoundTalos {
         edits.value(SECURE_BOOT, *secure_boot, new.secure_boot);

@@ -11,10 +11,10 @@ use std::fmt::Display;
 
 pub use self::blueprint::{BLUEPRINT_RULES, of_blueprint, other_origin};
 pub use self::node::{
-    NODE_RULES, fixed_settings, has_config_for_boot, has_other_installer, of_node, other_identity, paths,
-    upgrade_obstacle,
+    NODE_RULES, etcd_obstacle, fixed_settings, has_config_for_boot, has_other_installer, of_node, of_node_vm,
+    other_identity, paths, upgrade_obstacle,
 };
-pub use self::vm::{SETTING_RULES, VM_RULES, of_vm, undisturbed};
+pub use self::vm::{SETTING_RULES, VM_RULES, undisturbed};
 use crate::lifecycle::Subject;
 
 /// What an edit takes.

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use super::vm::{SECURE_BOOT, of_vm};
 use super::{Edit, Edits, Effect, Rule, restarts, rules};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::{ClusterSpec, Drift, Memo, NetworkSource, NodeSpec, unset_mtu};
-use crate::talos::config::{Config, Difference, Release};
+use crate::lifecycle::spec::{ClusterSpec, Drift, Limits, Memo, NetworkSource, NodeSpec, VmSpec, unset_mtu};
+use crate::talos::config::{Config, Difference, Release, Role};
 use crate::talos::version::{KubernetesVersion, TalosVersion};
 
 rules! {
@@ -20,6 +20,7 @@ rules! {
         => Restart, but Nothing "A node without `cluster` keeps its Talos, so there it";
     INSTALLER: ["installer_image"] => Restart, but Nothing "Another that names the node's schematic";
     NAMESERVERS: ["nameservers"] => Live, but Restart "On a node without `cluster` it";
+    BOOT_DISK_GROWTH: ["disk.size_gib"] => Restart, but Replace "Shrinking it";
     PATCHES: ["patches"] => Live, but Restart "What Talos reads at boot, such as `machine.files`,";
     ADDRESS: ["network", "network.address", "network.address6", "network.dhcp", "network.primary"]
         => Restart, but Replace "Another primary address of a node with `cluster`";
@@ -61,12 +62,12 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>, memo: &M
         let text = "reboot once more, since Talos can keep an unset MTU for one boot";
         edits.add(Subject::Nic(nic, "mtu"), ADDRESS.effect, text);
     }
-    of_system(&mut system, old, new);
+    of_system(&mut system, old, new, memo);
     let is_readable = of_config(&mut config, old, new);
     if new.vm.started && memo.missed.as_ref().is_some_and(|missed| missed.config) {
         config.add(Subject::Setting("patches"), Effect::Restart, "give it the config that it has missed");
     }
-    let hardware = Vec::from_iter(of_vm(vm, &new.vm).into_iter().map(cold));
+    let hardware = Vec::from_iter(of_node_vm(vm, new, &memo.limits).into_iter().map(cold));
     let upgrades = new.vm.started && restarts(&system.0);
     let cycles_power =
         restarts(&hardware) || restarts(&edits.0) || (runs && memo.drift.iter().any(Drift::takes_power_cycle));
@@ -92,6 +93,18 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>, memo: &M
         edits.add(Subject::Whole, Effect::Restart, "reboot once more, since only the new Talos reads that config");
     }
     edits.0
+}
+
+/// The same for its VM alone. Talos grows EPHEMERAL only as it boots, on whichever disk that may be.
+pub fn of_node_vm(old: &VmSpec, new: &NodeSpec, limits: &Limits) -> Vec<Edit> {
+    let moves_ephemeral = || new.render().is_ok_and(|(rendered, _)| rendered.config().moves_ephemeral());
+    let with_growth = |edit: Edit| match &edit.subject {
+        Subject::Disk(serial, "size_gib") if serial.is_none() || moves_ephemeral() => {
+            Edit { effect: edit.effect.max(BOOT_DISK_GROWTH.effect), ..edit }
+        }
+        _ => edit,
+    };
+    of_vm(old, &new.vm, limits).into_iter().map(with_growth).collect()
 }
 
 /// What is done to a VM that is off takes no restart.
@@ -136,13 +149,14 @@ pub fn fixed_settings(old: &ClusterSpec, new: &ClusterSpec) -> Vec<(&'static str
     fixed.into_iter().filter_map(|(name, differs, reason)| differs.then_some((name, reason))).collect()
 }
 
-fn of_system(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) {
+fn of_system(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec, memo: &Memo) {
     let (from, to) = (&old.image.build.version, &new.image.build.version);
     let mut add = |effect, text| edits.add(Subject::Setting("talos_version"), effect, text);
     let reinstall = format!("reinstall Talos {to} with other contents");
     if from != to {
         add(SYSTEM.effect, format!("{} Talos {from} -> {to}", if to > from { "upgrade" } else { "downgrade" }));
-        if let Some(obstacle) = upgrade_obstacle(from, to, [&old.cluster.settings.kubernetes_version]) {
+        let obstacle = upgrade_obstacle(from, to, [&old.cluster.settings.kubernetes_version]);
+        if let Some(obstacle) = obstacle.or_else(|| etcd_obstacle(from, new, memo.etcd_minor)) {
             add(Effect::Refused, format!("it would have to {obstacle}"));
         }
     } else if old.image.build.schematic != new.image.build.schematic {
@@ -164,7 +178,7 @@ fn of_config(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) -> bool {
         differences.retain(|each| !each.is_installer());
     }
     if !differences.is_empty() {
-        let effect = PATCHES.effect(differences.iter().any(Difference::needs_reboot));
+        let effect = PATCHES.effect(differences.iter().any(Difference::takes_boot));
         edits.add(Subject::Setting("patches"), effect, format!("change {}", paths(&differences)));
     }
     let version = &old.image.build.version;
@@ -194,6 +208,20 @@ pub fn upgrade_obstacle<'a>(
     Some(format!(
         "run Talos {to} with the Kubernetes that it has now: {fault}. Upgrade Kubernetes first, in an apply of its own"
     ))
+}
+
+/// Why a control plane cannot go back to an older Talos: its etcd would not start on data of a newer minor. Unless etcd
+/// has told that `data_minor`, it is taken for its own.
+pub fn etcd_obstacle(from: &TalosVersion, node: &NodeSpec, data_minor: Option<u64>) -> Option<String> {
+    let to = &node.image.build.version;
+    let (data, older) = (data_minor.unwrap_or(from.etcd_minor()), to.etcd_minor());
+    let is_pinned = || node.render().is_ok_and(|(rendered, _)| rendered.config().pins_etcd());
+    (node.role == Role::ControlPlane && older < from.etcd_minor().min(data) && !is_pinned()).then(|| {
+        format!(
+            "run the etcd 3.{older} of Talos {to}, which does not start on the data of 3.{data}. Keep that etcd with a patch \
+             that sets `cluster.etcd.image`, or first run `talosctl etcd downgrade enable 3.{older}`"
+        )
+    })
 }
 
 /// A list short enough for a plan.

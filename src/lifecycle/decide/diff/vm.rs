@@ -2,8 +2,8 @@
 
 use super::{Edit, Edits, Effect, Rule, rules};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::VmSpec;
-use crate::proxmox::hardware::{Bus, Disk, Hardware, Settings};
+use crate::lifecycle::spec::{Limits, Migration, VmSpec};
+use crate::proxmox::hardware::{Attachment, Bus, Disk, DriveOptions, Hardware, Settings};
 
 /// Gives each field of [`Settings`] its effect, and says whether a plan shows its `value` or only that it `changed`.
 macro_rules! settings {
@@ -45,16 +45,19 @@ rules! {
     /// The rules for the rest of a VM.
     VM_RULES;
     NAME: ["name"] => Live;
-    HOST: ["host"] => Live, but Restart "Migrating a VM with a `pci` device";
+    HOST: ["host"] => Live, but Restart "With `migration = \"restart\"` or a `pci` device it";
+    MIGRATION: ["migration"] => Nothing;
     VM_ID: ["vm_id"] => Replace;
     DESCRIPTION: ["description"] => Live;
     POOL: ["pool"] => Live;
     SECURE_BOOT: ["secure_boot"] => Replace;
     DISK_OPTIONS: ["disk.*", "data_disks.*"] => Restart;
-    DISK_STORAGE: ["disk.storage", "disk.format", "data_disks.storage", "data_disks.format"] => Live;
+    DISK_STORAGE: ["disk.storage", "disk.format", "data_disks.storage", "data_disks.format"]
+        => Live, but Restart "Moving a boot disk with a `tpm`, or on Proxmox 8 a disk to thick LVM or CIFS,";
     BOOT_DISK_SIZE: ["disk.size_gib"] => Live, but Replace "Shrinking it";
     BOOT_DISK_SLOT: ["disk.bus", "disk.slot"] => Replace;
-    DATA_DISKS: ["data_disks"] => Live, but Restart "Removing a disk, or adding one on `sata`,";
+    DATA_DISKS: ["data_disks"] => Live, but Restart "Removing a disk, or adding one on `sata` or without `hotplug` for disks,";
+    DATA_DISK_VOLUME: ["data_disks.volume"] => Restart, but Refused "Setting or unsetting it";
     DATA_DISK_SIZE: ["data_disks.size_gib"] => Live, but Refused "Shrinking it";
     DATA_DISK_SLOT: ["data_disks.bus", "data_disks.slot"] => Refused;
     NETWORK: ["network.*"] => Restart;
@@ -66,14 +69,15 @@ rules! {
 }
 
 /// Every difference between two VMs.
-pub fn of_vm(old: &VmSpec, new: &VmSpec) -> Vec<Edit> {
-    let VmSpec { host, id, notes, pool, firewall, started, hardware } = old;
+pub fn of_vm(old: &VmSpec, new: &VmSpec, limits: &Limits) -> Vec<Edit> {
+    let VmSpec { host, id, notes, pool, firewall, started, migration: _, hardware } = old;
     // NICs are `filtered` exactly when there is a firewall.
-    let Hardware { name, settings, disk, data_disks, nics, filtered: _, pci, extra } = hardware;
+    let Hardware { name, settings, disk, data_disks, attached: _, nics, filtered: _, pci, extra } = hardware;
     let (mut edits, is) = (Edits::default(), &new.hardware);
     id.zip(new.id).into_iter().for_each(|(old, new)| edits.value(VM_ID, old, new));
     if *host != new.host {
-        edits.add(Subject::Setting("host"), HOST.effect(!pci.is_empty()), format!("migrate {host} -> {}", new.host));
+        let is_cold = !pci.is_empty() || new.migration == Migration::Restart;
+        edits.add(Subject::Setting("host"), HOST.effect(is_cold), format!("migrate {host} -> {}", new.host));
     }
     edits.value(NAME, name, &is.name);
     edits.changed(DESCRIPTION, notes, &new.notes);
@@ -86,11 +90,18 @@ pub fn of_vm(old: &VmSpec, new: &VmSpec) -> Vec<Edit> {
     let is_text = |(key, _): &(&String, &String)| !settings.has_key(key) && !is.settings.has_key(key);
     let [old_extra, new_extra] = [extra, &is.extra].map(|extra| Vec::from_iter(extra.iter().filter(is_text)));
     edits.changed(EXTRA_CONFIG, old_extra, new_extra);
-    of_disk(&mut edits, None, disk, &is.disk);
+    // Its TPM's state goes along, and only while it is off.
+    let takes_tpm = settings.tpm && is.settings.tpm && disk.storage != is.disk.storage;
+    of_disk(&mut edits, None, (disk, &is.disk), takes_tpm || moves_cold(limits, disk, &is.disk));
+    of_attachments(&mut edits, hardware, is, limits);
     for (serial, disk) in &is.data_disks {
         match data_disks.get(serial) {
-            Some(old) => of_disk(&mut edits, Some(serial), old, disk),
-            None => edits.add(Subject::Entry("data_disks", serial.clone()), adding(disk), format!("add disk {serial}")),
+            Some(old) => of_disk(&mut edits, Some(serial), (old, disk), moves_cold(limits, old, disk)),
+            None => edits.add(
+                Subject::Entry("data_disks", serial.clone()),
+                adding(disk.bus, limits),
+                format!("add disk {serial}"),
+            ),
         }
     }
     for serial in old.dropped_disks(new) {
@@ -102,12 +113,57 @@ pub fn of_vm(old: &VmSpec, new: &VmSpec) -> Vec<Edit> {
     edits.0
 }
 
-fn adding(disk: &Disk) -> Effect {
-    DATA_DISKS.effect(disk.bus == Bus::Sata)
+fn adding(bus: Bus, limits: &Limits) -> Effect {
+    DATA_DISKS.effect(bus.is_emulated() || limits.plugs_no_disk)
 }
 
-fn of_disk(edits: &mut Edits, serial: Option<&String>, old: &Disk, new: &Disk) {
-    let Disk { storage, size_gib, bus, slot, format, cache, discard, ssd, iothread, extra, keeps_serial: _ } = old;
+fn moves_cold(limits: &Limits, old: &Disk, new: &Disk) -> bool {
+    let is_cold = |disk: &Disk| limits.cold_storages.contains(&disk.storage);
+    is_cold(new) && !is_cold(old) && old.options.extra.get("aio").is_none_or(|aio| aio == "io_uring")
+}
+
+fn of_attachments(edits: &mut Edits, old: &Hardware, new: &Hardware, limits: &Limits) {
+    let at = |serial: &String, field| Subject::Disk(Some(serial.clone()), field);
+    let owned = old.data_disks.keys().filter(|serial| new.attached.contains_key(*serial));
+    for serial in owned.chain(old.attached.keys().filter(|serial| new.data_disks.contains_key(*serial))) {
+        let text = format!("disk {serial} cannot change between being the VM's own and a `volume`");
+        edits.add(at(serial, "volume"), DATA_DISK_VOLUME.effect(true), text);
+    }
+    for (serial, Attachment { backing, bus, slot, options }) in &new.attached {
+        match old.attached.get(serial) {
+            None => edits.add(at(serial, "volume"), adding(*bus, limits), format!("attach {backing} as disk {serial}")),
+            Some(was) if (was.bus, was.slot) != (*bus, *slot) => {
+                let text = format!("disk {serial} cannot move from {} to {bus}{slot}", was.key());
+                edits.add(at(serial, "slot"), DATA_DISK_SLOT.effect, text);
+            }
+            Some(was) if was.backing != *backing => {
+                edits.add(
+                    at(serial, "volume"),
+                    DATA_DISK_VOLUME.effect,
+                    format!("attach {backing} in place of {}", was.backing),
+                );
+            }
+            Some(was) => of_options(edits, Some(serial), &was.options, options),
+        }
+    }
+    for (_, gone) in old.attached.iter().filter(|(serial, _)| !new.attached.contains_key(*serial)) {
+        edits.add(Subject::Setting("data_disks"), DATA_DISKS.effect(true), format!("detach {}", gone.backing));
+    }
+}
+
+fn of_options(edits: &mut Edits, serial: Option<&String>, old: &DriveOptions, new: &DriveOptions) {
+    if (DriveOptions { keeps_serial: new.keeps_serial, ..old.clone() }) != *new {
+        let name = serial.map_or("the boot disk".to_owned(), |serial| format!("disk {serial}"));
+        edits.add(
+            Subject::Disk(serial.cloned(), "cache"),
+            DISK_OPTIONS.effect,
+            format!("change the options of {name}"),
+        );
+    }
+}
+
+fn of_disk(edits: &mut Edits, serial: Option<&String>, (old, new): (&Disk, &Disk), moves_cold: bool) {
+    let Disk { storage, size_gib, bus, slot, format, options } = old;
     let (name, size, place) = match serial {
         Some(serial) => (format!("disk {serial}"), DATA_DISK_SIZE, DATA_DISK_SLOT),
         None => ("the boot disk".to_owned(), BOOT_DISK_SIZE, BOOT_DISK_SLOT),
@@ -128,16 +184,15 @@ fn of_disk(edits: &mut Edits, serial: Option<&String>, old: &Disk, new: &Disk) {
     }
     if *storage != new.storage || (new.format.is_some() && *format != new.format) {
         let field = if *storage == new.storage { "format" } else { "storage" };
-        add(field, DISK_STORAGE.effect, format!("move {name} to {}", new.storage));
+        add(field, DISK_STORAGE.effect(moves_cold), format!("move {name} to {}", new.storage));
     }
-    if (cache, discard, ssd, iothread, extra) != (&new.cache, &new.discard, &new.ssd, &new.iothread, &new.extra) {
-        add("cache", DISK_OPTIONS.effect, format!("change the options of {name}"));
-    }
+    of_options(edits, serial, options, &new.options);
 }
 
 /// A VM as near to `new` as it gets where it is, and without being started or stopped.
 pub fn undisturbed(old: &VmSpec, new: &VmSpec) -> VmSpec {
     let (was, is) = (&old.hardware, &new.hardware);
+    let is_plugged = |bus| adding(bus, &Limits::default()) == Effect::Live;
     let resized = |old: &Disk, new: &Disk| Disk {
         storage: new.storage.clone(),
         size_gib: new.size_gib,
@@ -152,9 +207,12 @@ pub fn undisturbed(old: &VmSpec, new: &VmSpec) -> VmSpec {
         ..was.clone()
     };
     for (serial, disk) in &is.data_disks {
-        let plugged = (adding(disk) == Effect::Live).then(|| disk.clone());
+        let plugged = is_plugged(disk.bus).then(|| disk.clone());
         let live = was.data_disks.get(serial).map(|old| resized(old, disk)).or(plugged);
         hardware.data_disks.extend(live.map(|disk| (serial.clone(), disk)));
+    }
+    for (serial, disk) in is.attached.iter().filter(|(_, disk)| is_plugged(disk.bus)) {
+        hardware.attached.entry(serial.clone()).or_insert_with(|| disk.clone());
     }
     VmSpec { host: old.host.clone(), started: old.started, hardware, ..new.clone() }
 }

@@ -11,7 +11,7 @@ use crate::lifecycle::{Finding, Subject};
 use crate::mac::Mac;
 use crate::proxmox::Content;
 use crate::proxmox::hardware::Bus;
-use crate::resources::support::{Choices, Unset, items, maybe_text};
+use crate::resources::support::{Choices, Unset, items, maybe_text, text};
 
 impl CommonModel {
     /// Gives each data disk whose place is open that of the disk with its serial among those that a VM has. Returns the
@@ -19,11 +19,13 @@ impl CommonModel {
     pub fn claim_disks(&mut self, found: &[OtherDisk]) -> BTreeSet<String> {
         let mut occupied: BTreeSet<String> = found.iter().map(|disk| disk.key.clone()).collect();
         for (serial, disk) in self.known_disks() {
-            let Some(twin) =
-                found.iter().find(|twin| serial.is_some() && twin.own.is_some() && twin.serial.as_ref() == serial)
-            else {
-                continue;
+            let is_twin = |twin: &&OtherDisk| match &twin.attached {
+                Some(attached) => disk.volume == text(&attached.backing),
+                None => {
+                    disk.volume.is_null() && serial.is_some() && twin.own.is_some() && twin.serial.as_ref() == serial
+                }
             };
+            let Some(twin) = found.iter().find(is_twin) else { continue };
             if let Some(slot) =
                 disk.bus.as_deref_option().and_then(|bus| twin.key.strip_prefix(bus)?.parse::<i64>().ok())
             {
@@ -39,10 +41,12 @@ impl CommonModel {
     pub fn choose(&mut self, choices: &mut Choices<'_>) {
         let mut boot_storage = Value::Null;
         for (serial, disk) in self.known_disks() {
-            disk.storage.inherit(&boot_storage);
-            choices.pick(&mut disk.storage, |facts| {
-                facts.only_storage(Content::Images, Subject::Disk(serial.cloned(), "storage"))
-            });
+            if !disk.volume.is_value() {
+                disk.storage.inherit(&boot_storage);
+                choices.pick(&mut disk.storage, |facts| {
+                    facts.only_storage(Content::Images, Subject::Disk(serial.cloned(), "storage"))
+                });
+            }
             boot_storage.inherit(&disk.storage);
             if let (Value::Value(bus), Value::Value(slot)) = (&disk.bus, disk.slot) {
                 choices.occupied.insert(format!("{bus}{slot}"));

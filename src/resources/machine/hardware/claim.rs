@@ -6,23 +6,27 @@
 use tf_provider::value::Value;
 
 use super::disks::DiskModel;
-use super::inherit::{Inherited, disk_places};
+use super::inherit::{Inherited, Slot, disk_places};
 use super::model::CommonModel;
 use crate::lifecycle::vm::OtherDisk;
-use crate::resources::support::{Unset, text};
+use crate::resources::support::Unset;
 
-const UNCLAIMED: &str = "disks.";
+pub const UNCLAIMED: &str = "disks.";
 
 pub fn claimed_key(name: &str) -> String {
     format!("data_disks[{name}]")
 }
 
-/// The disks that are the VM's own, as part of an inheritance.
+/// Those disks, as part of an inheritance.
 pub fn unclaimed_disks(found: &[OtherDisk]) -> Inherited {
     let mut inherited = Inherited::new();
-    for (OtherDisk { key, serial, .. }, disk) in found.iter().filter_map(|each| Some((each, each.own.as_ref()?))) {
-        let mut model = DiskModel::place_of(disk);
-        model.record(disk, disk);
+    for OtherDisk { key, serial, own, attached } in found {
+        let own = own.as_ref().map(|disk| {
+            let mut model = DiskModel::place_of(disk);
+            model.record(disk, disk);
+            model
+        });
+        let Some(mut model) = own.or(attached.as_ref().map(DiskModel::of_attachment)) else { continue };
         let places = disk_places(&format!("{UNCLAIMED}{key}."), &mut model);
         inherited.extend(places.into_iter().map(|(path, _, slot)| (path, slot.save())));
         inherited.insert(format!("{UNCLAIMED}{key}"), serial.clone().unwrap_or_default());
@@ -31,7 +35,8 @@ pub fn unclaimed_disks(found: &[OtherDisk]) -> Inherited {
 }
 
 impl CommonModel {
-    /// Gives this state the found disks that a configuration names for the first time, by their place or their serial.
+    /// Gives this state the found disks that a configuration names for the first time, by their place, their serial or
+    /// their volume.
     /// They then count as having been there all along, so that only what the configuration changes is an edit.
     pub fn claim(&mut self, config: &Self, inherited: &mut Inherited) {
         let known = self.data_disk_names();
@@ -41,7 +46,11 @@ impl CommonModel {
                 let Some(place) = key.strip_prefix(UNCLAIMED).filter(|place| !place.contains('.')) else {
                     return false;
                 };
+                // A disk of its own has none.
+                let volume = inherited.get(&format!("{key}.volume")).map_or("null", String::as_str);
                 match (&disk.bus, disk.slot) {
+                    _ if disk.volume.is_unknown() || volume != disk.volume.save() => false,
+                    _ if disk.volume.is_value() => true,
                     (Value::Value(bus), Value::Value(slot)) => place == format!("{bus}{slot}"),
                     (Value::Value(bus), Value::Null) => *serial == name && place.starts_with(bus),
                     (Value::Null, Value::Value(slot)) => place == format!("virtio{slot}"),
@@ -59,12 +68,5 @@ impl CommonModel {
             self.data_disks.iter_mut().for_each(|disks| drop(disks.insert(name.clone(), DiskModel::default().into())));
         }
         self.take_inherited(inherited);
-    }
-}
-
-impl DiskModel {
-    /// Where a disk is, and nothing more.
-    pub fn place_of(disk: &crate::proxmox::hardware::Disk) -> Self {
-        Self { storage: text(&disk.storage), bus: text(disk.bus), slot: i64::from(disk.slot).into(), ..Self::default() }
     }
 }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 
-use crate::proxmox::firewall::{Action, Firewall, Rule, Verdict};
+use crate::proxmox::firewall::{Action, Firewall, Macro, Rule, Verdict};
 use crate::resources::support::syntax::{self, word};
-use crate::resources::support::{Input, Text, Unset, maybe_text, text};
+use crate::resources::support::{Flag, Input, Text, Unset, maybe_text, text};
 
 const LOG_LEVELS: [&str; 9] = ["nolog", "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"];
 
@@ -20,8 +20,12 @@ pub struct FirewallModel {
 struct RuleModel {
     direction: Text,
     action: Text,
+    enabled: Flag,
+    interface: Text,
     protocol: Text,
     ports: Text,
+    source_ports: Text,
+    icmp_type: Text,
     source: Text,
     destination: Text,
     r#macro: Text,
@@ -60,6 +64,8 @@ impl RuleModel {
         let mut field = |name, value: &Text, punctuation| input.at(name).maybe_checked(value, word(punctuation));
         let protocol = field("protocol", &self.protocol, "-");
         let ports = field("ports", &self.ports, ",:-");
+        let source_ports = field("source_ports", &self.source_ports, ",:-");
+        let icmp_type = field("icmp_type", &self.icmp_type, "-/");
         let source = field("source", &self.source, ".:/,-_+");
         let destination = field("destination", &self.destination, ".:/,-_+");
         let service = field("macro", &self.r#macro, "-_");
@@ -67,6 +73,13 @@ impl RuleModel {
         let is_level = |level: &str| {
             if LOG_LEVELS.contains(&level) { Ok(()) } else { Err(format!("write one of: {}", LOG_LEVELS.join(", "))) }
         };
+        let is_nic = |name: &str| {
+            name.strip_prefix("net")
+                .and_then(|at| at.parse::<u8>().ok())
+                .map(drop)
+                .ok_or("name a NIC by its position, such as net1")
+        };
+        let interface = input.at("interface").maybe_checked(&self.interface, is_nic);
         let log = input.at("log").maybe_checked(&self.log, is_level);
         let comment = input.at("comment").maybe_checked(&self.comment, syntax::comment);
 
@@ -77,12 +90,14 @@ impl RuleModel {
                     &self.action,
                     &self.protocol,
                     &self.ports,
+                    &self.source_ports,
+                    &self.icmp_type,
                     &self.source,
                     &self.destination,
                     &self.r#macro,
                     &self.log,
                 ];
-                let detail = "stands for that group's rules; beside it, set only `comment`";
+                let detail = "stands for that group's rules; beside it, set only `interface`, `enabled` and `comment`";
                 input.at("security_group").require(
                     !own.iter().any(|field| field.is_value()),
                     "Conflicting rule",
@@ -98,19 +113,23 @@ impl RuleModel {
                 Verdict::Filter(direction?, action?)
             }
         };
-        let (protocol, ports) = (protocol?, ports?);
-        input.at("ports").require(
-            ports.is_none() || protocol.is_some(),
-            "Ports without a protocol",
-            "needs `protocol` beside it, such as `tcp`",
-        )?;
+        let (protocol, ports, source_ports, icmp_type) = (protocol?, ports?, source_ports?, icmp_type?);
+        for (name, value) in [("ports", &ports), ("source_ports", &source_ports), ("icmp_type", &icmp_type)] {
+            let detail =
+                format!("needs `protocol` beside it, such as `{}`", if name == "icmp_type" { "icmp" } else { "tcp" });
+            input.at(name).require(value.is_none() || protocol.is_some(), "Ports without a protocol", detail)?;
+        }
         Some(Rule {
             verdict,
+            is_enabled: self.enabled.or(true.into()).as_option()?,
+            interface: interface?,
             protocol,
             ports: ports.as_deref().map(port_ranges),
+            source_ports: source_ports.as_deref().map(port_ranges),
+            icmp_type,
             source: source?,
             destination: destination?,
-            r#macro: service?,
+            r#macro: service?.map(Macro),
             log: log?.filter(|level| level != "nolog"),
             comment: comment?.map(|comment| comment.trim().to_owned()).filter(|comment| !comment.is_empty()),
         })
@@ -128,9 +147,13 @@ impl From<&Rule> for RuleModel {
             action: maybe_text(filter.map(|(_, action)| action)),
             protocol: rule.protocol.clone().into(),
             ports: rule.ports.clone().into(),
+            enabled: (!rule.is_enabled).then_some(false).into(),
+            interface: rule.interface.clone().into(),
+            source_ports: rule.source_ports.clone().into(),
+            icmp_type: rule.icmp_type.clone().into(),
             source: rule.source.clone().into(),
             destination: rule.destination.clone().into(),
-            r#macro: rule.r#macro.clone().into(),
+            r#macro: maybe_text(rule.r#macro.as_ref().map(|name| &name.0)),
             security_group: maybe_text(group),
             log: rule.log.clone().into(),
             comment: rule.comment.clone().into(),

@@ -9,12 +9,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tf_provider::value::Value;
 
-use super::claim::claimed_key;
+use super::claim::{UNCLAIMED, claimed_key};
 use super::disks::DiskModel;
 use super::model::CommonModel;
 use super::network::NicModel;
 use crate::lifecycle::spec::VmSpec;
 use crate::lifecycle::vm::Discovered;
+use crate::nocloud::Autoconf;
 use crate::resources::support::{Unset, items, maybe_text, text, text_map};
 
 /// Values as JSON, by path, such as `network.0.vlan`. Under `network` itself is the number of NICs.
@@ -58,14 +59,23 @@ macro_rules! places {
     };
 }
 
-pub fn disk_places<'a>(prefix: &str, disk: &'a mut DiskModel) -> [Place<'a>; 8] {
-    places!(prefix, disk; shown: storage size_gib bus slot discard ssd iothread; hidden: cache)
+pub fn disk_places<'a>(prefix: &str, disk: &'a mut DiskModel) -> Vec<Place<'a>> {
+    let is_attached = !disk.volume.is_null();
+    let mut all =
+        Vec::from(places!(prefix, disk; shown: storage size_gib bus slot discard ssd iothread; hidden: cache volume));
+    all.truncate(all.len() - usize::from(prefix == "disk." || (prefix.starts_with(UNCLAIMED) && !is_attached)));
+    all
 }
 
 impl CommonModel {
     /// Reads the `inherited` attribute.
     pub fn inheritance(&self) -> Inherited {
         self.inherited.iter().flatten().map(|(path, json)| (path.clone(), json.clone().unwrap_or_default())).collect()
+    }
+
+    /// Whether nobody has said which disk of a VM that was found is its boot disk.
+    pub fn guesses_boot_disk(&self) -> bool {
+        self.inheritance().keys().any(|path| path == "disk.bus" || path == "disk.slot")
     }
 
     /// Changes that, without emptying it.
@@ -88,7 +98,9 @@ impl CommonModel {
         }
         for (index, nic) in items(&mut self.network) {
             let prefix = format!("network.{index}.");
-            all.extend(places!(prefix, nic; shown: bridge dhcp; hidden: vlan mtu address gateway address6 gateway6));
+            all.extend(
+                places!(prefix, nic; shown: bridge dhcp; hidden: vlan mtu firewall address gateway address6 gateway6),
+            );
         }
         all
     }
@@ -105,7 +117,9 @@ impl CommonModel {
                 dhcp: given.is_none_or(|given| given.dhcp).into(),
                 address: maybe_text(ipv4.map(|(address, _)| address)),
                 gateway: maybe_text(ipv4.and_then(|(_, gateway)| gateway)),
-                address6: maybe_text(ipv6.map(|(address, _)| address)),
+                address6: maybe_text(ipv6.map(|(address, _)| address))
+                    .or(maybe_text(given.and_then(|given| given.mode6))),
+                firewall: nic.is_exempt.then_some(false).into(),
                 gateway6: maybe_text(ipv6.and_then(|(_, gateway)| gateway)),
                 ..NicModel::default()
             })
@@ -139,7 +153,11 @@ impl CommonModel {
                 () if !nic.address.is_null() => &["dhcp"],
                 () => &[],
             };
-            contradicted.iter().for_each(|name| drop(inherited.remove(&format!("network.{index}.{name}"))));
+            let is_automatic = nic.address6.as_deref_option().is_some_and(|mode| mode.parse::<Autoconf>().is_ok());
+            contradicted
+                .iter()
+                .chain(is_automatic.then_some(&"gateway6"))
+                .for_each(|name| drop(inherited.remove(&format!("network.{index}.{name}"))));
         }
         if !self.data_disks.is_unknown() {
             let kept: Vec<String> = self.data_disk_names().iter().map(|name| claimed_key(name)).collect();
@@ -174,7 +192,7 @@ impl CommonModel {
 
     /// Talos asks for a lease on a first NIC to which the cloud-init drive gives nothing.
     pub fn lease_if_unaddressed(&mut self, inherited: &mut Inherited) {
-        let is_bare = |nic: &&mut NicModel| nic.address.is_null() && nic.address6.is_null();
+        let is_bare = |nic: &&mut NicModel| nic.address.is_null() && nic.fixed_address6().is_null();
         let first = items(&mut self.network).map(|(_, nic)| nic).next().filter(is_bare);
         if let Some((nic, json)) = first.zip(inherited.get_mut("network.0.dhcp")) {
             nic.dhcp = true.into();

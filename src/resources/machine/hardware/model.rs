@@ -26,12 +26,14 @@ pub struct CommonModel {
     #[serde(flatten)]
     pub settings: SettingsModel,
     pub secure_boot: Flag,
+    #[serde(serialize_with = "DiskModel::serialize_boot_disk")]
     pub disk: Value<DiskModel>,
     pub data_disks: Value<BTreeMap<String, Value<DiskModel>>>,
     pub network: Value<Vec<Value<NicModel>>>,
     pub pci: Value<Vec<Value<PciModel>>>,
     pub firewall: Value<FirewallModel>,
     pub started: Flag,
+    pub migration: Text,
     pub extra_config: TextMap,
     pub timeouts: Value<TimeoutsModel>,
     pub inherited: TextMap,
@@ -115,7 +117,9 @@ impl CommonModel {
     pub fn defer_choices(&mut self) {
         self.vm_id.defer();
         for (_, disk) in self.known_disks() {
-            disk.storage.defer();
+            if !disk.volume.is_value() {
+                disk.storage.defer();
+            }
             disk.slot.defer();
         }
         for (_, nic) in items(&mut self.network) {

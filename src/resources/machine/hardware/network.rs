@@ -8,7 +8,7 @@ use tf_provider::value::Value;
 
 use super::parse::extra_options;
 use super::record::{Note, note_extra};
-use crate::nocloud::{Addressing, Interface, Network, Static};
+use crate::nocloud::{Addressing, Autoconf, Interface, Network, Static};
 use crate::proxmox::hardware::Nic;
 use crate::resources::support::{Flag, Input, Number, Text, TextMap, Texts, Unset, items, syntax, text};
 
@@ -19,6 +19,7 @@ pub struct NicModel {
     pub guest_vlan: Number,
     pub mac: Text,
     pub mtu: Number,
+    pub firewall: Flag,
     pub primary: Flag,
     pub dhcp: Flag,
     pub address: Text,
@@ -35,11 +36,20 @@ impl NicModel {
             self.mac.inherit(&prior.mac);
         }
         // An unknown address may yet turn out to be null.
-        self.dhcp.inherit(&match (&self.address, &self.address6) {
+        self.dhcp.inherit(&match (&self.address, &self.fixed_address6()) {
             (Value::Null, Value::Null) => true.into(),
             (Value::Value(_), _) | (_, Value::Value(_)) => false.into(),
             _ => Value::Unknown,
         });
+    }
+
+    fn autoconf(&self) -> Option<Autoconf> {
+        self.address6.as_deref_option()?.parse().ok()
+    }
+
+    /// Its `address6`, unless that is `auto` or `dhcp`.
+    pub fn fixed_address6(&self) -> Text {
+        if self.autoconf().is_some() { Value::Null } else { self.address6.clone() }
     }
 
     /// Unless one says that it is primary, the first that does not say otherwise is.
@@ -60,7 +70,9 @@ impl NicModel {
         let vlan = input.at("vlan").optional(&self.vlan, vlan_id);
         let extra = extra_options(&mut input.at("extra"), &self.extra, Nic::MODELLED);
         let interface = self.interface(input)?;
-        let nic = Nic { bridge: bridge?, vlan: vlan?, mac: interface.mac?, mtu: interface.mtu, extra: extra? };
+        let (mtu, is_exempt) =
+            (interface.mtu.or((self.mtu == 1.into()).then_some(1)), !self.firewall.or(true.into()).as_option()?);
+        let nic = Nic { bridge: bridge?, vlan: vlan?, mac: interface.mac?, mtu, is_exempt, extra: extra? };
         Some((nic, interface, self.primary.as_option()?))
     }
 
@@ -68,9 +80,10 @@ impl NicModel {
     fn interface(&self, input: &mut Input<'_>) -> Option<Interface> {
         let guest_vlan = input.at("guest_vlan").optional(&self.guest_vlan, vlan_id);
         let mac = input.at("mac").optional(&self.mac, Input::parse);
-        let mtu = input.at("mtu").maybe_number(&self.mtu, 576..=65520);
+        // The NIC tells the guest the bridge's MTU.
+        let mtu = if self.mtu == 1.into() { Some(None) } else { input.at("mtu").maybe_number(&self.mtu, 576..=65520) };
         let ipv4 = fixed(input, ("address", &self.address), ("gateway", &self.gateway), true);
-        let ipv6 = fixed(input, ("address6", &self.address6), ("gateway6", &self.gateway6), false);
+        let ipv6 = fixed(input, ("address6", &self.fixed_address6()), ("gateway6", &self.gateway6), false);
         let ipv4 = match (ipv4?, self.dhcp.as_option()?) {
             (Some(_), true) => {
                 return input
@@ -81,13 +94,14 @@ impl NicModel {
             (None, true) => Addressing::Dhcp,
             (None, false) => Addressing::None,
         };
-        Some(Interface { mac: mac?, vlan: guest_vlan?, mtu: mtu?, ipv4, ipv6: ipv6? })
+        Some(Interface { mac: mac?, vlan: guest_vlan?, mtu: mtu?, ipv4, ipv6: ipv6?, autoconf: self.autoconf() })
     }
 
     pub fn record(&mut self, known: &Nic, seen: &Nic) {
         self.bridge = text(&seen.bridge);
         self.mac.note(&known.mac, &seen.mac, text);
         (self.vlan, self.mtu) = (seen.vlan.map(i64::from).into(), seen.mtu.map(i64::from).into());
+        self.firewall.note(&known.is_exempt, &seen.is_exempt, |is_exempt| (!is_exempt).into());
         note_extra(&mut self.extra, &known.extra, &seen.extra);
     }
 }
@@ -127,8 +141,13 @@ fn fixed(input: &mut Input<'_>, address: Named<'_>, gateway: Named<'_>, is_ipv4:
         (false, true) => Err("write an IPv4 address; IPv6 goes in `address6` and `gateway6`"),
         _ => Ok(()),
     };
+    let is_written = input.at(address.0).is_written();
     let net = input.at(address.0).maybe_with(address.1, |text| {
-        syntax::cidr(text).and_then(|net| family(net.addr()).and(usable(net)).map(|()| net))
+        let fix = |fix| {
+            if is_ipv4 { fix } else { "write `auto`, `dhcp`, or an address with its prefix, such as 2001:db8::11/64" }
+        };
+        let net = syntax::cidr(text).map_err(fix)?;
+        family(net.addr()).and(if is_written { usable(net) } else { Ok(()) }).map(|()| net)
     });
     let via = input.at(gateway.0).maybe_with(gateway.1, |text| syntax::ip(text).and_then(|ip| family(ip).map(|()| ip)));
     let mut at_gateway = input.at(gateway.0);
@@ -137,21 +156,19 @@ fn fixed(input: &mut Input<'_>, address: Named<'_>, gateway: Named<'_>, is_ipv4:
         (None, Some(_)) => at_gateway
             .fail("Gateway without an address", format!("needs `{}` beside it; with DHCP, leave it out", address.0)),
         (Some(net), via) => {
-            if let Some(via) = via {
-                let is_link_local = matches!(via, IpAddr::V6(via) if via.is_unicast_link_local());
+            let fixed = Static { address: net, gateway: via };
+            let detail = format!("is the same as `{}`; name the router", address.0);
+            at_gateway.require(via != Some(net.addr()), "Gateway is the VM itself", detail)?;
+            // With an address of its own, it cannot be anywhere else.
+            let is_doubtful = (is_written || at_gateway.is_written()) && net.prefix_len() < net.max_prefix_len();
+            if let Some(via) = fixed.distant_gateway().filter(|_| is_doubtful) {
                 let detail = format!(
-                    "is {via}, which is outside {}. Change the gateway, or the prefix of `{}`",
-                    net.trunc(),
-                    address.0
+                    "is {via}, which is outside {}. It gets an on-link route; if it is a typo, correct it",
+                    net.trunc()
                 );
-                at_gateway.require(net.contains(&via) || is_link_local, "Gateway is outside the subnet", detail)?;
-                at_gateway.require(
-                    via != net.addr(),
-                    "Gateway is the VM itself",
-                    format!("is the same as `{}`; name the router", address.0),
-                )?;
+                at_gateway.warn("Gateway is outside the subnet", detail);
             }
-            Some(Some(Static { address: net, gateway: via }))
+            Some(Some(fixed))
         }
     }
 }

@@ -44,14 +44,21 @@ impl CommonModel {
         self.firewall.note(&known.firewall, &seen.firewall, |firewall| firewall.as_ref().map(Into::into).into());
         note_extra(&mut self.extra_config, &was.extra, &is.extra);
 
-        self.data_disks.iter_mut().for_each(|disks| disks.retain(|serial, _| is.data_disks.contains_key(serial)));
-        for (serial, disk) in is.data_disks.iter().filter(|(serial, _)| !was.data_disks.contains_key(*serial)) {
+        self.data_disks.iter_mut().for_each(|disks| {
+            disks.retain(|serial, _| is.data_disks.contains_key(serial) || is.attached.contains_key(serial))
+        });
+        let own = is.data_disks.iter().filter(|(serial, _)| !was.data_disks.contains_key(*serial));
+        let attached = is.attached.iter().filter(|(serial, _)| !was.attached.contains_key(*serial));
+        let own = own.map(|(serial, disk)| (serial, DiskModel::place_of(disk)));
+        for (serial, disk) in own.chain(attached.map(|(serial, disk)| (serial, DiskModel::of_attachment(disk)))) {
             self.data_disks.default_to([]);
-            self.data_disks
-                .iter_mut()
-                .for_each(|disks| drop(disks.insert(serial.clone(), DiskModel::place_of(disk).into())));
+            self.data_disks.iter_mut().for_each(|disks| drop(disks.insert(serial.clone(), disk.clone().into())));
         }
         for (serial, disk) in self.known_disks() {
+            if let Some((known, seen)) = serial.and_then(|serial| was.attached.get(serial).zip(is.attached.get(serial)))
+            {
+                disk.record_options(&known.options, &seen.options);
+            }
             let pair = serial.map_or(Some((&was.disk, &is.disk)), |serial| {
                 is.data_disks.get(serial).map(|seen| (was.data_disks.get(serial).unwrap_or(seen), seen))
             });

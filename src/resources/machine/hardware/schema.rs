@@ -17,11 +17,16 @@ pub fn attributes() -> Attributes {
         "Default: the host's only storage for `images` content, and kept.",
         "Default: `0`.",
     );
-    let data_disk = disk(
-        required(Number, "Its size in GiB."),
+    let mut data_disk = disk(
+        defaulted(Number, "Its size in GiB, which a new disk needs. Default: that of a disk that the VM was found with."),
         "Default: the boot disk's.",
         "Default: the first free one, and kept.",
     );
+    data_disk.extend(build::attributes([
+        ("volume", optional(String, "Instead of a disk of its own, one that exists: a volume such as \
+            `tank:vm-9999-data`, or a device of the host such as `/dev/disk/by-id/ata-ST4000_Z1`, which needs a login \
+            as `root@pam`. It is attached, and never destroyed. Default: none.")),
+    ]));
     let mut all = build::attributes([
         ("name", required(String, "The VM's name in Proxmox, a DNS name.")),
         ("host", required(String, "The Proxmox host that it runs on; naming another migrates it.")),
@@ -35,11 +40,13 @@ pub fn attributes() -> Attributes {
             such as `disk.serial == \"data\"`. Default: none.")),
         ("network", defaulted(nics(), "The NICs. Default: one, with DHCP.")),
         ("pci", optional(pci(), "Devices of the host to pass through. Default: none.")),
-        ("firewall", optional(firewall(), "The VM's Proxmox firewall, on every NIC. It filters only while the \
+        ("firewall", optional(firewall(), "The VM's Proxmox firewall. It filters only while the \
             datacenter's firewall is on. Default: off.")),
         ("started", defaulted(Bool, "Whether it is powered on. Default: `true`.")),
-        ("extra_config", optional(string_map(), "Any Proxmox key of the VM that has no attribute, such as `vga` or \
-            `keyboard`, as text. Default: none.")),
+        ("migration", optional(String, "How it gets to another `host` while it runs: `live`, or `restart`, which a \
+            `cpu_type` of `host` needs between unlike hosts. Default: `live`.")),
+        ("extra_config", optional(string_map(), "As text, any Proxmox key of the VM that has no attribute, such as \
+            `vga`, or further options of one that has, such as `machine = \"viommu=virtio\"`. Default: none.")),
         ("timeouts", timeouts::attribute()),
         ("inherited", computed(string_map(), "What an imported, moved, adopted or cloned VM was found with, and keeps \
             until that attribute is first set.")),
@@ -59,14 +66,16 @@ fn disk(size: Attribute, default_storage: &str, default_slot: &str) -> Attribute
         ("storage", defaulted(String, &format!("The storage that holds it; naming another moves it. \
             {default_storage}"))),
         ("size_gib", size),
-        ("bus", defaulted(String, "`virtio`, `scsi` or `sata`. Default: `virtio`.")),
+        ("bus", defaulted(String, "`virtio`, `scsi` or `sata`; or `ide` for a disk that was found there. Default: \
+            `virtio`.")),
         ("slot", defaulted(Number, &format!("Its place on the bus. {default_slot}"))),
         ("format", optional(String, "`raw`, `qcow2` or `vmdk`. Default: the storage's.")),
         ("cache", optional(String, "`none`, `directsync`, `writethrough`, `writeback` or `unsafe`. Default: \
             Proxmox's.")),
         ("discard", defaulted(Bool, "Whether the guest's trims free space. Default: `true`.")),
         ("ssd", defaulted(Bool, "Whether the guest sees an SSD; not on `virtio`. Default: `false`.")),
-        ("iothread", defaulted(Bool, "Whether it has an I/O thread of its own. Default: `true`, except on `sata`.")),
+        ("iothread", defaulted(Bool, "Whether it has an I/O thread of its own. Default: `true`, except on `sata` and \
+            `ide`.")),
         ("extra", optional(string_map(), "Any other Proxmox option of the disk, such as `backup`, as text. Default: \
             none.")),
     ])
@@ -79,13 +88,16 @@ fn nics() -> AttributeType {
         ("vlan", optional(Number, "A VLAN that the host tags. Default: none.")),
         ("guest_vlan", optional(Number, "A VLAN that the guest tags; the addresses are on it. Default: none.")),
         ("mac", defaulted(String, "Its MAC address. Default: generated, and kept.")),
-        ("mtu", optional(Number, "Its MTU. Default: Proxmox's.")),
+        ("mtu", optional(Number, "Its MTU, or `1` for that of its bridge. Default: Proxmox's.")),
+        ("firewall", optional(Bool, "Whether it passes through the VM's `firewall`. Default: `true`.")),
         ("primary", defaulted(Bool, "Whether it gives the VM's `address`. Default: the first NIC does.")),
-        ("dhcp", defaulted(Bool, "Whether it takes an IPv4 address from DHCP. Default: `true` unless it has an \
-            address.")),
+        ("dhcp", defaulted(Bool, "Whether it takes an IPv4 address from DHCP. Default: `true` unless it has a \
+            fixed address.")),
         ("address", optional(String, "A fixed IPv4 address with its prefix, such as `192.0.2.11/24`. Default: none.")),
-        ("gateway", optional(String, "The IPv4 default route. Default: none.")),
-        ("address6", optional(String, "A fixed IPv6 address with its prefix. Default: none.")),
+        ("gateway", optional(String, "The IPv4 default route. One outside the subnet gets an on-link route. Default: \
+            none.")),
+        ("address6", optional(String, "A fixed IPv6 address with its prefix, `auto` for SLAAC, or `dhcp`. Default: \
+            none.")),
         ("gateway6", optional(String, "The IPv6 default route. Default: none.")),
         ("extra", optional(string_map(), "Any other Proxmox option of the NIC, such as `queues`, as text. Default: \
             none.")),
@@ -99,7 +111,7 @@ pub fn guest_nics() -> AttributeType {
         for (name, field) in fields {
             field.constraint = AttributeConstraint::Optional;
             match name.as_str() {
-                "bridge" | "vlan" | "extra" => {
+                "bridge" | "vlan" | "firewall" | "extra" => {
                     field.description.content = "Concerns the host alone; a seed passes over it. Default: none.".into()
                 }
                 "mac" => {
@@ -132,8 +144,12 @@ fn firewall() -> AttributeType {
     let rule = objects([
         ("direction", optional(String, "`in` or `out`. Default: `in`.")),
         ("action", optional(String, "`ACCEPT`, `DROP` or `REJECT`. Default: `ACCEPT`.")),
+        ("enabled", optional(Bool, "Whether it is switched on. Default: `true`.")),
+        ("interface", optional(String, "The one NIC that it is for, such as `net1` for the second. Default: all.")),
         ("protocol", optional(String, "Such as `tcp`. Default: any.")),
         ("ports", optional(String, "Destination ports, such as `6443,50000:50001`. Needs `protocol`. Default: any.")),
+        ("source_ports", optional(String, "Source ports, written like `ports`. Default: any.")),
+        ("icmp_type", optional(String, "Such as `echo-request`. Needs `protocol`. Default: any.")),
         ("source", optional(String, "Addresses, subnets, aliases or a `+set`, separated by commas. Default: any.")),
         ("destination", optional(String, "Where packets go, written like `source`. Default: any.")),
         ("macro", optional(String, "One of Proxmox's named services, such as `SSH`. Default: none.")),

@@ -219,7 +219,7 @@ fn rollout(input: &mut Input<'_>, model: &Value<RolloutModel>) -> Option<Rollout
     let workers = input.at("max_unavailable_workers").maybe_number(&workers, 1..=10_000);
     let drain = field(model, |model| &model.drain_timeout);
     let drain = input.at("drain_timeout").maybe_with(&drain, syntax::duration);
-    let directory = input.at("snapshot_dir").optional(&field(model, |model| &model.snapshot_dir), Input::text);
+    let directory = input.at("snapshot_dir").maybe_checked(&field(model, |model| &model.snapshot_dir), syntax::path);
     Some(Rollout {
         max_unavailable_workers: workers?.unwrap_or(1),
         drain_timeout: drain?.unwrap_or(Duration::from_secs(600)),

@@ -75,7 +75,7 @@ fn reads(subject: &Subject) {
     subject.ask("the CNI is left out", async |node| node.leaves_out_cni().await);
     subject.ask("control planes without discovery", async |node| node.discovered_control_planes().await);
     subject.ask("workloads among the manifests", async |node| {
-        let objects = node.manifests().await?;
+        let objects: Vec<_> = node.manifests().await?.into_iter().flat_map(|manifest| manifest.objects).collect();
         let workloads = objects.iter().filter(|object| object["apiVersion"] == "apps/v1");
         let mut names: Vec<_> = workloads.filter_map(|it| it["metadata"]["name"].as_str().map(str::to_owned)).collect();
         names.sort();

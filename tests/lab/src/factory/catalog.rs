@@ -27,6 +27,9 @@ const LATER: [(&str, u32); 7] = [
     ("nfs-utils", 12),
 ];
 
+/// Two of the names that it still takes and no longer lists.
+const RENAMED: [(&str, &str); 2] =
+    [("i915-ucode", "i915"), ("nvidia-container-toolkit", "nvidia-container-toolkit-lts")];
 /// A few boards, each with the repository of its overlay.
 const OVERLAYS: [(&str, &str); 4] =
     [("rpi_generic", "raspberrypi"), ("rock64", "rockchip"), ("rockpi4", "rockchip"), ("jetson_nano", "jetson")];
@@ -50,7 +53,9 @@ fn extensions(version: Version) -> impl Iterator<Item = &'static str> {
 }
 
 pub fn offers(version: Version, name: &str) -> bool {
-    name.strip_prefix("siderolabs/").is_some_and(|name| extensions(version).any(|offered| offered == name))
+    let Some(name) = name.strip_prefix("siderolabs/") else { return false };
+    let name = RENAMED.into_iter().find(|(old, _)| *old == name).map_or(name, |(_, new)| new);
+    extensions(version).any(|offered| offered == name)
 }
 
 pub fn listing(version: Version) -> Value {

@@ -23,6 +23,9 @@ pub struct Image {
     pub schematic: Option<Schematic>,
     pub platform: Platform,
     pub secure_boot: bool,
+    /// In a boot slot, what an installer has given GRUB in place of the schematic's kernel arguments.
+    #[serde(skip)]
+    pub grub_args: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,6 +111,13 @@ impl Image {
 
     pub fn extensions(&self) -> &[String] {
         self.schematic.as_ref().map_or(&[], |schematic| &schematic.extensions)
+    }
+
+    pub fn command_line(&self) -> String {
+        let own = || self.schematic.iter().flat_map(Schematic::kernel_args).collect();
+        [vec![format!("talos.platform={}", self.platform.name())], self.grub_args.clone().unwrap_or_else(own)]
+            .concat()
+            .join(" ")
     }
 
     pub fn has_guest_agent(&self) -> bool {

@@ -25,13 +25,14 @@ type Refusal = (u16, String);
 pub struct Factory {
     address: SocketAddr,
     pub schematics: BTreeMap<String, Schematic>,
+    pub withdrawn: Vec<Version>,
 }
 
 impl Factory {
     /// A factory that knows only the empty schematic.
     pub fn new(address: SocketAddr) -> Self {
         let empty = Schematic::empty();
-        Self { address, schematics: BTreeMap::from([(empty.id.clone(), empty)]) }
+        Self { address, schematics: BTreeMap::from([(empty.id.clone(), empty)]), withdrawn: Vec::new() }
     }
 
     /// What pulling and running this installer would put on a disk.
@@ -40,7 +41,13 @@ impl Factory {
         tag.strip_prefix('v')?;
         if repository == "ghcr.io/siderolabs/installer" {
             let version = Version::parse(tag).filter(|version| catalog::has(*version) && version.minor < 14)?;
-            return Some(Image { version, schematic: None, platform: Platform::Metal, secure_boot: false });
+            return Some(Image {
+                version,
+                schematic: None,
+                platform: Platform::Metal,
+                secure_boot: false,
+                grub_args: None,
+            });
         }
         let (name, id) = repository.strip_prefix(&format!("{}/", self.address))?.split_once('/')?;
         let (name, secure_boot) = name.strip_suffix("-secureboot").map_or((name, false), |name| (name, true));
@@ -55,13 +62,19 @@ impl Factory {
         self.schematics.get(id).ok_or((404, "schematic not found".into()))
     }
 
+    fn release(&self, text: &str) -> Result<Version, Refusal> {
+        let version = Version::parse(text).ok_or((500, "internal server error".to_owned()))?;
+        let is_there = catalog::has(version) && !self.withdrawn.contains(&version);
+        if is_there { Ok(version) } else { Err((404, format!("version {version} is not available"))) }
+    }
+
     fn image(&self, id: &str, version: &str, platform: Platform, secure_boot: bool) -> Result<Image, Refusal> {
         let schematic = self.schematic(id)?;
-        let version = release(version)?;
+        let version = self.release(version)?;
         if let Some(name) = schematic.extensions.iter().find(|name| !catalog::offers(version, name)) {
             return Err((400, format!("official extension {name:?} is not available for Talos version {version}")));
         }
-        Ok(Image { version, schematic: Some(schematic.clone()), platform, secure_boot })
+        Ok(Image { version, schematic: Some(schematic.clone()), platform, secure_boot, grub_args: None })
     }
 
     fn download(&self, id: &str, version: &str, file: &str) -> Result<Vec<u8>, Refusal> {
@@ -83,20 +96,22 @@ impl Factory {
                 json(201, reply)
             }
             ("GET", ["schematics", id]) => http::response(200, "application/yaml", self.schematic(id)?.yaml.clone()),
-            ("GET", ["versions"]) => json(200, catalog::tags().collect()),
-            ("GET", ["version", version, "extensions", "official"]) => json(200, catalog::listing(release(version)?)),
-            ("GET", ["version", version, "overlays", "official"]) => json(200, catalog::overlays(release(version)?)),
+            ("GET", ["versions"]) => json(
+                200,
+                catalog::tags().filter(|tag| self.withdrawn.iter().all(|gone| gone.to_string() != *tag)).collect(),
+            ),
+            ("GET", ["version", version, "extensions", "official"]) => {
+                json(200, catalog::listing(self.release(version)?))
+            }
+            ("GET", ["version", version, "overlays", "official"]) => {
+                json(200, catalog::overlays(self.release(version)?))
+            }
             ("GET" | "HEAD", ["image", id, version, file]) => {
                 http::response(200, "application/octet-stream", self.download(id, version, file)?)
             }
             _ => return Err((404, "404 page not found".into())),
         })
     }
-}
-
-fn release(text: &str) -> Result<Version, Refusal> {
-    let version = Version::parse(text).ok_or((500, "internal server error".to_owned()))?;
-    if catalog::has(version) { Ok(version) } else { Err((404, format!("version {version} is not available"))) }
 }
 
 pub async fn serve(sim: Arc<Sim>, stream: TcpStream) {

@@ -51,6 +51,10 @@ impl Schematic {
         Self::from_lines(Vec::new(), Vec::new())
     }
 
+    pub fn kernel_args(&self) -> Vec<String> {
+        yaml::document(&self.yaml).unwrap_or_default()["customization"]["extraKernelArgs"].texts()
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let document = yaml::document(text)?;
         let extensions = document["customization"]["systemExtensions"]["officialExtensions"].texts();

@@ -1,9 +1,8 @@
 //! Drive values: checking them, allocating what they ask for, and rewriting them.
 
 use super::error::{ApiError, Result, fail};
-use super::keys;
 use super::params::{Kind, Props, matches};
-use super::{Datacenter, Volume};
+use super::{Datacenter, Volume, keys};
 use crate::factory::{Format, Image};
 use crate::talos::System;
 

@@ -65,10 +65,29 @@ const EFI: &[Field] = &[
 ];
 const TPM: &[Field] = &[optional("version", OneOf(&["v1.2", "v2.0"]))];
 
-pub const NIC_MODELS: &[&str] = &["virtio", "e1000", "e1000e", "rtl8139", "vmxnet3"];
+pub const NIC_MODELS: &[&str] = &[
+    "e1000",
+    "e1000-82540em",
+    "e1000-82544gc",
+    "e1000-82545em",
+    "e1000e",
+    "i82551",
+    "i82557b",
+    "i82559er",
+    "ne2k_isa",
+    "ne2k_pci",
+    "pcnet",
+    "rtl8139",
+    "virtio",
+    "vmxnet3",
+];
 const NIC: &[Field] = &[
     optional("model", OneOf(NIC_MODELS)),
     optional("macaddr virtio e1000 e1000e rtl8139 vmxnet3", Named("mac-addr")),
+    optional(
+        "e1000-82540em e1000-82544gc e1000-82545em i82551 i82557b i82559er ne2k_isa ne2k_pci pcnet",
+        Named("mac-addr"),
+    ),
     optional("bridge", Named("pve-bridge-id")),
     optional("firewall link_down", Bool),
     optional("mtu", Int(1, 65520)),

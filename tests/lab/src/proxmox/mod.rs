@@ -22,10 +22,10 @@ mod vm;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use self::access::{Access, TOKEN_ID};
-pub use self::api::{Firewall, IpSet, PING};
+pub use self::api::{Firewall, IpSet, Job, PING};
 pub use self::drive::{Bus, Drive};
 use self::error::{ApiError, Result, fail};
 pub use self::formats::check_named;
@@ -45,6 +45,10 @@ pub struct Host {
     pub interfaces: api::Interfaces,
     /// What a reload would make of them, once anyone has edited them.
     pub staged: Option<api::Interfaces>,
+    /// The kind of its CPU.
+    pub cpu: String,
+    /// The three processes that answer calls.
+    workers: Arc<tokio::sync::Semaphore>,
 }
 
 impl Host {
@@ -57,6 +61,9 @@ pub struct Datacenter {
     pub access: Access,
     pub quorum: quorum::Quorum,
     pub storages: Vec<Storage>,
+    /// How long some of them take to answer a probe.
+    pub probes: BTreeMap<String, Duration>,
+    pub jobs: Vec<Job>,
     pub volumes: BTreeMap<VolumeId, Volume>,
     pub vms: BTreeMap<u32, Vm>,
     /// Apart from the VMs, because Proxmox keeps rules for an id whether or not a VM has it.
@@ -80,6 +87,8 @@ impl Datacenter {
                 addresses.nth(1),
             ),
             staged: None,
+            cpu: String::new(),
+            workers: Arc::new(tokio::sync::Semaphore::new(3)),
         };
         Self {
             release: options.pve,
@@ -87,6 +96,8 @@ impl Datacenter {
             access: Access::new(options.pve),
             quorum: quorum::Quorum::default(),
             storages: options.storages.clone(),
+            probes: BTreeMap::new(),
+            jobs: Vec::new(),
             volumes: BTreeMap::new(),
             vms: BTreeMap::new(),
             firewalls: BTreeMap::new(),

@@ -80,6 +80,9 @@ async fn answer(sim: Arc<Sim>, via: String, request: http::Request) -> std::resu
     });
 
     sim.travel().await;
+    if let Some(target) = placeholder("node").filter(|target| is_upload(&request) && **target != via) {
+        relay(&sim, &via, target).await?;
+    }
     let fault = sim.faults.draw(Api::Proxmox, method, &path, &names);
     let effect = fault.as_ref().map(Fault::effect);
     let outcome = Fault::around(fault, |doom| async {
@@ -102,6 +105,16 @@ async fn answer(sim: Arc<Sim>, via: String, request: http::Request) -> std::resu
     };
     sim.note(|world| world.ledger.requests[logged].status = response.status().as_u16());
     Ok(response)
+}
+
+/// A worker probes every storage of the host that an upload is for. Meanwhile the idle timer of the connection runs on.
+async fn relay(sim: &Sim, via: &str, target: &str) -> std::result::Result<(), HangUp> {
+    let workers = sim.read(|world| world.pve.host(via).map(|host| host.workers.clone())).ok_or(HangUp)?;
+    let probe = async {
+        let _worker = workers.acquire().await;
+        tokio::time::sleep(sim.read(|world| world.pve.probe_time(target, None))).await;
+    };
+    tokio::time::timeout(IDLE, probe).await.map_err(|_| HangUp)
 }
 
 fn authenticate(sim: &Sim, request: &http::Request, route: Option<&Route>) -> Result<Caller> {

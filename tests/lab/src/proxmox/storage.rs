@@ -1,6 +1,7 @@
 //! Volumes: the disks and files on each storage.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -71,6 +72,18 @@ impl Datacenter {
         storage.ok_or_else(|| fail(format!("storage '{name}' does not exist")))
     }
 
+    pub(super) fn storage_on(&self, host: &str, name: &str) -> Result<&Storage> {
+        let missing = || fail(format!("storage '{name}' is not available on node '{host}'"));
+        Some(self.storage(name)?).filter(|storage| storage.is_on(host)).ok_or_else(missing)
+    }
+
+    /// How long a host takes to probe its storages, one after the other, or `only` one of them.
+    pub(super) fn probe_time(&self, host: &str, only: Option<&str>) -> Duration {
+        let probed =
+            self.storages.iter().filter(|storage| storage.is_on(host) && only.is_none_or(|name| name == storage.name));
+        probed.filter_map(|storage| self.probes.get(&storage.name)).sum()
+    }
+
     /// Refuses a storage that holds no disks.
     pub(super) fn check_takes_disks(&self, name: &str) -> Result<()> {
         match self.storage(name)?.takes("images") {
@@ -96,7 +109,7 @@ impl Datacenter {
 
     /// Puts `volume` on the storage that its volid names, in place of any other with that volid.
     pub fn add_volume(&mut self, host: &str, mut volume: Volume) -> Result<()> {
-        volume.host = (!self.storage(volume.storage())?.shared).then(|| host.into());
+        volume.host = (!self.storage_on(host, volume.storage())?.shared).then(|| host.into());
         volume.created = unix_time();
         self.volumes.retain(|_, other| other.volid != volume.volid || !other.is_on(host));
         self.insert_volume(volume);

@@ -28,6 +28,8 @@ pub struct Vm {
     pub unlinked: BTreeMap<String, Bytes>,
     /// Whether a client switched it off, which makes its next start a reboot.
     pub stopped_by_api: bool,
+    /// Whether Talos has enrolled its keys for Secure Boot on the EFI disk.
+    pub has_keys: bool,
     pub boots: usize,
     /// The files on its cloud-init drive, as last built.
     pub cloud_init: BTreeMap<String, Vec<u8>>,
@@ -151,7 +153,7 @@ impl Vm {
         self.numbered("net").into_iter().map(|(_, value)| Nic::read(value)).collect()
     }
 
-    /// The `boot` order, or else the first disk, the first CD-ROM and the first NIC.
+    /// The `boot` order, or else the `bootdisk` or the first disk, the first CD-ROM and the first NIC.
     pub fn boot_order(&self) -> Vec<String> {
         if let Some(order) = self.get("boot").and_then(explicit_order) {
             return order;
@@ -159,7 +161,7 @@ impl Vm {
         let drives = self.drives();
         let first = |cdrom| drives.iter().find(|(_, _, drive)| drive.is_cdrom() == cdrom).map(|(key, ..)| key.clone());
         let nic = self.numbered("net").first().map(|(index, _)| format!("net{index}"));
-        [first(false), first(true), nic].into_iter().flatten().collect()
+        [self.get("bootdisk").map(String::from).or(first(false)), first(true), nic].into_iter().flatten().collect()
     }
 
     /// Whether any key, pending ones included, refers to the volume.

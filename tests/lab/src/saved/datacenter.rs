@@ -42,6 +42,10 @@ struct SavedStorage {
     content: Vec<String>,
     shared: bool,
     file_based: bool,
+    #[serde(default)]
+    hosts: Vec<String>,
+    #[serde(default)]
+    shuns_io_uring: bool,
 }
 
 impl SavedDatacenter {
@@ -60,6 +64,8 @@ impl SavedDatacenter {
             content: storage.content.clone(),
             shared: storage.shared,
             file_based: storage.file_based,
+            hosts: storage.hosts.clone(),
+            shuns_io_uring: storage.shuns_io_uring,
         });
         Ok(Self {
             subnet: world.addresses.subnet,
@@ -80,7 +86,7 @@ impl SavedDatacenter {
             let mut storage =
                 if saved.file_based { Storage::directory(&saved.name, &[]) } else { Storage::block(&saved.name) };
             (storage.content, storage.shared) = (saved.content.clone(), saved.shared);
-            storage
+            Storage { hosts: saved.hosts.clone(), shuns_io_uring: saved.shuns_io_uring, ..storage }
         });
         let mappings = self.pci_mappings.iter();
         Options {

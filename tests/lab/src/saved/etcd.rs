@@ -54,6 +54,7 @@ impl SavedEtcd {
             learner_until: None,
             down: Some(Cause::Hand),
             lost: false,
+            minor: 0,
         });
         let mut kubernetes = Registry::default();
         self.nodes.iter().for_each(|node| drop(kubernetes.store(node.clone())));
@@ -64,6 +65,7 @@ impl SavedEtcd {
             members,
             leader: None,
             term: 1,
+            minor: 0,
             outage,
             out_of_space: BTreeSet::new(),
             kubernetes,

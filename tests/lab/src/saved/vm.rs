@@ -20,6 +20,9 @@ pub struct SavedVm {
     foreign: bool,
     firewall: Option<SavedFirewall>,
     running: bool,
+    /// Talos has enrolled its keys for Secure Boot.
+    #[serde(default)]
+    has_keys: bool,
     talos: Option<Boot>,
 }
 
@@ -48,6 +51,7 @@ impl SavedVm {
             foreign: vm.foreign,
             firewall: world.pve.firewalls.get(&vm.id).map(SavedFirewall::of),
             running: world.guests.contains_key(&vm.id),
+            has_keys: vm.has_keys,
             talos: world.os(vm.id).map(|os| Boot::of(world, vm.id, os, folder)).transpose()?,
         })
     }
@@ -56,7 +60,10 @@ impl SavedVm {
     pub fn restore(&self, world: &mut World, id: u32, folder: &Folder) -> Outcome {
         let config = read_config(&folder.read_text(&config_file(id))?)?;
         let (host, pool) = (self.host.clone(), self.pool.clone());
-        world.pve.vms.insert(id, Vm { id, host, config, pool, foreign: self.foreign, ..Vm::default() });
+        world
+            .pve
+            .vms
+            .insert(id, Vm { id, host, config, pool, foreign: self.foreign, has_keys: self.has_keys, ..Vm::default() });
         world.pve.firewalls.extend(self.firewall.as_ref().map(|saved| (id, saved.firewall())));
         if self.running {
             world.start_vm(id, Cause::Hand).map_err(text)?;

@@ -96,7 +96,7 @@ impl World {
         let Some(vm) = self.pve.vms.get(&id) else { return };
         let cpu = vm.props("cpu", "cputype");
         let old_cpu = OLD_CPUS.split_whitespace().any(|old| old == cpu.get("cputype").unwrap_or("kvm64"));
-        let phase = match kexec.and_then(|disk| self.bootable_disk(disk)).or_else(|| self.first_bootable(vm)) {
+        let mut phase = match kexec.and_then(|disk| self.bootable_disk(disk)).or_else(|| self.first_bootable(vm)) {
             Some(Bootable::Talos(..)) if old_cpu => {
                 self.print(id, "This program can only be run on AMD64 processors with v2 microarchitecture support.");
                 return self.restart(id, None);
@@ -110,6 +110,12 @@ impl World {
         };
         if let (Some(guest), Some(vm)) = (self.guests.get_mut(&id), self.pve.vms.get_mut(&id)) {
             vm.boots += usize::from(!matches!(phase, Phase::Unbootable));
+            if let Phase::Talos(os) = &mut phase {
+                // Up to 1.13 only the ISO has keys to enrol. A firmware without any boots what it is given.
+                vm.has_keys |= os.image.secure_boot && (os.disk.is_none() || os.version().minor >= 14);
+                os.is_verified = os.image.secure_boot && vm.has_keys && vm.get("efidisk0").is_some();
+                os.disk_size = os.disk.and_then(|disk| self.pve.volumes.get(&disk)).map_or(0, |disk| disk.size);
+            }
             guest.phase = phase;
         }
         self.start_talos(id);

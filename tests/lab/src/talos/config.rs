@@ -31,6 +31,8 @@ pub struct Config {
     pub cert_sans: Vec<String>,
     pub network: Layer,
     pub install: Option<Install>,
+    /// The system volumes that it has settings for.
+    pub volumes: Vec<String>,
     /// Tells one cluster's etcd from another's.
     pub etcd_ca: Option<String>,
     pub etcd_subnets: Vec<String>,
@@ -151,6 +153,12 @@ impl Config {
             cert_sans: machine["certSANs"].texts(),
             network: Layer::of_config(&machine["network"], &documents.others)?,
             install: install(documents),
+            volumes: documents
+                .others
+                .iter()
+                .filter(|it| it["kind"] == "VolumeConfig")
+                .filter_map(|it| it["name"].text())
+                .collect(),
             etcd_ca: documents.legacy("/cluster/etcd/ca/crt").text(),
             etcd_subnets: documents.legacy("/cluster/etcd/advertisedSubnets").texts(),
             cluster: cluster(documents, control_plane)?,

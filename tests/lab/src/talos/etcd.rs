@@ -27,7 +27,7 @@ pub enum Service {
     /// Bootstrapped. It has written nothing until this moment.
     Founding(Instant),
     Running(Membership),
-    /// Bootstrapped from a snapshot that it could not use.
+    /// Bootstrapped from a snapshot that it could not use, or older than its data.
     Failed,
     /// Stopped until the next boot.
     Finished,
@@ -45,6 +45,8 @@ pub struct Member {
     pub down: Option<Cause>,
     /// Its data is gone.
     pub lost: bool,
+    /// The minor of the etcd that it last ran.
+    pub minor: u32,
 }
 
 impl Member {
@@ -63,6 +65,8 @@ pub struct Etcd {
     pub members: Vec<Member>,
     pub leader: Option<u64>,
     pub term: u64,
+    /// The minor that its data is written for. It rises with the last member, and never falls.
+    pub minor: u32,
     /// Who ended its quorum, while it has none.
     pub outage: Option<Cause>,
     /// The members that have raised the alarm NOSPACE, which every member then lists.
@@ -226,6 +230,7 @@ impl World {
                     members: Vec::new(),
                     leader: None,
                     term: 1,
+                    minor: 0,
                     outage: None,
                     out_of_space: BTreeSet::new(),
                     vip_leased_until: None,
@@ -260,12 +265,30 @@ impl World {
             self.print(vm, "error adding member: etcdserver: Peer URLs already exists");
             return None;
         }
-        let membership = Membership { etcd, member: fastrand::u64(1..) };
+        let (membership, minor) = (Membership { etcd, member: fastrand::u64(1..) }, os.etcd_minor());
+        if minor < self.etcds[etcd].minor {
+            return self.fail_as_too_old(vm);
+        }
         self.system_mut(vm)?.etcd = Some(membership);
         self.os_mut(vm)?.etcd = Service::Running(membership);
-        let member = Member { id: membership.member, hostname, address, learner_until, down: None, lost: false };
+        let member = Member { id: membership.member, hostname, address, learner_until, down: None, lost: false, minor };
         self.etcds[etcd].members.push(member);
         Some(())
+    }
+
+    /// Starts a node's etcd on the data that it has.
+    pub(super) fn restart_etcd(&mut self, vm: u32, membership: Membership) -> Option<()> {
+        let (minor, etcd) = (self.os(vm)?.etcd_minor(), self.etcds.get_mut(membership.etcd)?);
+        if minor < etcd.minor {
+            return self.fail_as_too_old(vm);
+        }
+        etcd.members.iter_mut().filter(|member| member.id == membership.member).for_each(|member| member.minor = minor);
+        self.os_mut(vm).map(|os| os.etcd = Service::Running(membership))
+    }
+
+    fn fail_as_too_old(&mut self, vm: u32) -> Option<()> {
+        self.print(vm, "etcd: invalid downgrade; server version is lower than determined cluster version");
+        self.os_mut(vm).map(|os| os.etcd = Service::Failed)
     }
 
     /// Removes the node's member, stops its etcd and deletes the data.
@@ -316,6 +339,7 @@ impl World {
         if !etcd.has_quorum() {
             return;
         }
+        etcd.minor = etcd.members.iter().map(|member| member.minor).min().unwrap_or_default().max(etcd.minor);
         let candidates: Vec<_> = etcd.voters().filter(|member| member.is_up()).map(|member| member.id).collect();
         if !etcd.leader.is_some_and(|leader| candidates.contains(&leader)) {
             etcd.hand_over(candidates.first().copied());

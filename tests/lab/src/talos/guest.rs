@@ -154,6 +154,10 @@ pub struct Os {
     pub boot_id: String,
     pub stage: Stage,
     pub has_agent_port: bool,
+    /// Whether the firmware has checked its signature.
+    pub is_verified: bool,
+    /// The size that its disk had when it set up its volumes, which grow at no other time.
+    pub disk_size: u64,
     /// The active config, which a staged or a tried one sets apart from the saved one.
     pub config: Option<Arc<Config>>,
     pub booted_with: Option<Arc<Config>>,
@@ -203,6 +207,8 @@ impl Os {
             boot_id: uuid(),
             stage: Stage::Booting,
             has_agent_port,
+            is_verified: false,
+            disk_size: 0,
             config: None,
             platform: None,
             fqdn: String::new(),
@@ -246,6 +252,21 @@ impl Os {
 
     pub fn is_control_plane(&self) -> bool {
         self.config.as_ref().is_some_and(|config| config.control_plane)
+    }
+
+    pub fn has_etcd_partition(&self) -> bool {
+        self.version().minor >= 14
+            && self.config.as_ref().is_some_and(|config| config.volumes.iter().any(|name| name == "ETCD"))
+    }
+
+    /// The release of its etcd, such as `3.6.5`.
+    pub fn etcd_version(&self) -> String {
+        let image = self.config.as_ref().and_then(|config| config.v1alpha1["cluster"]["etcd"]["image"].as_str());
+        image.and_then(|image| image.rsplit_once(":v")).map_or(self.version().etcd(), |(_, tag)| tag).into()
+    }
+
+    pub fn etcd_minor(&self) -> u32 {
+        self.etcd_version().split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or_default()
     }
 
     pub fn agent_runs(&self) -> bool {

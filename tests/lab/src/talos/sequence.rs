@@ -36,7 +36,7 @@ pub enum Ending {
 #[derive(Clone, Copy)]
 pub enum Wipe {
     Disk,
-    Partitions { state: bool, ephemeral: bool },
+    Partitions { state: bool, ephemeral: bool, etcd: bool },
 }
 
 impl World {
@@ -117,7 +117,11 @@ impl World {
             }
             (Some(disk), Some(image)) => {
                 let kexec = (!image.secure_boot).then_some(disk);
-                let system = System { config: Some(config), platform: os.platform.clone(), ..System::new(image) };
+                let system = System {
+                    config: Some(config),
+                    platform: os.platform.clone(),
+                    ..System::new(self.as_installed(vm, image, true))
+                };
                 self.pve.volumes.get_mut(&disk)?.system = Some(system);
                 self.restart(vm, kexec);
                 return Some(());
@@ -176,10 +180,10 @@ impl World {
             && let Some(disk) = disk.and_then(|disk| self.pve.volumes.get_mut(&disk))
         {
             match (wipe, &mut disk.system) {
-                (Wipe::Partitions { state, ephemeral }, Some(system)) => {
+                (Wipe::Partitions { state, ephemeral, etcd }, Some(system)) => {
                     system.config.take_if(|_| state);
                     system.platform.take_if(|_| state);
-                    system.etcd.take_if(|_| ephemeral);
+                    system.etcd.take_if(|_| etcd);
                     system.snapshot.take_if(|_| ephemeral);
                 }
                 _ => (disk.system, disk.bytes) = Default::default(),
@@ -191,7 +195,9 @@ impl World {
                 return Some(());
             }
             // The call was answered long ago, so after a failure the node just comes back as it was.
-            Ending::Upgrade { image, kexec } => self.run_upgrade(vm, *image).is_ok() && kexec,
+            Ending::Upgrade { image, kexec } => {
+                self.run_upgrade(vm, self.as_installed(vm, *image, true)).is_ok() && kexec
+            }
             Ending::Reboot { kexec } => kexec,
             Ending::Reset { .. } => true,
         };

@@ -29,7 +29,8 @@ impl World {
         let os = self.os_mut(vm)?;
         os.services_up = true;
         if os.is_control_plane() {
-            os.etcd = data.map_or(Service::Preparing, Service::Running);
+            os.etcd = Service::Preparing;
+            self.restart_etcd(vm, data?)?;
         }
         Some(())
     }

@@ -5,6 +5,7 @@ use super::{Os, System, Version};
 use crate::Event;
 use crate::factory::Image;
 use crate::world::{Quirk, World};
+use crate::yaml::Loose;
 
 impl System {
     /// Makes the other slot the one to boot.
@@ -34,6 +35,17 @@ fn preflight(os: &Os, image: &Image) -> Result<(), String> {
 }
 
 impl World {
+    /// What an installer makes of its `image`. Only the older calls hand it `extraKernelArgs`, and only those in effect.
+    pub(super) fn as_installed(&self, vm: u32, image: Image, gets_extra_args: bool) -> Image {
+        let Some(config) = self.os(vm).and_then(|os| os.config.as_ref()) else { return image };
+        let is_uefi = self.pve.vms.get(&vm).is_some_and(|vm| vm.get("bios") == Some("ovmf"));
+        let has_grub = !image.secure_boot && (!is_uefi || image.version.minor == 9);
+        let install = &config.v1alpha1["machine"]["install"];
+        let keeps_own = image.version.minor >= 12 && (install.is_null() || install["grubUseUKICmdline"].is_true());
+        let extra = if gets_extra_args { install["extraKernelArgs"].texts() } else { Vec::new() };
+        Image { grub_args: (has_grub && !keeps_own).then_some(extra), ..image }
+    }
+
     /// Writes `image` to the other slot and makes that the one to boot. The running system is not touched.
     pub(super) fn run_upgrade(&mut self, vm: u32, image: Image) -> Result<(), String> {
         let os = self.os(vm).ok_or("the node is down")?;

@@ -253,16 +253,16 @@ fn only_root_imports_an_iso_volume_and_only_by_its_path() {
 
     let login = [("username", "root@pam"), ("password", &api.lab.password("root@pam"))];
     let session = api.send(api.anonymous("POST /access/ticket").form(&login)).data();
-    let as_root = |drive: &str| {
+    let by_root = |drive: &str| {
         let update = api.anonymous(UPDATE).form(&[("scsi1", drive)]);
         let update = update.header("cookie", format!("PVEAuthCookie={}", session["ticket"].as_str().unwrap()));
         api.send(update.header("CSRFPreventionToken", session["CSRFPreventionToken"].as_str().unwrap()))
     };
-    let refusal = as_root("local-lvm:0,import-from=local:iso/a.img").body["errors"]["scsi1"].clone();
+    let refusal = by_root("local-lvm:0,import-from=local:iso/a.img").body["errors"]["scsi1"].clone();
     assert_eq!(refusal, "local:iso/a.img has wrong type 'iso' - needs to be 'images' or 'import'");
-    let elsewhere = as_root("local-lvm:0,import-from=/var/lib/vz/iso/a.img");
+    let elsewhere = by_root("local-lvm:0,import-from=/var/lib/vz/iso/a.img");
     assert_eq!(elsewhere.refusal(), (500, "can't find file '/var/lib/vz/iso/a.img'"));
-    as_root(by_path).data();
+    by_root(by_path).data();
     assert_eq!(api.get(CONFIG)["scsi1"], "local-lvm:vm-100-disk-1,size=4M");
 }
 

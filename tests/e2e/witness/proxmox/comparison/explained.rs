@@ -77,13 +77,6 @@ const EXPLAINED: &[Explained] = &[
         places: "errors/source",
         why: WORDING,
     },
-    Explained {
-        topic: "firewall",
-        releases: BOTH,
-        requests: &["macro=Pigeon", "GET qemu/100/firewall/rules | macro"],
-        places: "data|errors|reason|status|data/0/macro",
-        why: "a gap: the lab has no list of macros, so it neither refuses an unknown one nor respells `ssh`",
-    },
 ];
 
 fn is_unread(difference: &Difference) -> bool {

@@ -80,6 +80,7 @@ fn apply(registry: &mut Registry, key: Key, request: &Request) -> Result<(u16, V
     if !patch["metadata"]["managedFields"].is_null() {
         return Err(failure(400, "BadRequest", "metadata.managedFields must be nil"));
     }
+    check_fields(&key, &patch)?;
     let old = registry.objects.get(&key).cloned();
     let mut object = old.clone().unwrap_or_default();
     let owner = old.as_ref().and_then(ownership::manager);
@@ -110,8 +111,37 @@ fn check(key: &Key, object: &Value) -> Result<(), Failure> {
     Err(failure(400, "BadRequest", "the apiVersion, kind, name or namespace of the object does not match the URL"))
 }
 
+/// The lab knows the fields of one place alone: the spec of a Deployment or a DaemonSet.
+fn check_fields(key: &Key, object: &Value) -> Result<(), Failure> {
+    const KNOWN: &str = "minReadySeconds paused progressDeadlineSeconds replicas revisionHistoryLimit selector strategy \
+                         template updateStrategy";
+    let mut fields = object["spec"].entries().filter(|_| key.resource.api_version == "apps/v1");
+    let Some((field, _)) = fields.find(|(field, _)| KNOWN.split(' ').all(|known| known != *field)) else {
+        return Ok(());
+    };
+    let what = format!("{}/{}; apps/v1, Kind={}", key.namespace, key.name, key.resource.kind);
+    Err(failure(
+        500,
+        "",
+        format!("failed to create typed patch object ({what}): .spec.{field}: field not declared in schema"),
+    ))
+}
+
+/// A refusal quotes the whole value.
+fn check_immutable(key: &Key, old: &Value, new: &Value) -> Result<(), Failure> {
+    let (field, why) = match key.resource.kind {
+        "Deployment" | "DaemonSet" => ("spec.selector", "field is immutable"),
+        "RoleBinding" | "ClusterRoleBinding" => ("roleRef", "cannot change roleRef"),
+        _ => return Ok(()),
+    };
+    let [old, new] = [old, new].map(|object| field.split('.').fold(object, |value, name| &value[name]));
+    let refusal = format!("{} {:?} is invalid: {field}: Invalid value: {new}: {why}", key.resource.kind, key.name);
+    if old == new { Ok(()) } else { Err(failure(422, "Invalid", refusal)) }
+}
+
 fn write(registry: &mut Registry, key: Key, mut object: Value, request: &Request) -> Result<Value, Failure> {
     check(&key, &object)?;
+    registry.objects.get(&key).map_or(Ok(()), |old| check_immutable(&key, old, &object))?;
     // A status is written only through its own subresource.
     if let Some(status) = registry.objects.get(&key).and_then(|old| old.get("status")) {
         object["status"] = status.clone();

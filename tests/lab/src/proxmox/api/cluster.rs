@@ -112,7 +112,7 @@ fn resources(world: &World, call: &Call) -> Result<Value> {
     }
     if wanted("storage") && call.caller.may("Datastore.Audit") {
         for host in &world.pve.hosts {
-            entries.extend(world.pve.storages.iter().map(|storage| {
+            entries.extend(world.pve.storages.iter().filter(|storage| storage.is_on(&host.name)).map(|storage| {
                 json!({
                     "id": format!("storage/{}/{}", host.name, storage.name),
                     "type": "storage",

@@ -44,6 +44,8 @@ const LOG_LEVEL: Kind = OneOf(&["emerg", "alert", "crit", "err", "warning", "not
 const NAME: Kind = Pattern("[A-Za-z][A-Za-z0-9_-]{1,63}");
 const ACTION: Kind = Pattern("[A-Za-z][A-Za-z0-9_-]{1,19}");
 const DIRECTION: Kind = OneOf(&["in", "out", "forward", "group"]);
+/// Proxmox has more of them.
+const MACROS: &str = "BGP Ceph DNS HTTP HTTPS NTP Ping PostgreSQL SMTP SSH Web";
 const DIGEST: &[Field] = &[optional("digest", MaxLength(64))];
 const DELETE: &[Field] = &[optional("delete", Named("pve-configid-list"))];
 const OPTIONS: &[Field] = &[
@@ -174,7 +176,11 @@ fn rule(world: &World, call: &Call) -> Result<Value> {
     Ok(row)
 }
 
-fn verified(firewall: &Firewall, rule: Fields) -> Result<Fields> {
+fn verified(firewall: &Firewall, mut rule: Fields) -> Result<Fields> {
+    if let Some(name) = rule.get_mut("macro") {
+        let known = MACROS.split(' ').find(|known| known.eq_ignore_ascii_case(name));
+        *name = known.ok_or_else(|| ApiError::parameter("macro", format!("unknown macro '{name}'")))?.into();
+    }
     let field = |name: &str| rule.get(name).map_or("", String::as_str);
     if field("type") != "group" && !["ACCEPT", "REJECT", "DROP"].contains(&field("action")) {
         return Err(ApiError::parameter("action", format!("unknown action '{}'", field("action"))));

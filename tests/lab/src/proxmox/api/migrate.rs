@@ -134,6 +134,17 @@ fn check(world: &World, call: &Call, vm: &Vm) -> Result<()> {
     if let Some(key) = unavailable(world, vm, target).first() {
         return Err(fail(format!("can't migrate to '{target}': missing mapped devices {key}")));
     }
+    for (key, _, drive) in vm.drives().into_iter().filter(|(.., drive)| drive.file != "none") {
+        match drive.storage() {
+            Some(name) if world.pve.storage(name)?.shared => _ = world.pve.storage_on(target, name)?,
+            Some(name) => _ = world.pve.storage_on(target, target_storage(call, name))?,
+            None => return Err(fail(format!("can't migrate local disk '{}' ({key}): local file/device", drive.file))),
+        }
+    }
+    let has_hosts_cpu = matches!(vm.props("cpu", "cputype").get("cputype"), Some("host" | "max"));
+    if running && has_hosts_cpu && world.pve.host(&vm.host).is_some_and(|own| own.cpu != host.cpu) {
+        return Err(fail("online migrate failure - unable to parse migration status 'failed' - aborting"));
+    }
     for volume in local_volumes(world, vm) {
         let (volid, storage) = (&volume.volid, target_storage(call, volume.storage()));
         let why = if volume.content == "iso" {

@@ -4,6 +4,7 @@ mod agent;
 mod clone;
 mod cluster;
 mod firewall;
+mod jobs;
 mod migrate;
 mod move_disk;
 mod network;
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 
 pub use self::agent::PING;
 pub use self::firewall::{Firewall, IpSet};
+pub use self::jobs::Job;
 pub use self::network::{Interfaces, TapRefusal, installed};
 use super::call::Call;
 use super::error::{ApiError, Result, fail};
@@ -33,6 +35,7 @@ const ROUTES: &[&[Route]] = &[
     clone::ROUTES,
     cluster::ROUTES,
     firewall::ROUTES,
+    jobs::ROUTES,
     migrate::ROUTES,
     move_disk::ROUTES,
     network::ROUTES,

@@ -49,6 +49,12 @@ fn movable(world: &World, call: &Call) -> Result<Drive> {
         return Err(fail("you can't move to the same storage with same format"));
     }
     world.pve.check_takes_disks(storage)?;
+    // From machine version 10 on, a drive that names no `aio` changes it on the way.
+    let by_default = world.pve.release == Pve::V8 && !world.pve.storage(volume.storage())?.shuns_io_uring;
+    let uses_io_uring = drive.options.get("aio").map_or(by_default, |aio| aio == "io_uring");
+    if uses_io_uring && world.pve.storage(storage)?.shuns_io_uring && world.guests.contains_key(&call.vmid()) {
+        return Err(fail("target storage is known to cause issues with aio=io_uring (used by current drive)"));
+    }
     if key == "tpmstate0" && world.guests.contains_key(&call.vmid()) {
         return Err(fail("cannot move TPM state while VM is running"));
     }

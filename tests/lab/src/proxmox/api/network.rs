@@ -164,7 +164,7 @@ fn update(world: &mut World, call: &Call) -> Result<Value> {
     let mut fields = existing(host, call)?;
     // An address that is not sent again is switched off: IPv6 is dropped, and IPv4 is still listed.
     let deleted = call.list("delete");
-    fields.retain(|key, _| !deleted.contains(key) && !["cidr6", "method"].contains(&key.as_str()));
+    fields.retain(|key, _| !deleted.contains(key) && !["cidr6", "method", "method6"].contains(&key.as_str()));
     if call.get("cidr6").is_none() {
         fields.remove("gateway6");
     }

@@ -15,7 +15,7 @@ use crate::proxmox::params::{Field, VMID, optional, required};
 use crate::proxmox::task::{Task, linger};
 use crate::proxmox::vm::{Pending, explicit_order, print_order};
 use crate::proxmox::{Drive, Vm, keys};
-use crate::world::{World, unix_time, uuid};
+use crate::world::{Quirk, World, unix_time, uuid};
 use crate::{Pve, Violation};
 
 const ANY_CONFIG: &str = "VM.Config.Disk|VM.Config.CDROM|VM.Config.CPU|VM.Config.Memory|VM.Config.Network|\
@@ -156,6 +156,7 @@ fn destroy(world: &mut World, call: &Call) -> Result<Value> {
             free_disks(world, call.host(), id, call.flag("destroy-unreferenced-disks"));
             world.pve.quorum.write_config(call.host(), id)?;
             remove(world, id);
+            world.pve.jobs.retain(|job| job.vm != id || !call.flag("purge"));
             world.ledger.vms_deleted += 1;
             Ok(())
         })
@@ -290,11 +291,17 @@ fn grow(world: &mut World, call: &Call) -> Result<()> {
     if new < old {
         return Err(fail("shrinking disks is not supported"));
     }
-    if new > old && drive.file.ends_with(".vmdk") {
+    if new == old {
+        return Ok(());
+    }
+    if drive.file.ends_with(".vmdk") {
         return Err(fail("can't resize this image format"));
     }
     for volume in world.pve.volumes.values_mut().filter(|v| v.volid == drive.file && v.is_on(call.host())) {
         volume.size = new;
+    }
+    if world.has_quirk(call.vmid(), Quirk::SlowResize) {
+        return Err(fail(format!("command '/usr/bin/qemu-img resize {} {new}' failed: got timeout", drive.file)));
     }
     world.pve.quorum.write_config(call.host(), call.vmid())?;
     drive.options.set("size", print_size(new));

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Handler::{Read, Slow, Write};
 use super::{Route, sparse};
+use crate::Storage;
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{ApiError, Result, fail};
 use crate::proxmox::params::Kind::{Bool, Int, Named};
@@ -15,7 +16,8 @@ const READ: &str = "Datastore.Audit|Datastore.AllocateSpace";
 const CAPACITY: u64 = 16 << 40;
 
 pub const ROUTES: &[Route] = &[
-    Route::new("GET /nodes/{node}/storage", Read(storages)).takes(&[&[
+    Route::new("GET /storage", Read(definitions)),
+    Route::new("GET /nodes/{node}/storage", Slow(|call| Box::pin(probe(call)))).takes(&[&[
         optional("content", Named("pve-storage-content-list")),
         optional("storage", Named("pve-storage-id")),
         optional("enabled", Bool),
@@ -30,10 +32,16 @@ pub const ROUTES: &[Route] = &[
         .takes(&[&[optional("delay", Int(1, 30))]]),
 ];
 
+async fn probe(call: Call) -> Result<Value> {
+    tokio::time::sleep(call.sim.read(|world| world.pve.probe_time(call.host(), call.get("storage")))).await;
+    call.sim.read(|world| storages(world, &call))
+}
+
 fn storages(world: &World, call: &Call) -> Result<Value> {
     let content = call.list("content");
     let visible = world.pve.storages.iter().filter(|storage| {
         call.caller.may(READ)
+            && (storage.is_on(call.host()) || !call.flag("enabled"))
             && call.get("storage").is_none_or(|name| name == storage.name)
             && (content.is_empty() || content.iter().any(|kind| storage.takes(kind)))
     });
@@ -45,8 +53,8 @@ fn storages(world: &World, call: &Call) -> Result<Value> {
             "type": storage.plugin(),
             "content": storage.content.join(","),
             "shared": u8::from(storage.shared),
-            "active": 1,
-            "enabled": 1,
+            "active": u8::from(storage.is_on(call.host())),
+            "enabled": u8::from(storage.is_on(call.host())),
             "total": CAPACITY,
             "used": used,
             "avail": CAPACITY.saturating_sub(used),
@@ -55,12 +63,24 @@ fn storages(world: &World, call: &Call) -> Result<Value> {
     Ok(entries.collect())
 }
 
+/// It probes nothing.
+fn definitions(world: &World, call: &Call) -> Result<Value> {
+    Ok(world.pve.storages.iter().filter(|_| call.caller.may(READ)).map(|storage| define(world, storage)).collect())
+}
+
 fn definition(world: &World, call: &Call) -> Result<Value> {
-    let storage = world.pve.storage(call.text("storage"))?;
-    let path = storage.file_based.then(|| world.storage_path(&storage.name));
-    Ok(sparse(
-        json!({ "storage": storage.name, "type": storage.plugin(), "content": storage.content.join(","), "path": path }),
-    ))
+    Ok(define(world, world.pve.storage(call.text("storage"))?))
+}
+
+fn define(world: &World, storage: &Storage) -> Value {
+    sparse(json!({
+        "storage": storage.name,
+        "type": storage.plugin(),
+        "content": storage.content.join(","),
+        "path": storage.file_based.then(|| world.storage_path(&storage.name)),
+        "shared": storage.shared.then_some(1),
+        "nodes": (!storage.hosts.is_empty()).then(|| storage.hosts.join(",")),
+    }))
 }
 
 fn volume(world: &World, call: &Call) -> Result<Value> {
@@ -73,7 +93,7 @@ fn volume(world: &World, call: &Call) -> Result<Value> {
 
 fn content(world: &mut World, call: &Call) -> Result<Value> {
     world.scan_snippets();
-    let storage = world.pve.storage(call.text("storage"))?;
+    let storage = world.pve.storage_on(call.host(), call.text("storage"))?;
     let volumes = world.pve.volumes.values().filter(|volume| {
         volume.storage() == storage.name
             && volume.is_on(call.host())

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::resources::{Item, item};
-use super::wire::cosi::{self, value::Kind};
+use super::wire::cosi::value::Kind;
+use super::wire::cosi::{self};
 use crate::kubernetes::pod_status;
 use crate::talos::{Component, Os};
 use crate::world::World;

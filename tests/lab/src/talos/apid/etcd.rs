@@ -116,7 +116,12 @@ pub async fn status(call: &Call) -> Answer {
         let alarms = etcd.out_of_space.iter().map(|member| format!("memberID:{member} alarm:NOSPACE "));
         let status = wire::MemberStatus {
             member_id: own.id,
-            protocol_version: os.version().etcd().into(),
+            protocol_version: os.etcd_version(),
+            storage_version: if os.version().minor >= 11 && os.etcd_minor() >= 6 {
+                format!("3.{}.0", etcd.minor)
+            } else {
+                String::new()
+            },
             db_size: 4 << 20,
             db_size_in_use: 2 << 20,
             leader: etcd.leader.unwrap_or_default(),

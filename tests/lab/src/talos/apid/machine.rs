@@ -156,6 +156,7 @@ pub fn read(call: &Call) -> Answer {
     let path = call.request::<wire::PathRequest>()?.path;
     call.read(|_, os| match path.as_str() {
         BOOT_ID => Ok(Reply::data(format!("{}\n", os.boot_id).as_bytes())),
+        "/proc/cmdline" => Ok(Reply::data(format!("{}\n", os.image.command_line()).as_bytes())),
         "/" | "/proc" | "/var" | "/var/lib" => Err(Status::unknown("path must be a regular file")),
         _ => Err(Status::not_found(format!("stat {path}: no such file or directory"))),
     })
@@ -204,7 +205,10 @@ pub fn reset(call: &Call) -> Answer {
     let wipes = |label| partitions.iter().any(|partition| partition.wipe && partition.label == label);
     let wipe = match partitions.is_empty() && request.mode != USER_DISKS {
         true => Wipe::Disk,
-        false => Wipe::Partitions { state: wipes("STATE"), ephemeral: wipes("EPHEMERAL") },
+        false => {
+            let etcd = wipes(if call.read(|_, os| Ok(os.has_etcd_partition()))? { "ETCD" } else { "EPHEMERAL" });
+            Wipe::Partitions { state: wipes("STATE"), ephemeral: wipes("EPHEMERAL"), etcd }
+        }
     };
     begin(call, Ending::Reset { graceful: request.graceful, reboot: request.reboot, wipe })
 }

@@ -165,7 +165,7 @@ fn extensions(_: &World, _: u32, os: &Os) -> Vec<Item> {
 }
 
 fn security_state(_: &World, _: u32, os: &Os) -> Vec<Item> {
-    let secure_boot = os.image.secure_boot;
+    let secure_boot = os.is_verified;
     vec![item("securitystate", cosi::SecurityState { secure_boot }, json!({ "secureBoot": secure_boot }))]
 }
 
@@ -226,19 +226,24 @@ fn disks(world: &World, vm: u32, _: &Os) -> Vec<Item> {
 }
 
 /// `EPHEMERAL` takes what the other partitions leave. The one for booting doubled in 1.11.
-pub fn ephemeral_size(world: &World, vm: u32, os: &Os) -> Option<u64> {
+pub fn ephemeral_size(os: &Os) -> Option<u64> {
     let others: u64 = if os.version().minor >= 11 { 2204 << 20 } else { 1204 << 20 };
-    let is_in_use = os.disk.is_some() && os.config.is_some();
-    let disk = world.disks(vm).into_iter().find(|disk| is_in_use && disk.volume == os.disk)?;
-    Some(disk.size.saturating_sub(others))
+    (os.disk.is_some() && os.config.is_some()).then(|| os.disk_size.saturating_sub(others))
 }
 
-/// Only `EPHEMERAL`.
-fn volumes(world: &World, vm: u32, os: &Os) -> Vec<Item> {
-    let items = ephemeral_size(world, vm, os).map(|size| {
-        item("EPHEMERAL", cosi::VolumeStatus { phase: 6, size }, json!({ "phase": "ready", "size": size }))
-    });
-    items.into_iter().collect()
+/// `EPHEMERAL`, and from 1.14 `ETCD`, which is a directory in that unless the config gives it a partition.
+fn volumes(_: &World, _: u32, os: &Os) -> Vec<Item> {
+    let status = |id, size, location: &str| {
+        let yaml = json!({ "phase": "ready", "size": size, "location": location });
+        item(id, cosi::VolumeStatus { phase: 6, size, location: location.into() }, yaml)
+    };
+    let etcd =
+        (os.version().minor >= 14).then(|| status("ETCD", 0, if os.has_etcd_partition() { "/dev/vda7" } else { "" }));
+    ephemeral_size(os)
+        .into_iter()
+        .map(|size| status("EPHEMERAL", size, "/dev/vda6"))
+        .chain(etcd.filter(|_| os.config.is_some()))
+        .collect()
 }
 
 fn diagnostics(world: &World, vm: u32, _: &Os) -> Vec<Item> {

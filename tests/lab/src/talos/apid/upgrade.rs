@@ -155,7 +155,8 @@ pub fn lifecycle(call: &Call) -> Answer {
         tokio::time::sleep_until(done.into()).await;
         let outcome = sim.change(|world| {
             world.os(vm).filter(|os| os.boot_id == boot_id).ok_or("the node has rebooted")?;
-            world.run_upgrade(vm, image.ok_or("/bin/installer: no such file or directory")?)
+            let image = world.as_installed(vm, image.ok_or("/bin/installer: no such file or directory")?, false);
+            world.run_upgrade(vm, image)
         });
         stream::iter(match outcome {
             Ok(()) => [Progress::Message("installation complete".into()), Progress::ExitCode(0)],

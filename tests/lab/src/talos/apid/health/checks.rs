@@ -148,8 +148,8 @@ impl Survey<'_> {
     fn disks(&self) -> Verdict {
         self.each(
             |_| true,
-            |_, vm, os| {
-                let size = resources::ephemeral_size(self.world, vm, os).unwrap_or_default() / MIB;
+            |_, _, os| {
+                let size = resources::ephemeral_size(os).unwrap_or_default() / MIB;
                 (size < 3932).then(|| format!("ephemeral partition is too small, actual {size} MiB"))
             },
         )
