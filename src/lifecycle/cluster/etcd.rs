@@ -112,24 +112,26 @@ async fn probe(talos: &Dialer, address: Option<IpAddr>) -> Reading {
 }
 
 pub async fn ask(node: &api::Node) -> Result<Reading, TalosError> {
-    let service = node.services().await?.into_iter().find(|service| service.id == "etcd");
+    let services = node.services().await?;
     // A service's health is up to twenty seconds old, so etcd is asked too.
-    if service.as_ref().is_some_and(|etcd| etcd.healthy)
+    if services.iter().any(|service| service.id == "etcd" && service.healthy)
         && let Ok(EtcdStatus { has_leader: true, alarms, data_minor }) = node.etcd_status().await
         && let Ok(members) = node.etcd_members().await
     {
         return Ok(Reading { condition: Condition::Healthy, members: Some(members), alarms, data_minor });
     }
-    let condition = match (node.has_etcd_data().await?, service.as_ref().map(|etcd| etcd.state.as_str())) {
-        (true, _) => Condition::Ailing,
-        // Until the service has left these states its volume may not be mounted, and an empty directory proves nothing.
-        (_, None | Some("Initialized" | "Starting" | "Waiting")) => {
-            Condition::Unknown("it is still booting".to_owned())
-        }
-        (_, Some("Finished")) => Condition::Left,
-        _ => Condition::Empty,
-    };
-    Ok(condition.into())
+    Ok(if node.has_etcd_data().await? { Condition::Ailing } else { without_data(&services) }.into())
+}
+
+/// An empty directory proves nothing while its volume may not be mounted.
+fn without_data(services: &[api::Service]) -> Condition {
+    let state = |id| services.iter().find(|service| service.id == id).map(|service| service.state.as_str());
+    match state("etcd") {
+        None | Some("Initialized" | "Starting" | "Waiting") => Condition::Unknown("it is still booting".to_owned()),
+        Some("Finished") if state("cri") == Some("Running") => Condition::Left,
+        Some("Finished") => Condition::Unknown("it is shutting down".to_owned()),
+        Some(_) => Condition::Empty,
+    }
 }
 
 /// Whether a node's peers reach it; `None` if none of them says.
@@ -146,4 +148,18 @@ pub async fn peers_reach(
         tokio::time::timeout(patience, ask).await.ok()?
     }));
     answers.await.into_iter().flatten().max()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_that_shuts_down_has_not_left_etcd() {
+        let service =
+            |id: &str, state: &str| api::Service { id: id.into(), state: state.into(), healthy: false, since: (0, 0) };
+        let with_cri = |state| without_data(&[service("cri", state), service("etcd", "Finished")]);
+        assert_eq!(with_cri("Running"), Condition::Left);
+        assert_eq!(with_cri("Finished"), Condition::Unknown("it is shutting down".to_owned()));
+    }
 }

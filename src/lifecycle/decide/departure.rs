@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::etcd::Etcd;
-use super::etcd::removal::Hold::WouldLoseQuorum;
+use super::etcd::removal::Hold::{NoQuorum, Unknown, WouldLoseQuorum};
 use super::etcd::removal::{self, Removal};
 use super::gate::{self, Request, Standing};
 use super::{Hold, Leave, Next};
@@ -88,6 +88,12 @@ impl Departure<'_> {
             {
                 return other.patiently(request.waited);
             }
+            // A node that is being mended skips the queue, and at two members its reboot takes quorum away.
+            removal::Next::Refuse(NoQuorum | Unknown(_))
+                if let Some(busy @ Next::Wait(_)) = gate::room(request.peers, request.limit, true) =>
+            {
+                return busy;
+            }
             removal::Next::Wait(hold) if is_settling => return Next::Wait(Hold::Removal(hold)),
             removal::Next::Wait(hold) | removal::Next::Refuse(hold) => return Next::Refuse(Hold::Removal(hold)),
             _ => {}
@@ -116,5 +122,40 @@ impl Departure<'_> {
             let wait = gate::leave(request, in_rollout).or(third);
             must_claim.then(|| wait.unwrap_or(Next::Ask(Leave::Claim)))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lifecycle::decide::Waited;
+    use crate::lifecycle::decide::gate::{Absence, Peer};
+
+    #[test]
+    fn quorum_that_our_own_work_takes_away_is_waited_for() {
+        let removal = Removal {
+            hostname: "cp-1",
+            allowed: false,
+            is_replacement: true,
+            never_finished: false,
+            initial_voters: 2,
+        };
+        let departure = Departure { removal, has_etcd: true, is_outside: false, is_serving: true };
+        let beside = |absence| {
+            let request = Request {
+                hostname: "cp-1",
+                standing: Standing { queued: true, claimed: false },
+                has_step: false,
+                is_idle: false,
+                is_taken: false,
+                peers: &[Peer { hostname: "cp-2".to_owned(), absence }],
+                limit: 1,
+                coming: &[],
+                waited: Waited { time: SETTLING, limit: SETTLING * 10 },
+            };
+            departure.next(&request, &Reach::Answers, &Etcd::sketch("AU"), &Progress::default())
+        };
+        assert_eq!(beside(Absence::Attended), Next::Wait(Hold::Busy("cp-2".to_owned())));
+        assert_eq!(beside(Absence::Stalled), Next::Refuse(Hold::Removal(NoQuorum)));
     }
 }
