@@ -99,9 +99,13 @@ impl NewKey {
 
     /// Every node waits for this key, and finding its primes is luck. So two threads search, and the first one wins.
     pub fn rsa4096() -> Result<Self, SecretsError> {
+        // A debug build can be told to settle for less, since the search would be a third of the tests' time.
+        let is_short = cfg!(debug_assertions) && std::env::var_os("TALOS_SHORT_RSA_KEY").is_some();
+        let size = if is_short { RsaKeySize::_2048 } else { RsaKeySize::_4096 };
+
         let (sender, found) = std::sync::mpsc::channel();
         for sender in [sender.clone(), sender] {
-            let search = move || drop(sender.send(KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096)));
+            let search = move || drop(sender.send(KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, size)));
             // If neither can start, nothing is found.
             let _ = std::thread::Builder::new().spawn(search);
         }

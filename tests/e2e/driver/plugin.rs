@@ -144,8 +144,9 @@ impl Plugin {
         Q: prost::Message + 'static,
         R: prost::Message + Default + 'static,
     {
-        let (mut grpc, path) =
-            (tonic::client::Grpc::new(self.channel.clone()), format!("/tfplugin6.Provider/{method}"));
+        // Both CLIs take replies of this size.
+        let mut grpc = tonic::client::Grpc::new(self.channel.clone()).max_decoding_message_size(64 << 20);
+        let path = format!("/tfplugin6.Provider/{method}");
         grpc.ready().await.map_err(|error| format!("The provider has died: {error}"))?;
         let reply = grpc.unary(tonic::Request::new(request), path.parse().unwrap(), tonic_prost::ProstCodec::default());
         reply

@@ -52,6 +52,7 @@ impl Project {
         project.set_env("TALOS_IMAGE_FACTORY_URL", "http://127.0.0.1:1");
         project.set_env("CHECKPOINT_DISABLE", 1);
         project.set_env("TF_IN_AUTOMATION", 1);
+        project.set_env("TALOS_SHORT_RSA_KEY", 1);
         project
     }
 

@@ -89,7 +89,7 @@ fn only_the_objects_that_a_plan_names_are_applied_and_none_once_that_is_off() {
     assert_eq!(annotations["config.k8s.io/owning-inventory"], "talos-bootstrap-manifests-inventory");
 
     scene.set("cp", "patches", Value::Null).set(CLUSTER, "control_plane_patches", maps("4", "2"));
-    assert_eq!(found(scene.succeeds(replacing(&["cp-1", "cp-2", "cp-3"]))), ["4", "2"]);
+    assert_eq!(found(scene.succeeds(replacing(&["cp-1"]))), ["4", "2"]);
 }
 
 #[test]

@@ -107,7 +107,13 @@ fn a_boot_disk_that_proxmox_does_not_name_is_not_guessed_at() {
     lab.plant_vm(
         900,
         "pve1",
-        &[("name", "db"), ("boot", "cdn"), ("scsi1", "local-lvm:20"), ("virtio0", "local-lvm:8")],
+        &[
+            ("name", "db"),
+            ("boot", "cdn"),
+            ("net0", "virtio,bridge=vmbr0"),
+            ("scsi1", "local-lvm:20"),
+            ("virtio0", "local-lvm:8"),
+        ],
     );
     let mut vm = vm_resource(&lab);
     vm.import("900").unwrap();

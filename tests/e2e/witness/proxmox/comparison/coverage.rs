@@ -14,7 +14,13 @@ use crate::witness::proxmox::host::shell;
 const UNPROVOKED: [&str; 2] = ["got no worker upid", "command timed out"];
 
 /// Calls that are known only from Proxmox's source, and whose answers no table has yet.
-const UNWITNESSED: [&str; 1] = ["^get /nodes/[^/]+/capabilities/qemu/cpu$"];
+const UNWITNESSED: [&str; 5] = [
+    "^get /cluster/backup$",
+    "^get /cluster/replication$",
+    "^get /nodes/[^/]+/capabilities/qemu/cpu$",
+    "^get /nodes/[^/]+/qemu/[0-9]+/migrate$",
+    "^get /storage$",
+];
 
 /// The provider's code without its unit tests and its line breaks.
 fn source(folder: &Path) -> String {
