@@ -24,8 +24,8 @@ fn bad_input_fails_at_plan(cli: Cli) {
         (base().versions("1.9.6", "1.34.3"), "Unsupported Talos and Kubernetes pair"),
         (node("talos_version", r#""1.11.0""#), "older than the cluster's `config_contract` 1.12"),
         (
-            node("network", r#"[{ address = local.cidr[30], gateway = "127.0.0.1" }]"#),
-            "`network[0].gateway` is 127.0.0.1, which is outside",
+            node("network", r#"[{ address = local.cidr[30], gateway = local.ip[30] }]"#),
+            "`network[0].gateway` is the same as `address`",
         ),
         (node("network", "[{ address = local.ip[30] }]"), "write an address with its prefix"),
         (node("network", "[{ address = local.cidr[10] }]"), "the cluster's `vip`"),

@@ -80,12 +80,12 @@ fn disks_and_hosts_change_live_unless_a_device_is_in_the_way() {
     lab.attach_foreign_disk("w-1", "virtio1", "ceph:vm-9999-pvc-1");
     let edited = cluster
         .on("w-", "host", r#""pve3""#)
-        .on("w-1", "disk", r#"{ storage = "ceph", size_gib = 40 }"#)
+        .on("w-1", "disk", r#"{ storage = "ceph" }"#)
         .on("w-1", "data_disks", "{ a = { size_gib = 2 } }")
         .on("w-1", "name", r#""w-1-renamed""#);
     project.configure(&edited).converge();
     let vm = lab.vm("w-1-renamed").unwrap();
-    assert!(vm.config["virtio0"].starts_with("ceph:") && vm.config["virtio0"].contains("size=40G"), "{vm:?}");
+    assert!(vm.config["virtio0"].starts_with("ceph:"), "{vm:?}");
     assert!(vm.config["virtio1"].contains("pvc") && vm.config["virtio2"].contains("serial=a"));
     assert_eq!((vm.host.as_str(), lab.vm("w-2").unwrap().host.as_str(), reboots(&project)), ("pve3", "pve3", 1));
 

@@ -33,7 +33,7 @@ fn talos_goes_one_node_at_a_time_by_both_apis_behind_a_canary() {
         .says("#2: upgrade Talos 1.12.6 -> 1.13.4; drain; reboot");
     assert_eq!(versions(&project), ["v1.12.6", "v1.12.6", "v1.12.6", "v1.13.4", "v1.12.6"]);
     // Only 1.13 knows this document, so no node may be sent it before its upgrade.
-    let newer = r#"["{apiVersion: v1alpha1, kind: EnvironmentConfig, variables: {A: b}}"]"#;
+    let newer = r#"["{apiVersion: v1alpha1, kind: BlackholeRouteConfig, name: 198.51.100.0/24}"]"#;
     project.configure(cluster.clone().versions("1.13.4", "1.34.3").set("patches", newer)).converge();
     let latest = cluster.versions("1.14.1", "1.35.2").set("patches", newer);
     project.configure(latest).converge();

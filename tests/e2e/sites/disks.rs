@@ -10,7 +10,9 @@ use crate::soak::edits::patch;
 #[test]
 fn a_volume_or_a_device_is_attached_and_never_destroyed() {
     let lab = site(|options| options);
-    let disk = |volume: &str| db(json!({ "data_disks": { "osd": { "volume": volume, "bus": "scsi" } } }));
+    let image = super::os_image(&lab);
+    let disk =
+        |volume: &str| db(json!({ "image": image, "data_disks": { "osd": { "volume": volume, "bus": "scsi" } } }));
     let (volume, device) = ("local-lvm:vm-9999-data", "/dev/disk/by-id/ata-ST4000_Z1");
     let mut vm = vm_resource(&lab);
     assert!(vm.apply(&disk(volume)).unwrap_err().contains(volume) && lab.vms().is_empty());

@@ -45,12 +45,19 @@ fn with_one_endpoint_uploads_for_other_hosts_queue_or_go_to_a_shared_storage() {
 
 #[test]
 fn a_vm_goes_to_a_host_with_other_storages_and_devices_in_one_apply() {
-    let storages = vec![Storage::block("old").on(&["pve1"]), Storage::block("new").on(&["pve2", "pve3"])];
+    let storages = vec![
+        Storage::directory("local", &["import"]),
+        Storage::block("old").on(&["pve1"]),
+        Storage::block("new").on(&["pve2", "pve3"]),
+    ];
     let pci_mappings = vec![PciMapping::new("gtx", &["pve1"]), PciMapping::new("rtx", &["pve2"])];
     let lab = site(|options| Options { storages, pci_mappings, ..options });
+    let image = super::os_image(&lab);
     let at = |host, storage, mapping| {
         let disk = json!({ "storage": storage });
-        db(json!({ "host": host, "disk": disk, "firmware": "uefi", "tpm": true, "pci": [{ "mapping": mapping }] }))
+        db(
+            json!({ "host": host, "image": image, "disk": disk, "firmware": "uefi", "tpm": true, "pci": [{ "mapping": mapping }] }),
+        )
     };
     let mut vm = vm_resource(&lab);
     vm.converge(&at("pve1", "old", "gtx"));
@@ -61,8 +68,10 @@ fn a_vm_goes_to_a_host_with_other_storages_and_devices_in_one_apply() {
 
 #[test]
 fn efi_and_tpm_disks_follow_the_boot_disk_to_another_storage() {
-    let lab = site(|options| Options { storages: vec![Storage::block("old"), Storage::block("new")], ..options });
-    let on = |storage| db(json!({ "disk": { "storage": storage }, "firmware": "uefi", "tpm": true }));
+    let storages = vec![Storage::directory("local", &["import"]), Storage::block("old"), Storage::block("new")];
+    let lab = site(|options| Options { storages, ..options });
+    let image = super::os_image(&lab);
+    let on = |storage| db(json!({ "image": image, "disk": { "storage": storage }, "firmware": "uefi", "tpm": true }));
     let mut vm = vm_resource(&lab);
     vm.converge(&on("old"));
     vm.converge(&on("new"));

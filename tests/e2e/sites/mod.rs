@@ -34,3 +34,9 @@ fn db(more: Value) -> Value {
 fn key(lab: &Lab, vm: &str, key: &str) -> String {
     lab.vm(vm).unwrap().config.remove(key).unwrap_or_default()
 }
+
+/// An image on `pve1` whose guest obeys the power button. One that has nothing to boot is waited for.
+fn os_image(lab: &Lab) -> &'static str {
+    lab.put_file("pve1", "local:import/os.qcow2", &crate::guests::servers::qcow2());
+    "local:import/os.qcow2"
+}

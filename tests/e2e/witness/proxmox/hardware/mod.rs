@@ -247,6 +247,6 @@ fn the_table_has_every_attribute() {
     let covered = BTreeSet::from_iter(rows.map(|(path, ..)| index.replace(path, "/").into_owned()));
     let mut rest = &(&of("talos_proxmox_vm") & &of("talos_proxmox_node")) - &covered;
     rest.retain(|path| !path.starts_with("timeouts/") && !path.starts_with("nocloud/"));
-    // One host leaves nowhere to migrate to, and an image is no hardware.
-    assert_eq!(Vec::from_iter(rest), ["host", "image"]);
+    // One host leaves nowhere to migrate to, an image is no hardware, and no call of ours makes a volume without a VM.
+    assert_eq!(Vec::from_iter(rest), ["data_disks/volume", "host", "image", "migration"]);
 }

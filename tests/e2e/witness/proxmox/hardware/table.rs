@@ -45,6 +45,11 @@ pub const MACHINES: &[Machine] = &[
         ("firewall/rules/0/destination", [r#""192.0.2.1-192.0.2.9""#, r#""2001:db8::1""#], "rule 0 dest", ["^192.0.2.1-192.0.2.9$", "^2001:db8::1$", "^$"]),
         ("firewall/rules/0/log", [r#""info""#, r#""nolog""#], "rule 0 log", ["info", "^(nolog)?$", "^$"]),
         ("firewall/rules/0/comment", [r#""Größe # 100% -p 日本""#, r#""a  b""#], "rule 0 comment", ["^Größe # 100% -p 日本$", "^a  b$", "^$"]),
+                ("firewall/rules/0/source_ports", [r#""1024:2048""#, r#""53""#], "rule 0 sport", ["^1024:2048$", "^53$", "^$"]),
+        ("firewall/rules/0/interface", [r#""net0""#, r#""net1""#], "rule 0 iface", ["^net0$", "^net1$", "^$"]),
+        ("firewall/rules/0/enabled", ["false", "true"], "rule 0 enable", ["^0?$", "^1$", "^$"]),
+        ("firewall/rules/3/protocol", [r#""icmp""#, r#""icmp""#], "rule 3 proto", ["icmp", "icmp", "^$"]),
+        ("firewall/rules/3/icmp_type", [r#""echo-request""#, r#""echo-reply""#], "rule 3 icmp-type", ["request", "reply", "^$"]),
         ("firewall/rules/1/macro", [r#""SSH""#, r#""HTTPS""#], "rule 1 macro", ["SSH", "HTTPS", "^$"]),
         ("firewall/rules/2/security_group", [r#""web""#, r#""admin""#], "rule 2 action", ["web", "admin", "^$"]),
     ]) },
@@ -106,6 +111,9 @@ pub const MACHINES: &[Machine] = &[
         ("network/1/gateway", [r#""198.51.100.1""#, r#""203.0.113.1""#], "guest", [r"198.51.100.1\b", r"203.0.113.1\b", "!203.0.113"]),
         ("network/1/address6", [r#""2001:db8:1::NUMBER/64""#, r#""2001:db8:2::NUMBER/64""#], "guest", [r"2001:db8:1::\d\d", r"2001:db8:2::\d\d", "!2001:db8"]),
         ("network/1/gateway6", [r#""2001:db8:1::1""#, r#""2001:db8:2::1""#], "guest", [r"db8:1::1\b", r"db8:2::1\b", "!db8"]),
+    ]),
+        machine("exempt", &[Kind::Vm], r#"{"firewall": {}}"#, &[
+        ("network/0/firewall", ["true", "false"], "net0", ["firewall=1", "!firewall=1", "firewall=1"]),
     ]),
     machine("dhcp", &[Kind::Vm], r#"{"network": [{}, {"bridge": "vmbr0"}]}"#, &[
         ("network/1/dhcp", ["true", "false"], "ipconfig1", ["ip=dhcp", "!dhcp", "ip=dhcp"]),
