@@ -1,7 +1,7 @@
 //! The writes that turn a live VM into the wanted one.
 
 use super::entries::BASELINE;
-use super::{Attachment, Disk, Hardware, extra};
+use super::{Attachment, Disk, Firmware, Hardware, extra};
 use crate::proxmox::{ConfigEdit, Properties, VmConfig};
 
 /// What is still to do. Keys and options that neither side mentions are left as they are.
@@ -30,6 +30,10 @@ impl Hardware {
                 changes.edit.set.insert(key.clone(), setting.over(old.get(key), live.get(key).unwrap_or_default()));
             }
         }
+        // Without that key, the least memory follows the most.
+        if live.get("balloon").is_none() && self.settings.balloon_mib == self.settings.memory_mib {
+            changes.edit.set.remove("balloon");
+        }
         for (key, entry) in old.iter().filter(|(key, _)| !new.contains_key(*key)) {
             let Some(text) = live.get(key) else { continue };
             let usual = BASELINE.into_iter().find(|(usual, _)| usual == key).map(|(_, value)| value.to_owned());
@@ -40,7 +44,11 @@ impl Hardware {
             }
         }
         // Naming a size for a slot that is in use would make a new disk and detach the old one.
-        changes.edit.set.extend(self.allocations(None).filter(|(key, _)| live.volume(key).is_none()));
+        let is_missing = |key: &str| live.volume(key).is_none();
+        // UEFI runs without a disk for its variables too.
+        let does_without =
+            |key: &str| key == "efidisk0" && known.settings.firmware == Firmware::Uefi && !self.extra.contains_key(key);
+        changes.edit.set.extend(self.allocations(None).filter(|(key, _)| is_missing(key) && !does_without(key)));
         for (_, disk) in self.disks() {
             let Some(found) = live.get(&disk.key()).and_then(|text| disk.observe(text)) else { continue };
             if (&found.storage, found.format) != (&disk.storage, disk.format) {

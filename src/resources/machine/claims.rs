@@ -1,5 +1,6 @@
 //! What a VM of a plan cannot share with another.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use tf_provider::Diagnostics;
@@ -31,12 +32,14 @@ pub fn claim(
     };
     let node = described.and_then(|described| described.node.as_ref());
     let id = hardware.vm_id.as_option().and_then(|id| id.try_into().ok());
+    // A VM may have been found with one address on two NICs.
+    let macs = BTreeMap::from_iter(hardware.macs().map(|(index, mac)| (mac, index)));
     let claims = std::iter::once((claim, Subject::Setting(at)))
         .chain(node.into_iter().flat_map(names).map(|claim| (claim, Subject::Setting(at))))
         .chain(described.into_iter().flat_map(addresses).map(|(address, at)| (Claim::Address(address), at)))
         .chain(described.into_iter().flat_map(disks))
         .chain(id.map(|id| (Claim::VmId(id), Subject::Setting("vm_id"))))
-        .chain(hardware.macs().map(|(index, mac)| (Claim::Mac(mac), Subject::Nic(index, "mac"))));
+        .chain(macs.into_iter().map(|(mac, index)| (Claim::Mac(mac), Subject::Nic(index, "mac"))));
     for (claim, subject) in claims {
         let Some(rival) = context.claims.make(claim.clone(), Claimant { name: name.clone(), fate }) else { continue };
         let at = outcome::path(subject);

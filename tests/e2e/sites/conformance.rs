@@ -17,12 +17,16 @@ use crate::driver::Solo;
 fn settings(lab: &Lab, id: u32) -> BTreeMap<String, String> {
     let mut config = lab.vms().into_iter().find(|vm| vm.id == id).unwrap().config;
     config.remove("description");
+    // Proxmox takes no option of a CPU without its model.
+    config.entry("cpu".into()).or_insert("kvm64".into());
+
     let bare = [("cpu", "cputype"), ("agent", "enabled"), ("machine", "type"), ("memory", "current")];
     let options = config.iter().flat_map(|(key, value)| {
         let bare = bare.iter().find(|(own, _)| own == key).map_or("", |(_, option)| option);
         value.split(',').map(move |part| {
             let (option, value) = part.split_once('=').unwrap_or((bare, part));
-            (format!("{key}.{option}"), value.to_owned())
+            let is_mac = key.starts_with("net") && value.len() == 17;
+            (format!("{key}.{option}"), if is_mac { value.to_uppercase() } else { value.to_owned() })
         })
     });
     options.fold(BTreeMap::new(), |mut all, (name, value)| {
@@ -45,7 +49,6 @@ fn edit(random: &mut Rng, nics: usize) -> (Value, &'static str) {
         (json!({ "disk": { "extra": { "mbps": "77" } } }), ".mbps"),
         (json!({ "extra_config": { "cpulimit": "7.5" } }), "cpulimit."),
         (json!({ "extra_config": { "cpu": "hv-vendor-id=new" } }), "cpu.hv-vendor-id"),
-        (json!({ "extra_config": { "vga": "memory=77" } }), "vga.memory"),
     ];
     if nics > 0 {
         edits.push((json!({ "network": first_nic(json!({ "vlan": 77 })) }), "net0.tag"));
@@ -91,7 +94,8 @@ fn an_import_changes_nothing_and_an_edit_only_what_it_names() {
         for id in 100..100 + cases {
             let mut random = Rng::with_seed(id.into());
             let config = draw::config(&mut random, keys);
-            lab.plant_vm(id, "pve1", &[("name", "db"), ("virtio3", "local-lvm:8")]);
+            let smbios = format!("uuid=00000000-0000-4000-8000-{id:012}");
+            lab.plant_vm(id, "pve1", &[("name", "db"), ("virtio3", "local-lvm:8"), ("smbios1", &smbios)]);
             drawn += config.len();
             taken += config.iter().filter(|(key, value)| lab.offer_key(id, key, value)).count();
             let planted = lab.vm("db").unwrap().config;

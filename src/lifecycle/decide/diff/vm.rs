@@ -3,7 +3,7 @@
 use super::{Edit, Edits, Effect, Rule, rules};
 use crate::lifecycle::Subject;
 use crate::lifecycle::spec::{Limits, Migration, VmSpec};
-use crate::proxmox::hardware::{Attachment, Bus, Disk, DriveOptions, Hardware, Settings};
+use crate::proxmox::hardware::{Attachment, Bus, Disk, DriveOptions, Hardware, Nic, Settings};
 
 /// Gives each field of [`Settings`] its effect, and says whether a plan shows its `value` or only that it `changed`.
 macro_rules! settings {
@@ -72,7 +72,7 @@ rules! {
 pub fn of_vm(old: &VmSpec, new: &VmSpec, limits: &Limits) -> Vec<Edit> {
     let VmSpec { host, id, notes, pool, firewall, started, migration: _, hardware } = old;
     // NICs are `filtered` exactly when there is a firewall.
-    let Hardware { name, settings, disk, data_disks, attached: _, nics, filtered: _, pci, extra } = hardware;
+    let Hardware { name, settings, disk, data_disks, attached: _, nics, filtered, pci, extra } = hardware;
     let (mut edits, is) = (Edits::default(), &new.hardware);
     id.zip(new.id).into_iter().for_each(|(old, new)| edits.value(VM_ID, old, new));
     if *host != new.host {
@@ -84,7 +84,10 @@ pub fn of_vm(old: &VmSpec, new: &VmSpec, limits: &Limits) -> Vec<Edit> {
     edits.changed(POOL, pool, &new.pool);
     edits.changed(FIREWALL, firewall, &new.firewall);
     of_settings(&mut edits, settings, &is.settings);
-    edits.changed(NETWORK, nics, &is.nics);
+    // A NIC is exempt only from a firewall that there is, and one that comes or goes is an edit of its own.
+    let filtering = |nic: &Nic| Nic { is_exempt: nic.is_exempt && *filtered && is.filtered, ..nic.clone() };
+    let [old_nics, new_nics] = [nics, &is.nics].map(|nics| Vec::from_iter(nics.iter().map(filtering)));
+    edits.changed(NETWORK, old_nics, new_nics);
     edits.changed(PCI, pci, &is.pci);
     // A key that moves between `extra_config` and an attribute of its own is that attribute's edit.
     let is_text = |(key, _): &(&String, &String)| !settings.has_key(key) && !is.settings.has_key(key);

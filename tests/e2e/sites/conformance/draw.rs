@@ -16,7 +16,7 @@ const SAMPLES: &[(&str, &str)] = &[
     ("bootdisk", "virtio3|scsi0"),
     ("cicustom", "user=local:snippets/a.yaml|network=local:snippets/n,vendor=local:snippets/v"),
     ("cipassword|ciuser", "admin"),
-    ("cpu", "host|kvm64|cputype=host,hidden=1|x86-64-v3,flags=+aes;-pcid|flags=+aes|Skylake-Server,phys-bits=host"),
+    ("cpu", "host|kvm64|cputype=host,hidden=1|x86-64-v3,flags=+aes;-pcid|Skylake-Server,phys-bits=host"),
     ("description", "Notes.|# A\n\nb: ü"),
     ("hookscript", "local:snippets/hook.pl"),
     (
