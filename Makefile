@@ -16,7 +16,7 @@ TEST_TOOLS := tofu terraform talosctl kubectl kube-apiserver etcd terraform-prov
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export CHECKPOINT_DISABLE := 1
 
-.PHONY: build demo docs test faults soak conformance peers witness bench acceptance fuzz fuzz-render lint install dist
+.PHONY: build tools demo docs test faults soak conformance peers witness bench acceptance fuzz fuzz-render lint install dist
 
 build: ## The provider and the lab, for development
 	cargo build --locked --workspace --bins --tests
@@ -25,13 +25,15 @@ demo: build ## Build a 3+3 cluster in the lab, look at it, and destroy it
 	tests/tools.sh tofu talosctl kubectl
 	$(TARGET)/debug/talos-lab -- examples/demo.sh $(abspath $(TARGET))/debug/terraform-provider-talos
 
-test: ## Every test that needs no outside data
+tools: ## The programs that the tests need
 	tests/tools.sh $(TEST_TOOLS)
+
+test: tools ## Every test that needs no outside data
 	rm -rf $(TARGET)/tmp/requests
 	cargo test --locked --workspace --no-fail-fast
 	cargo test --locked --workspace --test e2e -- --ignored release::
 
-faults: ## Fail every outside call of seven operations in three ways; FAULTS=REGEX picks cases
+faults: ## Fail every outside call of eight operations in three ways; FAULTS=REGEX picks cases
 	cargo test --locked --profile faults --workspace --test e2e -- --ignored faults::every_call --nocapture
 
 soak: ## Play seeded random stories of edits, mistakes and interruptions; SOAK_STORIES says how many
