@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What `make demo` runs inside the lab: examples/ha-cluster, from `init` to `destroy`, with the provider given as $1.
+# What `make demo` runs inside the lab: examples/first-cluster, from `init` to `destroy`, with the provider given as $1.
 set -euo pipefail
 : "${TF_VAR_subnet:?run this through make demo, which starts the lab}"
 
@@ -9,7 +9,7 @@ trap 'rm -rf "$work"' EXIT
 make --silent --no-print-directory -C "$repository" install BINARY="$1" PLUGINS="$work/plugins" >/dev/null
 printf 'provider_installation {\n  filesystem_mirror { path = "%s" }\n}\n' "$work/plugins" >"$work/cli.tfrc"
 export TF_CLI_CONFIG_FILE=$work/cli.tfrc TF_IN_AUTOMATION=1
-cp "$repository/examples/ha-cluster/main.tf" "$work"
+cp "$repository/examples/first-cluster/main.tf" "$work"
 cd "$work"
 
 show() {

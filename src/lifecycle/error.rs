@@ -1,5 +1,6 @@
 //! Why something cannot be done, in a form that the edge can pin on an attribute.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use crate::kubernetes::KubernetesError;
@@ -63,6 +64,9 @@ pub enum Error {
     /// We decided against it.
     #[error("{}", .0.iter().map(|finding| finding.detail.as_str()).collect::<Vec<_>>().join(" "))]
     Refused(Vec<Finding>),
+    /// Another machine has an address that a guest was to get. One from a pool can be chosen again.
+    #[error("{}", .1.detail)]
+    Taken(IpAddr, Box<Finding>),
     /// Going on would do more than the plan has named.
     #[error(
         "{0} is no longer as its plan found it. The change would now take {1}, which the plan did not name, so that was \
@@ -115,6 +119,12 @@ impl Error {
     /// A refusal that is about the resource as a whole.
     pub fn refused(summary: impl Into<String>, detail: impl Into<String>) -> Self {
         Finding::error(Subject::Whole, summary, detail).into()
+    }
+
+    /// A refusal of the address of the NIC at this position.
+    pub fn taken(address: IpAddr, nic: usize, detail: String) -> Self {
+        let subject = Subject::Nic(nic, if address.is_ipv4() { "address" } else { "address6" });
+        Self::Taken(address, Finding::error(subject, "Address is in use", detail).into())
     }
 
     /// A refusal that is about one of its attributes.

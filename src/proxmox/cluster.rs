@@ -17,6 +17,9 @@ pub struct Host {
     /// Its logical CPUs, if we may audit it.
     #[serde(rename = "maxcpu")]
     pub cpus: Option<u32>,
+    /// Its memory in bytes, if we may audit it.
+    #[serde(rename = "maxmem")]
+    pub memory: Option<u64>,
     #[serde(default)]
     status: String,
 }
@@ -26,6 +29,15 @@ impl Host {
     pub fn is_offline(&self) -> bool {
         self.status == "offline"
     }
+}
+
+/// A host, or the cluster itself.
+#[derive(Deserialize)]
+struct Member {
+    name: Option<String>,
+    ip: Option<String>,
+    #[serde(default, deserialize_with = "reply::optional_text")]
+    quorate: Option<String>,
 }
 
 /// A VM or container in the cluster's listing, which leaves out those that we may not audit.
@@ -39,6 +51,7 @@ pub struct Guest {
     pub host: HostName,
     /// Its pool, if we may audit that.
     pub pool: Option<PoolName>,
+    hastate: Option<String>,
     #[serde(default)]
     r#type: String,
     #[serde(default)]
@@ -49,6 +62,11 @@ impl Guest {
     /// Whether it is a VM and not a container.
     pub fn is_vm(&self) -> bool {
         self.r#type == "qemu"
+    }
+
+    /// Whether its power and its migrations go through HA.
+    pub fn is_under_ha(&self) -> bool {
+        self.hastate.as_ref().is_some_and(|state| state != "ignored")
     }
 
     /// Whether it ran a moment ago. This lags by ten seconds or more.
@@ -95,9 +113,9 @@ pub struct PciMapping {
 }
 
 impl PciMapping {
-    /// Whether it names a device of this host.
-    pub fn is_on(&self, host: &HostName) -> bool {
-        self.map.iter().any(|device| Properties::parse(device, "").get("node") == Some(&host.to_string()))
+    /// How many devices of this host it names.
+    pub fn devices_on(&self, host: &HostName) -> usize {
+        self.map.iter().filter(|device| Properties::parse(device, "").get("node") == Some(&host.to_string())).count()
     }
 }
 
@@ -140,6 +158,21 @@ impl Client {
     /// Every host.
     pub async fn hosts(&self) -> Result<Vec<Host>, ApiError> {
         self.call(&Request::get(segments!["nodes"])).await
+    }
+
+    /// It takes Sys.Audit on `/`.
+    async fn members(&self) -> Result<Vec<Member>, ApiError> {
+        self.call(&Request::get(segments!["cluster", "status"])).await
+    }
+
+    /// The address by which the cluster knows each host, online or not.
+    pub async fn host_addresses(&self) -> Result<BTreeMap<String, String>, ApiError> {
+        Ok(self.members().await?.into_iter().filter_map(|member| member.name.zip(member.ip)).collect())
+    }
+
+    /// Whether the host that answers says that it has no quorum.
+    pub async fn lacks_quorum(&self) -> Result<bool, ApiError> {
+        Ok(self.members().await?.iter().any(|member| member.quorate.as_deref() == Some("0")))
     }
 
     /// Every guest that we may see.

@@ -1,6 +1,6 @@
 //! How a call fails, and what that says about whether it ran.
 
-use super::Fingerprint;
+use super::{Fingerprint, VmId};
 
 /// A failed call. No variant holds a request's parameters, which can be secret.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -57,6 +57,20 @@ pub enum ApiError {
         /// What went wrong.
         cause: String,
     },
+    /// The HA manager took a request, and did not carry it out.
+    #[error("Proxmox's HA did not {verb} VM {vm}. That VM's task history and `journalctl -u pve-ha-crm` say why")]
+    HaFailed {
+        /// Its id.
+        vm: VmId,
+        /// Such as `start`.
+        verb: &'static str,
+    },
+    /// The HA manager takes no request for this VM, and we may not change that.
+    #[error(
+        "Proxmox's HA holds VM {0} in the state `error`. Run `ha-manager set vm:{0} --state disabled` and apply again, or \
+         grant Sys.Console on / so that the provider can"
+    )]
+    HaError(VmId),
     /// A background task ended badly.
     #[error("Proxmox task {upid} failed: {status}{}\n\nThe end of its log:\n{log}", hint(.status))]
     Task {
@@ -135,7 +149,12 @@ impl ApiError {
 
     /// The call never reached the host that should run it.
     pub fn is_undelivered(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 595, .. })
+        matches!(self, Self::Unreachable { .. }) || self.is_unrelayed()
+    }
+
+    /// The host that we asked could not reach the one that the call is about.
+    pub fn is_unrelayed(&self) -> bool {
+        matches!(self, Self::Refused { status: 595, .. })
     }
 
     /// The caller lacks a privilege.

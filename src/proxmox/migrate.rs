@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
+use super::ha::HaState;
+use super::power::HA_PATIENCE;
 use super::request::Request;
 use super::{ApiError, HostName, StorageName, Vm, VmConfig};
 use crate::pace::Pace;
@@ -41,24 +43,53 @@ impl Vm {
     /// a PCI device while it runs.
     pub async fn migrate(&self, target: &HostName, passage: &Passage) -> Result<Self, ApiError> {
         let moved = self.client.vm(target.clone(), self.id);
-        let online = self.is_running().await?.then_some([("online", 1), ("with-local-disks", 1)]);
+        let status = self.status().await?;
+        let online = status.is_running().then_some([("online", 1), ("with-local-disks", 1)]);
         let storages = Vec::from_iter(passage.storages.iter().map(|(from, to)| format!("{from}:{to}"))).join(",");
         let request = Request::post(self.path(&["migrate"]))
             .with("target", target)
             .with_all(online.into_iter().flatten())
             .with_some("targetstorage", Some(storages).filter(|pairs| !pairs.is_empty()))
             .with_some("force", passage.has_raw_device.then_some(1));
+        let mut ha = status.ha();
+        if ha.is_some() {
+            self.clear_ha_error().await?;
+        }
+        let pace = Pace::start();
+        while ha == Some(HaState::Queued) {
+            pace.pause().await;
+            ha = self.status().await?.ha();
+        }
         match self.client.run(&request.repeatable()).await {
             // An earlier try, whose reply was lost, has moved it.
             Err(error) if error.is_vm_elsewhere() && moved.config().await?.is_some() => {}
             result => result?,
         }
-        // For a VM under HA the task only queues the request.
+        if ha.is_some() {
+            self.await_departure_by_ha().await?;
+        }
         let pace = Pace::start();
         while moved.config().await?.is_none_or(|config| config.get("lock") == Some("migrate")) {
             pace.pause().await;
         }
         Ok(moved)
+    }
+
+    /// HA reports a migration that it has refused or failed at to nobody.
+    async fn await_departure_by_ha(&self) -> Result<(), ApiError> {
+        let (pace, mut has_begun) = (Pace::start(), false);
+        loop {
+            match self.status().await {
+                Err(error) if error.is_vm_elsewhere() => return Ok(()),
+                Err(error) => return Err(error),
+                Ok(status) if status.ha() == Some(HaState::Migrate) => has_begun = true,
+                Ok(_) if has_begun || pace.elapsed() > HA_PATIENCE => {
+                    return Err(ApiError::HaFailed { vm: self.id, verb: "migrate" });
+                }
+                Ok(_) => {}
+            }
+            pace.pause().await;
+        }
     }
 
     /// Its configuration as [`Self::config`] gives it, and the one in effect if part of that waits for a new QEMU

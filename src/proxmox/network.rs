@@ -1,12 +1,13 @@
 //! A host's network. Writes go to one staging file that all users share, and a reload applies everyone's.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::Ipv4Net;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::footprint::bare_address;
 use super::request::{Request, segments};
 use super::{ApiError, BridgeName, Client, HostName, reply};
 
@@ -37,6 +38,15 @@ pub struct HostNetwork {
 }
 
 impl HostNetwork {
+    /// The host's own addresses, and those of its gateways.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let fields = self
+            .interfaces
+            .values()
+            .flat_map(|own| ["address", "address6", "gateway", "gateway6"].map(|name| own.get(name)));
+        fields.flatten().filter_map(|text| bare_address(text))
+    }
+
     /// The type of an interface, such as `bridge` or `eth`.
     pub fn kind(&self, name: &str) -> Option<&str> {
         self.interfaces.get(name)?.get("type").map(String::as_str)

@@ -15,10 +15,8 @@ use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as Refusal;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use tokio::sync::Semaphore;
 
-use super::request::{Request, segments};
 use super::{ApiError, Client, HostName, VolumeId};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -220,14 +218,7 @@ impl Client {
 
     /// A host's address inside its cluster, or else its name.
     async fn address_of(&self, host: &HostName) -> Result<String, ApiError> {
-        #[derive(Deserialize)]
-        struct Member {
-            name: Option<String>,
-            ip: Option<String>,
-        }
-        let members: Vec<Member> = self.call(&Request::get(segments!["cluster", "status"])).await?;
-        let mut own = members.into_iter().filter(|member| member.name == Some(host.to_string()));
-        Ok(own.find_map(|member| member.ip).unwrap_or_else(|| host.to_string()))
+        Ok(self.host_addresses().await?.remove(&host.to_string()).unwrap_or_else(|| host.to_string()))
     }
 }
 

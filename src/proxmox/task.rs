@@ -35,6 +35,13 @@ impl TryFrom<String> for Upid {
     }
 }
 
+impl Upid {
+    /// Whether the task only hands a request to the HA manager.
+    pub fn is_for_ha(&self) -> bool {
+        matches!(self.text.split(':').nth(5), Some("hastart" | "hastop" | "hamigrate"))
+    }
+}
+
 #[derive(Deserialize)]
 struct Status {
     status: String,
@@ -46,13 +53,18 @@ impl Client {
     /// Sends a request and waits for its task, if it starts one. A repeatable one is sent again if the task fails on a
     /// lock.
     pub(super) async fn run(&self, request: &Request) -> Result<(), ApiError> {
+        self.run_task(request).await.map(drop)
+    }
+
+    /// The same, and returns that task.
+    pub(super) async fn run_task(&self, request: &Request) -> Result<Option<Upid>, ApiError> {
         let mut tries = 0;
         loop {
-            let Some(task) = self.call(request).await? else { return Ok(()) };
+            let Some(task) = self.call(request).await? else { return Ok(None) };
             tries += 1;
             match self.finish(&task).await {
                 Err(error) if request.repeatable && self.may_retry(tries, &error).await => {}
-                result => return result,
+                result => return result.map(|()| Some(task)),
             }
         }
     }

@@ -272,40 +272,6 @@ impl Vm {
         }
     }
 
-    /// Whether it has a QEMU process right now.
-    pub async fn is_running(&self) -> Result<bool, ApiError> {
-        #[derive(Deserialize)]
-        struct Status {
-            status: String,
-        }
-        let Status { status } = self.client.call(&Request::get(self.path(&["status", "current"]))).await?;
-        Ok(status == "running")
-    }
-
-    /// Powers it on, unless it is on.
-    pub async fn start(&self) -> Result<(), ApiError> {
-        match self.client.run(&Request::post(self.path(&["status", "start"])).repeatable()).await {
-            Err(error) if error.says("already running") => Ok(()),
-            result => result,
-        }
-    }
-
-    /// Asks the guest to shut down, and cuts the power after `grace`.
-    pub async fn shut_down(&self, grace: Duration) -> Result<(), ApiError> {
-        let request = if grace.is_zero() {
-            Request::post(self.path(&["status", "stop"])).with("overrule-shutdown", 1)
-        } else {
-            Request::post(self.path(&["status", "shutdown"])).with("timeout", grace.as_secs()).with("forceStop", 1)
-        };
-        self.client.run(&request.repeatable()).await?;
-        // For a VM under HA the task only queues the request.
-        let pace = Pace::start();
-        while self.is_running().await? {
-            pace.pause().await;
-        }
-        Ok(())
-    }
-
     /// Deletes the stopped VM with the disks that carry its id. Files in its CD-ROM drives and others' disks stay.
     pub async fn destroy(&self) -> Result<(), ApiError> {
         // Never repeated blindly: the moment the id is free, it can be somebody else's.

@@ -1,5 +1,6 @@
 //! Our requests against Proxmox's own API schema, which `make conformance` names in `DATA`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::Value;
@@ -64,12 +65,15 @@ fn every_request_fits_proxmoxs_schema() {
         }
     }
     // The two files describe only a part of the API, and these calls are outside it.
-    let outside = ["/capabilities/qemu/cpu", "/cluster/backup", "/cluster/replication"];
-    requests.retain(|request| !outside.iter().any(|path| request.path.ends_with(path)));
+    let outside = ["/capabilities/qemu/cpu", "/cluster/backup", "/cluster/replication", "/cluster/ha/", "/lxc/"];
+    requests.retain(|request| !outside.iter().any(|path| request.path.contains(path)));
+    // Each poll of a task is the same request, and so is each look at a VM.
+    let mut seen = BTreeSet::new();
+    requests.retain(|it| seen.insert((it.method.clone(), it.path.clone(), it.parameters.clone(), it.token)));
     // The provider sends the same requests to both releases, so each has to fit both.
     for file in ["pve-api-8.json", "pve-api-9.json"] {
         assert_eq!(Schema::load(Path::new(&data).join(file)).unwrap().check(&requests), [], "{file}");
-        println!("{file}: all {} requests fit", requests.len());
+        println!("{file}: all {} different requests fit", requests.len());
     }
     assert!(requests.len() > 200);
 }

@@ -21,6 +21,7 @@ mod interruption;
 mod layers;
 mod membership;
 mod peers;
+mod placement;
 mod plugin;
 mod promises;
 mod reads;

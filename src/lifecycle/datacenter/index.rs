@@ -1,6 +1,7 @@
 //! The VMs that carry a marker, whichever state holds them. This is how a node finds its siblings.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
@@ -47,14 +48,18 @@ pub struct VmIndex {
     loaded: OnceCell<()>,
     /// The VMs that this process is having Proxmox make right now.
     expected: Mutex<BTreeSet<VmId>>,
+    /// Those that it has made, and that are still there.
+    made: Mutex<BTreeSet<VmId>>,
+    /// When the latest look at all the others began.
+    reviewed: tokio::sync::Mutex<Option<Instant>>,
     /// A reload excludes our own writes, or it could put an old reading back over a new one.
     writes: tokio::sync::RwLock<()>,
 }
 
 impl VmIndex {
     pub fn new(proxmox: Client, lost_hosts: BTreeSet<HostName>) -> Self {
-        let (listing, loaded, expected, writes) = Default::default();
-        Self { proxmox, lost_hosts, listing, loaded, expected, writes }
+        let (listing, loaded, expected, made, reviewed, writes) = Default::default();
+        Self { proxmox, lost_hosts, listing, loaded, expected, made, reviewed, writes }
     }
 
     /// Looks at the listing that this process took first and has kept up with its own writes.
@@ -85,9 +90,10 @@ impl VmIndex {
         let mut listing = VmListing::default();
         let mut readings = Vec::new();
         for guest in guests.iter().filter(|guest| guest.is_vm()) {
-            if let Some(known) = self.listing.lock().unmarked.get(&guest.id).filter(|known| known.vm.host == guest.host)
-            {
+            let before = self.listing.lock();
+            if let Some(known) = before.unmarked.get(&guest.id).filter(|known| known.vm.host == guest.host) {
                 listing.unmarked.insert(guest.id, known.clone());
+                listing.footprints.extend(before.footprints.get(&guest.id).map(|taken| (guest.id, taken.clone())));
             } else if !offline(guest) {
                 readings.push(self.read(guest));
             } else if !self.lost_hosts.contains(&guest.host) {
@@ -115,6 +121,38 @@ impl VmIndex {
             }
         }
         Ok(())
+    }
+
+    /// Reads every VM that this process has not made, since another may have put a new one under an id that we know. Those
+    /// who ask at the same time share one reading.
+    pub async fn review(&self) -> Result<(), Error> {
+        let asked = Instant::now();
+        let mut reviewed = self.reviewed.lock().await;
+        if reviewed.is_some_and(|began| began > asked) {
+            return Ok(());
+        }
+        let began = Instant::now();
+        let guests = self.proxmox.guests().await?;
+        let is_own = |id| self.expected.lock().contains(&id) || self.made.lock().contains(&id);
+        let others = guests.iter().filter(|guest| guest.is_vm() && !self.is_lost(&guest.host) && !is_own(guest.id));
+        let before = self.listing.lock().owned.clone();
+        let readings = try_join_all(Vec::from_iter(others.map(|guest| self.read(guest)))).await?;
+        let _shared = self.writes.read().await;
+        let mut listing = self.listing.lock();
+        for (vm, reading) in readings {
+            // What this process has written meanwhile is newer.
+            let [then, now] = [&before, &listing.owned].map(|all| all.get(&vm.id).map(|owned| &owned.marker));
+            if then == now && !is_own(vm.id) {
+                listing.record(vm, reading);
+            }
+        }
+        *reviewed = Some(began);
+        Ok(())
+    }
+
+    /// Whether the guests of a host count as gone while it is offline.
+    pub fn is_lost(&self, host: &HostName) -> bool {
+        self.lost_hosts.contains(host)
     }
 
     async fn read(&self, guest: &Guest) -> Result<(Vm, Reading), ApiError> {
@@ -288,7 +326,9 @@ impl VmIndex {
         let made = make.await;
         if matches!(made, Ok(Ok(()))) {
             let _shared = self.writes.read().await;
+            self.listing.lock().forget(owned.vm.id);
             self.listing.lock().enter(owned.clone());
+            self.made.lock().insert(owned.vm.id);
         }
         self.expected.lock().remove(&owned.vm.id);
         made
@@ -300,6 +340,7 @@ impl VmIndex {
         let mut listing = self.listing.lock();
         if listing.owned.get(&owned.vm.id).is_none_or(|entry| entry.marker.token == owned.marker.token) {
             listing.forget(owned.vm.id);
+            self.made.lock().remove(&owned.vm.id);
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What Proxmox and the factory offer. Each question is asked once per process, however many nodes want the answer.
 
+use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
@@ -9,8 +11,8 @@ use super::Datacenter;
 use crate::lifecycle::operation::Keyed;
 use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::{
-    ApiError, Bridge, BridgeName, Client, Content, Guest, Host, HostName, PciMapping, PoolName, Privileges, Storage,
-    StorageName,
+    ApiError, Bridge, BridgeName, Client, Content, Footprint, Guest, Ha, Host, HostName, PciMapping, PoolName,
+    Privileges, Storage, StorageName, VmId,
 };
 use crate::talos::factory::{Factory, FactoryError};
 use crate::talos::schematic::Schematic;
@@ -46,6 +48,9 @@ struct Known {
     facts: Answers<HostName, Arc<HostFacts>, ApiError>,
     privileges: Answers<String, Arc<Privileges>, ApiError>,
     pools: Answers<(), Vec<PoolName>, ApiError>,
+    ha: Answers<(), Arc<BTreeMap<VmId, Ha>>, ApiError>,
+    containers: Answers<VmId, Option<Footprint>, ApiError>,
+    addresses: Answers<(), Arc<BTreeMap<IpAddr, String>>, ApiError>,
     mappings: Answers<(), Vec<PciMapping>, ApiError>,
     cpu_models: Answers<HostName, Vec<String>, ApiError>,
     releases: Answers<(), Arc<[TalosVersion]>, FactoryError>,
@@ -68,6 +73,9 @@ impl Inventory {
         self.known.facts.0.clear();
         self.known.privileges.0.clear();
         self.known.pools.0.clear();
+        self.known.ha.0.clear();
+        self.known.containers.0.clear();
+        self.known.addresses.0.clear();
         self.known.mappings.0.clear();
     }
 
@@ -90,6 +98,38 @@ impl Inventory {
 
     pub async fn pools(&self) -> Result<Vec<PoolName>, ApiError> {
         self.known.pools.get((), self.proxmox.pools()).await
+    }
+
+    pub async fn hosts(&self) -> Result<Vec<Host>, ApiError> {
+        self.known.hosts.get((), self.proxmox.hosts()).await
+    }
+
+    pub async fn ha(&self, vm: VmId) -> Result<Option<Ha>, ApiError> {
+        Ok(self.known.ha.get((), async { Ok(self.proxmox.vms_under_ha().await?.into()) }).await?.get(&vm).copied())
+    }
+
+    pub async fn container(&self, container: &Guest) -> Result<Option<Footprint>, ApiError> {
+        self.known.containers.get(container.id, self.proxmox.container_footprint(container)).await
+    }
+
+    /// The addresses of the hosts and of their gateways, each with the name of such a host.
+    pub async fn host_addresses(&self) -> Result<Arc<BTreeMap<IpAddr, String>>, ApiError> {
+        let ask = async {
+            let members = match self.proxmox.host_addresses().await {
+                Err(error) if error.is_forbidden() => BTreeMap::new(),
+                members => members?,
+            };
+            let mut all =
+                BTreeMap::from_iter(members.into_iter().filter_map(|(name, ip)| Some((ip.parse().ok()?, name))));
+            let online = Vec::from_iter(self.hosts().await?.into_iter().filter(|host| !host.is_offline()));
+            let networks =
+                futures::future::try_join_all(online.iter().map(|host| self.proxmox.network(&host.name))).await?;
+            for (host, network) in online.iter().zip(networks) {
+                all.extend(network.addresses().map(|address| (address, host.name.to_string())));
+            }
+            Ok(all.into())
+        };
+        self.known.addresses.get((), ask).await
     }
 
     pub async fn mappings(&self) -> Result<Vec<PciMapping>, ApiError> {
@@ -116,7 +156,7 @@ impl Inventory {
     }
 
     pub async fn host(&self, host: &HostName) -> Result<Arc<HostFacts>, Error> {
-        let hosts = self.known.hosts.get((), self.proxmox.hosts()).await?;
+        let hosts = self.hosts().await?;
         let refuse = |summary, detail| Err(Error::about("host", summary, detail));
         match hosts.iter().find(|each| each.name == *host) {
             None => {
@@ -142,6 +182,17 @@ impl Datacenter {
     /// The storages and bridges of a host. An unknown or offline host is refused.
     pub async fn host(&self, host: &HostName) -> Result<Arc<HostFacts>, Error> {
         self.inventory.host(host).await
+    }
+
+    /// Without a quorum Proxmox still stops a VM, but neither edits nor starts it.
+    pub async fn require_quorum(&self) -> Result<(), Error> {
+        let detail = "The Proxmox cluster has no quorum, and so is read-only. Nothing was changed. `pvecm status` on a host \
+                      shows which are missing: bring them back, and apply again.";
+        match self.proxmox.lacks_quorum().await {
+            Ok(true) => Err(Error::refused("Proxmox has no quorum", detail)),
+            Err(error) if !error.is_forbidden() => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Makes the next look at hosts, storages, bridges, pools and privileges a fresh one.

@@ -1,10 +1,11 @@
 //! Every VM at one moment, by what its notes say.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::lifecycle::spec::{Bootstrap, ClusterId, Marker, Notes};
 use crate::mac::Mac;
-use crate::proxmox::{Vm, VmConfig, VmId};
+use crate::proxmox::{Footprint, Vm, VmConfig, VmId};
 
 /// A VM of ours.
 #[derive(Clone)]
@@ -30,6 +31,8 @@ pub struct VmListing {
     pub unread: BTreeSet<VmId>,
     /// They never gain a marker but through us, so they are read only once.
     pub unmarked: BTreeMap<VmId, Unmarked>,
+    /// Of every VM that was read.
+    pub footprints: BTreeMap<VmId, Arc<Footprint>>,
 }
 
 /// What asking for one VM's configuration gave.
@@ -62,6 +65,7 @@ impl VmListing {
             }
             Reading::Gone => return,
         };
+        self.footprints.insert(vm.id, config.footprint().into());
         match Notes::parse(config.description(), vm.id) {
             Notes { marker: Some(marker), .. } => self.enter(OwnedVm { vm, marker }),
             Notes { unreadable: true, .. } => {
@@ -76,7 +80,8 @@ impl VmListing {
     }
 
     pub(super) fn enter(&mut self, owned: OwnedVm) {
-        self.forget(owned.vm.id);
+        self.unread.remove(&owned.vm.id);
+        self.unmarked.remove(&owned.vm.id);
         self.owned.insert(owned.vm.id, owned);
     }
 
@@ -84,5 +89,6 @@ impl VmListing {
         self.owned.remove(&id);
         self.unread.remove(&id);
         self.unmarked.remove(&id);
+        self.footprints.remove(&id);
     }
 }

@@ -1,5 +1,6 @@
 //! Everything that the resources of one provider process share.
 
+mod bookings;
 mod index;
 mod inventory;
 mod listing;
@@ -11,6 +12,7 @@ mod vacancies;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
+pub use self::bookings::{Booking, Where, Wish};
 use self::index::VmIndex;
 pub use self::index::{Found, Lookup};
 pub use self::inventory::HostFacts;
@@ -42,6 +44,7 @@ pub struct Datacenter {
     pub images: tokio::sync::Mutex<Images>,
     pub clusters: Keyed<ClusterId, ClusterWork>,
     pub turns: Turns,
+    bookings: parking_lot::Mutex<bookings::Bookings>,
 }
 
 /// What this process knows of the factory's images that nodes are made from.
@@ -85,6 +88,7 @@ impl Datacenter {
             images: tokio::sync::Mutex::default(),
             clusters: Keyed::default(),
             turns: Turns::default(),
+            bookings: Default::default(),
         }
     }
 }

@@ -53,7 +53,7 @@ impl Datacenter {
             Requisite::Mapping(name) => {
                 let mappings = self.inventory.mappings().await?;
                 let detail = match mappings.iter().find(|mapping| mapping.name == *name) {
-                    Some(mapping) if mapping.is_on(host) => return Ok(None),
+                    Some(mapping) if mapping.devices_on(host) > 0 => return Ok(None),
                     Some(_) => {
                         format!("The PCI mapping {name} has no device on {host}. Add one, or name another `host`.")
                     }

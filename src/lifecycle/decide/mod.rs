@@ -8,6 +8,7 @@ mod mandate;
 #[cfg(test)]
 mod model;
 mod next;
+pub mod place;
 pub mod planner;
 
 pub use self::etcd::Etcd;

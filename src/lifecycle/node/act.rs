@@ -36,7 +36,7 @@ impl Update<'_> {
         let (Permit { dc, op, cluster, .. }, owned, progress) = (permit, &view.owned, &mut memory.progress);
         let silence = || Error::refused("The node does not answer", "It has stopped answering. Apply again.");
         let live = || seen.live.as_ref().ok_or_else(silence);
-        let migrates = action == Action::ConfigureVm && owned.vm.host != self.wanted.vm.host;
+        let migrates = action == Action::ConfigureVm && !self.wanted.vm.may_stay_on(&owned.vm.host);
         let upgrades = matches!(action, Action::Upgrade | Action::UpgradeAndStop);
         if migrates || upgrades || matches!(action, Action::Reboot | Action::Stop | Action::Start) {
             self.eject_found_media(op, owned).await?;
@@ -219,7 +219,7 @@ impl Update<'_> {
         let disk = node.vm.hardware.disk.key();
         let mut fresh = creation(dc, op, node).await?.set;
         self.configure_vm(dc, op, found, &view.owned).await?;
-        let owned = OwnedVm { vm: dc.proxmox.vm(node.vm.host.clone(), self.vm.id), marker: view.owned.marker.clone() };
+        let owned = OwnedVm { vm: dc.index.require(self.vm).await?.vm, marker: view.owned.marker.clone() };
         op.step(format!("making a new boot disk for {}", owned.vm));
         owned.vm.wipe_slot(&disk).await?;
 

@@ -59,6 +59,10 @@ pub async fn bring_up(
     }
     let is_missed = is_up && arrival.is_awaited && node.role == Role::Worker;
     let serves = !is_missed || nodes::await_service(op, cluster, &node.hostname).await?;
+    // HA comes last, so that it never moves a VM that needs a seed on its host.
+    if node.vm.ha.is_some() {
+        vm::set_ha(op, &owned.vm, node.vm.ha).await?;
+    }
     let stage = if seed.is_some() { Stage::Waiting } else { Stage::Ready };
     let finish = |marker: &mut Marker| (marker.stage, marker.recipe, marker.seed) = (stage, None, seed.clone());
     dc.index.record(&owned, finish).await?;

@@ -207,7 +207,7 @@ impl Update<'_> {
             || self.memo.drift.iter().any(Drift::is_detachment);
         let gaps = Gaps {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
-            host: found.vm.host != wanted.vm.host,
+            host: !wanted.vm.may_stay_on(&found.vm.host),
             power_cycle: edits.iter().any(is_cold) || ((has_other_network || is_pending) && !memory.vm_configured),
             second_boot: memory.vm_configured
                 && !memory.booted_twice

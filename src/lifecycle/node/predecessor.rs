@@ -21,10 +21,16 @@ pub async fn find(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Op
     let look = |listing: &VmListing| {
         let twin = listing.of(&id).find(|each| each.marker.hostname == node.hostname).cloned();
         let others = listing.owned.values().filter(|each| twin.as_ref().is_none_or(|twin| twin.vm.id != each.vm.id));
-        (others.filter_map(|other| clash(node, other)).next().or_else(|| unmarked_twin(listing, node)), twin)
+        (
+            others
+                .filter_map(|other| clash(node, other))
+                .next()
+                .or_else(|| unmarked_twin(listing, node).map(Error::from)),
+            twin,
+        )
     };
     match dc.index.cached(look).await? {
-        (Some(clash), _) => Err(clash.into()),
+        (Some(clash), _) => Err(clash),
         (_, Some(twin)) if twin.marker.stage.is_finished() => {
             Err(Error::about("hostname", "The node exists already", vm::exists_already(&twin)))
         }
@@ -47,14 +53,15 @@ fn unmarked_twin(listing: &VmListing, node: &NodeSpec) -> Option<Finding> {
 }
 
 /// What a node cannot share with another VM of ours, but would.
-pub fn clash(node: &NodeSpec, other: &OwnedVm) -> Option<Finding> {
+pub fn clash(node: &NodeSpec, other: &OwnedVm) -> Option<Error> {
     let (OwnedVm { vm, marker }, hostname) = (other, &node.hostname);
     let is_sibling = marker.is_in(&node.cluster.id());
     let share_etcd = node.role == Role::ControlPlane && marker.is_control_plane();
-    if node.static_address().is_some_and(|address| marker.addresses().any(|its| its == address)) {
+    let is_twin = is_sibling && marker.hostname == *hostname;
+    if let Some(address) = node.static_address().filter(|own| !is_twin && marker.addresses().any(|its| its == *own)) {
         let detail =
             format!("{} ({vm}) has the address that {hostname} is to get. Give one of them another.", marker.hostname);
-        Some(Finding::error(Subject::Nic(node.primary, "address"), "Address is in use", detail))
+        Some(Error::taken(address, node.primary, detail))
     } else if is_sibling
         && short_name(&marker.hostname) == short_name(hostname)
         && (marker.hostname == *hostname || share_etcd || node.node_name() == short_name(hostname))
@@ -62,9 +69,9 @@ pub fn clash(node: &NodeSpec, other: &OwnedVm) -> Option<Finding> {
         let (other, name) = (&marker.hostname, short_name(hostname));
         let detail =
             format!("{other} ({vm}) and {hostname} would both be {name} to the cluster. Give one of them another.");
-        Some(Finding::error(Subject::Setting("hostname"), "Two nodes have one name", detail))
+        Some(Error::about("hostname", "Two nodes have one name", detail))
     } else {
-        vip_clash(node, other)
+        vip_clash(node, other).map(Error::from)
     }
 }
 
@@ -93,7 +100,7 @@ pub async fn ensure_addresses_are_free(node: &NodeSpec) -> Result<(), Error> {
         [Some((address, Ok(_) | Err(TalosError::Foreign(_)))), _] => {
             let detail =
                 format!("A Talos machine already answers at {address}. Give {} another address.", node.hostname);
-            Err(Finding::error(Subject::Nic(node.primary, "address"), "Address is in use", detail).into())
+            Err(Error::taken(*address, node.primary, detail))
         }
         [_, Some((vip, Err(TalosError::Foreign(_))))] => {
             Err(vip_in_use(format!("A Talos machine of another cluster answers at {vip}")).into())

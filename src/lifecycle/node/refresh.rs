@@ -12,7 +12,7 @@ use crate::lifecycle::datacenter::{Datacenter, VmListing};
 use crate::lifecycle::decide::planner::ConfigGap;
 use crate::lifecycle::decide::{Etcd, Hold, diff};
 use crate::lifecycle::error::Severity;
-use crate::lifecycle::spec::{ClusterSpec, Drift, Memo, NodeSpec, Stage, VmRef};
+use crate::lifecycle::spec::{ClusterSpec, Drift, Memo, NodeSpec, Stage, VmRef, VmSpec};
 use crate::lifecycle::vm::{self, Refreshed};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::TalosError;
@@ -83,7 +83,9 @@ pub async fn refresh(
     let is_down = is_silent && stage != Stage::Waiting && now.address == address && ask_peers.await;
     match answer {
         Some(Ok(live)) => {
-            now.compare(node, &live);
+            // Its zone is where it is now.
+            let here = NodeSpec { vm: VmSpec { host: found.vm.host.clone(), ..node.vm.clone() }, ..node.clone() };
+            now.compare(&here, &live);
             if now.build.is_none() {
                 let faults =
                     tokio::time::timeout(PATIENCE, node.check_boot(&live.api)).await.into_iter().flatten().flatten();

@@ -19,6 +19,8 @@ pub enum Group {
     Certified(String),
     /// No nodes, but the changes to the network of a host.
     Network(HostName),
+    /// The VMs that leave a host.
+    Departures(HostName),
 }
 
 #[derive(Default)]

@@ -1,13 +1,14 @@
 //! A guest as its owner describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::image::ImageSpec;
 use super::vm::{VmSpec, fixed_address};
 use crate::nocloud::{self, Addressing, Document, Interface, Network, Seed};
 use crate::proxmox::cloud_init::CloudInit;
-use crate::proxmox::{HostName, StorageName, VmId, VolumeId};
+use crate::proxmox::hardware::PciSource;
+use crate::proxmox::{Footprint, HostName, StorageName, VmId, VolumeId};
 
 /// What the boot disk is made from.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,6 +90,24 @@ impl Blueprint {
             return seed.address;
         }
         fixed_address(self.interfaces.get(self.primary))
+    }
+
+    /// Every address that it is given for good.
+    pub fn fixed_addresses(&self) -> BTreeSet<IpAddr> {
+        let own = self.interfaces.iter().flat_map(Interface::statics).map(|fixed| fixed.address.addr());
+        own.chain(self.static_address()).collect()
+    }
+
+    /// What it will take of its host and of the network.
+    pub fn footprint(&self) -> Footprint {
+        let hardware = Some(&self.vm.hardware).filter(|_| !self.template);
+        let whole = hardware.iter().flat_map(|hardware| &hardware.pci).filter(|device| device.mdev.is_none());
+        let devices = whole.filter_map(|device| match &device.source {
+            PciSource::Mapping(name) => Some(name.clone()),
+            PciSource::Address(_) => None,
+        });
+        let memory_mib = hardware.map_or(0, |hardware| hardware.settings.memory_mib);
+        Footprint { memory_mib, devices: devices.collect(), addresses: self.fixed_addresses() }
     }
 
     /// Whether its address is to be had from its guest agent.

@@ -38,6 +38,8 @@ pub struct ClusterSpec {
     /// For workers, after `patches`.
     pub worker_patches: Vec<String>,
     pub rollout: Rollout,
+    /// With one, each node is labelled with it, and with its host as its zone.
+    pub region: Option<String>,
 }
 
 /// Limits on taking nodes down.

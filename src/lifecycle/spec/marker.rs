@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::adopted::Adopted;
 use super::cluster::ClusterId;
+use super::{Blueprint, Drawn};
 use crate::proxmox::hardware::Part;
 use crate::proxmox::{VmConfig, VmId, VolumeId};
 use crate::talos::config::Role;
@@ -141,6 +142,12 @@ pub struct Marker {
     pub hostname: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
+    /// Its other fixed addresses, which no pool may hand out.
+    #[serde(rename = "addresses", default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub fixed: BTreeSet<IpAddr>,
+    /// Those of all its addresses that are from a pool, so that an import finds them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drawn: Vec<Drawn>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Membership>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -181,6 +188,8 @@ impl Marker {
             stage: Stage::Allocated,
             hostname,
             address: None,
+            fixed: BTreeSet::new(),
+            drawn: Vec::new(),
             cluster: None,
             bootstrap: None,
             seed: None,
@@ -209,6 +218,21 @@ impl Marker {
     /// The addresses that its node has or may take.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         self.address.into_iter().chain(self.cluster.as_ref().and_then(|membership| membership.vip))
+    }
+
+    /// The same with those of its other NICs, or of a guest that is no node.
+    pub fn all_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses().chain(self.fixed.iter().copied())
+    }
+
+    pub fn list_addresses(&mut self, guest: &Blueprint) {
+        self.fixed = guest.fixed_addresses().into_iter().filter(|address| Some(*address) != self.address).collect();
+        self.drawn.clone_from(&guest.vm.placement.drawn);
+    }
+
+    /// An address that it has from a pool, and that the other has too.
+    pub fn drawn_twice(&self, other: &Self) -> Option<Drawn> {
+        self.drawn.iter().copied().find(|drawn| other.all_addresses().any(|its| its == drawn.address))
     }
 
     pub fn is_in(&self, cluster: &ClusterId) -> bool {

@@ -10,6 +10,7 @@ mod marker;
 mod media;
 mod memo;
 mod node;
+mod placement;
 mod requisite;
 mod vm;
 
@@ -23,5 +24,6 @@ pub use self::marker::{Additions, Bootstrap, Lease, Marker, Notes, Phase, Stage,
 pub use self::media::{Media, free_drive};
 pub use self::memo::{Limits, Memo, Successor};
 pub use self::node::{NodeSpec, short_name};
+pub use self::placement::{AddressPool, Drawn, Hosts, Placement};
 pub use self::requisite::Requisite;
 pub use self::vm::{INSTALLER_DRIVE, Migration, SEED_DRIVE, VmRef, VmSpec, ip_config, unset_mtu};

@@ -74,6 +74,16 @@ impl NodeSpec {
         }
     }
 
+    /// The labels that say where it is.
+    fn topology(&self) -> impl Iterator<Item = (String, String)> {
+        let place = self
+            .cluster
+            .region
+            .iter()
+            .flat_map(|region| [("region", region.clone()), ("zone", self.vm.host.to_string())]);
+        place.map(|(key, value)| (format!("topology.kubernetes.io/{key}"), value))
+    }
+
     /// Its labels that a kubelet may not give its own Node.
     pub fn admin_labels(&self) -> BTreeMap<String, String> {
         let restricted = |(key, _): &(String, String)| self.role == Role::Worker && !config::worker_may_set_label(key);
@@ -88,6 +98,7 @@ impl NodeSpec {
         let mut marker = Marker::new(id, token, self.hostname.clone());
         (marker.address, marker.cluster) = (self.static_address(), Some(self.cluster.membership(self.role)));
         marker.adopted.clone_from(&self.adopted);
+        marker.list_addresses(&self.blueprint());
         marker
     }
 
@@ -113,7 +124,7 @@ impl NodeSpec {
             advertised_subnets: self.advertised_subnets(),
             nameservers: self.nameservers.clone(),
             search_domains: cluster.search_domains.clone(),
-            labels: self.labels.clone(),
+            labels: self.topology().chain(self.labels.clone()).collect(),
             taints: self.taints.clone(),
         };
         let of_role = match self.role {

@@ -6,13 +6,14 @@ use aws_lc_rs::digest::{Context, SHA256};
 use serde_json::json;
 
 use super::marker::Token;
+use super::{Hosts, Placement};
 use crate::keyword::keywords;
 use crate::mac::Mac;
 use crate::nocloud::{Addressing, Autoconf, Interface, Static};
 use crate::proxmox::cloud_init::{Ip6Mode, IpConfig};
 use crate::proxmox::firewall::Firewall;
 use crate::proxmox::hardware::Hardware;
-use crate::proxmox::{HostName, PoolName, VmId};
+use crate::proxmox::{Ha, HostName, PoolName, VmId};
 
 /// The drive for an installer ISO. A q35 machine has only this IDE slot and the next.
 pub const INSTALLER_DRIVE: &str = "ide0";
@@ -41,6 +42,9 @@ pub struct VmSpec {
     pub firewall: Option<Firewall>,
     pub started: bool,
     pub migration: Migration,
+    /// `None` leaves it to others whether it is under HA.
+    pub ha: Option<Ha>,
+    pub placement: Placement,
     pub hardware: Hardware,
 }
 
@@ -76,6 +80,15 @@ impl VmSpec {
         hash.update(named.to_string().as_bytes());
         sources.iter().for_each(|source| hash.update(source));
         hex::encode(&hash.finish().as_ref()[..12])
+    }
+
+    /// Whether it may stay on a host. One whose host was left to us is followed wherever it is allowed to be.
+    pub fn may_stay_on(&self, host: &HostName) -> bool {
+        match &self.placement.hosts {
+            Hosts::Named => self.host == *host,
+            Hosts::Any => true,
+            Hosts::Among(hosts) => hosts.contains(host),
+        }
     }
 
     pub fn mac(&self, nic: usize) -> Option<Mac> {

@@ -52,8 +52,13 @@ pub async fn rival(
     own: &OwnedVm,
     is_rival: impl Fn(&OwnedVm) -> bool + Sync,
 ) -> Result<Option<OwnedVm>, Error> {
+    let is_rival = |other: &OwnedVm| is_rival(other) || own.marker.drawn_twice(&other.marker).is_some();
     let find = |listing: &VmListing| listing.owned.values().find(|it| it.vm.id != own.vm.id && is_rival(it)).cloned();
-    dc.index.catch_up().await?;
+    if own.marker.drawn.is_empty() {
+        dc.index.catch_up().await?
+    } else {
+        dc.index.review().await?
+    }
     if dc.index.cached(find).await?.is_none() {
         return Ok(None);
     }
@@ -77,7 +82,11 @@ pub async fn give_way(dc: &Datacenter, op: &Operation, own: &OwnedVm, rival: &Ow
          that apply end, then plan again.",
         rival.marker.hostname, rival.vm, own.marker.hostname
     );
-    Error::refused("Two applies are at work", detail)
+    let name = |marker: &Marker| (marker.cluster.clone().map(|cluster| cluster.id), marker.hostname.clone());
+    match own.marker.drawn_twice(&rival.marker).filter(|_| name(&rival.marker) != name(&own.marker)) {
+        Some(drawn) => Error::taken(drawn.address, drawn.nic, detail),
+        None => Error::refused("Two applies are at work", detail),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -183,6 +192,10 @@ pub struct Receipt(Mutex<Option<(VmId, Token)>>);
 impl Receipt {
     fn set(&self, vm: Option<(VmId, Token)>) {
         *self.0.lock() = vm;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_none()
     }
 
     /// The VM that may exist; `None` if nothing was made.

@@ -1,5 +1,7 @@
 //! Everything that can be known to fail before a VM is made.
 
+use std::collections::BTreeSet;
+
 use futures::future::OptionFuture;
 
 use crate::lifecycle::datacenter::{Datacenter, HostFacts, Needs};
@@ -7,7 +9,7 @@ use crate::lifecycle::host::needs_root;
 use crate::lifecycle::spec::{Blueprint, ImageSource, ImageSpec, Origin, Requisite, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject, listed};
 use crate::proxmox::hardware::{Access, PciSource, Settings, key_access};
-use crate::proxmox::{Content, StorageName, VM_PRIVILEGES, VolumeId, agent_privilege, cpu_flags};
+use crate::proxmox::{Content, Ha, StorageName, VM_PRIVILEGES, VolumeId, agent_privilege, cpu_flags};
 
 impl VmSpec {
     /// Checks this VM, and what its guest `needs` besides, against Proxmox. It may be made out of one that `has` some
@@ -38,9 +40,27 @@ impl VmSpec {
             findings.extend(dc.lack(&self.host, &requisite, subject).await?);
         }
         findings.extend(self.check_root_only(dc, &mut needs, has));
+        findings.extend(self.check_ha(&facts, &mut needs, has.and_then(|has| has.ha)));
         findings.extend(self.check_cpu(dc, &facts, has).await?);
         findings.extend(needs.check(dc, &self.host, self.pool.as_ref()).await?);
         Ok(findings)
+    }
+
+    fn check_ha(&self, facts: &HostFacts, needs: &mut Needs, has: Option<Ha>) -> Option<Finding> {
+        if self.ha != has {
+            needs.grant("/", &["Sys.Audit", "Sys.Console"]);
+        }
+        let storages = self.hardware.disks().map(|(_, disk)| &disk.storage);
+        let local =
+            BTreeSet::from_iter(storages.filter(|name| facts.storage(name).is_some_and(|storage| !storage.shared)));
+        let detail = format!(
+            "{} has disks on {}, which no other host sees. HA restarts it elsewhere all the same, and it fails there \
+             unless they are replicated. Put them on a shared storage.",
+            self.hardware.name,
+            listed(local.iter().copied())
+        );
+        let warning = Finding::warning(Subject::Setting("ha"), "HA cannot take local disks along", detail);
+        (self.ha.is_some() && has.is_none() && !local.is_empty()).then_some(warning)
     }
 
     /// What a VM has already on its host has been good enough.
@@ -197,6 +217,32 @@ impl Blueprint {
         let (of_proxmox, of_factory) = tokio::join!(self.vm.check(dc, needs, has), ask_factory);
         findings.extend(of_proxmox?.into_iter().chain(of_factory.into_iter().flatten()));
         findings.dedup();
+        Ok(findings)
+    }
+
+    /// What its host lacks for it, and another might have. Only one that `is_new` needs what it is made from.
+    pub async fn lacks(&self, dc: &Datacenter, is_new: bool) -> Result<Vec<Finding>, Error> {
+        let (host, facts) = (&self.vm.host, dc.host(&self.vm.host).await?);
+        let mut findings = self.vm.check_cpu(dc, &facts, None).await?;
+        findings.extend(self.check_seed_host(&facts));
+        findings.extend(self.has_own_seed.then(|| self.seed_storage(&facts).err()).flatten());
+        for requisite in self.requisites() {
+            findings.extend(dc.lack(host, &requisite, Subject::Whole).await?);
+        }
+        let image = match &self.origin {
+            Origin::Image(file) => Some(file),
+            Origin::Talos(image) if let ImageSource::File(file) = &image.source => Some(file),
+            _ => None,
+        };
+        for file in self.files().map(|(file, _)| file).chain(image.filter(|_| is_new)) {
+            if facts.storage(&file.storage).is_none() || !dc.proxmox.brief().has_file(host, file).await? {
+                findings.push(Finding::not_yet(
+                    Subject::Whole,
+                    "File not found",
+                    format!("{host} has no file {file}."),
+                ));
+            }
+        }
         Ok(findings)
     }
 

@@ -14,7 +14,7 @@ use crate::lifecycle::decide::diff::{self, Effect};
 use crate::lifecycle::host::import_path;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{
-    Blueprint, INSTALLER_DRIVE, Limits, Marker, Origin, SEED_DRIVE, Stage, Token, VmRef, VmSpec,
+    Blueprint, Hosts, INSTALLER_DRIVE, Limits, Marker, Origin, SEED_DRIVE, Stage, Token, VmRef, VmSpec,
 };
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::mac::Mac;
@@ -28,6 +28,10 @@ pub async fn create(
     guest: &Blueprint,
     receipt: &Receipt,
 ) -> Result<Option<IpAddr>, Error> {
+    // A clone is born on the host of its source, and has to go where it was placed.
+    let mut guest = guest.clone();
+    guest.vm.placement.hosts = Hosts::Named;
+    let guest = &guest;
     op.step("checking Proxmox");
     let source = match guest.origin {
         Origin::Clone(id) => Some(discover(dc, id, Subject::Setting("clone")).await?),
@@ -36,7 +40,7 @@ pub async fn create(
     dc.require(|| guest.check(dc, source.as_ref().map(|source| &source.vm), true)).await?;
     require_files(dc, guest).await?;
     // What the VM is when it has just been made.
-    let mut born = Blueprint { vm: VmSpec { firewall: None, ..guest.vm.clone() }, ..guest.clone() };
+    let mut born = Blueprint { vm: VmSpec { firewall: None, ha: None, ..guest.vm.clone() }, ..guest.clone() };
     let original = source.as_ref().and_then(|source| Some(dc.proxmox.vm(source.vm.host.clone(), source.vm.id?)));
     if let Some((source, original)) = source.as_ref().zip(original.as_ref()) {
         dc.require(|| async { Ok(guest.conflicts_with(source)) }).await?;
@@ -48,13 +52,14 @@ pub async fn create(
     let marker_for = |id: VmId| {
         let mut marker = Marker::new(id, token.clone(), guest.hostname.clone());
         marker.recipe = Some(recipe.clone());
+        marker.list_addresses(guest);
         marker
     };
     let owned = match (resolve_conflicts(dc, op, guest, &recipe).await?, &original) {
         (Some(unfinished), _) => {
             let resumed = resume(dc, op, &unfinished, &token, receipt).await?;
             resumed.vm.shut_down(Duration::ZERO).await?;
-            resumed
+            dc.index.record(&resumed, |marker| marker.list_addresses(guest)).await?
         }
         (None, Some(original)) => allocate(dc, op, &guest.vm, Making::Copy(original), marker_for, receipt).await?,
         (None, None) => {

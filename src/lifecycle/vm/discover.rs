@@ -1,7 +1,7 @@
 //! Looking at a VM that we did not describe: one that is imported, moved or cloned from. Nothing is written.
 
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::spec::{Notes, Token, VmSpec};
+use crate::lifecycle::spec::{Notes, Placement, Token, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::cloud_init::IpConfig;
 use crate::proxmox::hardware::{Attachment, Disk, Hardware};
@@ -63,6 +63,7 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
     hardware.filtered = firewall.is_some();
     hardware.nics.iter_mut().for_each(|nic| nic.is_exempt &= firewall.is_some());
     let Notes { text: notes, marker, .. } = Notes::parse(config.description(), id);
+    let drawn = marker.iter().flat_map(|marker| marker.drawn.clone()).collect();
     let ip_config = |index| config.ip_config(index);
 
     let efi = Properties::parse(config.get("efidisk0").unwrap_or_default(), "file");
@@ -86,6 +87,8 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
             firewall,
             started: handle.is_running().await?,
             migration: Default::default(),
+            ha: None,
+            placement: Placement { drawn, ..Placement::default() },
             hardware,
         },
     })

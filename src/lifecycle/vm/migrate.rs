@@ -1,7 +1,7 @@
 //! Taking a VM to another host. Proxmox judges it as it is, and not as it is about to be.
 
 use crate::lifecycle::datacenter::{Datacenter, Found, HostFacts, OwnedVm};
-use crate::lifecycle::operation::Operation;
+use crate::lifecycle::operation::{Group, Operation};
 use crate::lifecycle::spec::{INSTALLER_DRIVE, ImageSpec, Migration, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::hardware::{Attachment, PciSource};
@@ -39,7 +39,16 @@ pub async fn ties(dc: &Datacenter, found: &Found, (known, wanted): (&VmSpec, &Vm
             );
             Finding::error(Subject::Setting("host"), "The VM cannot migrate", detail)
         });
-    Ok(ties.collect())
+    // HA takes no map of storages along.
+    let stays_under_ha = found.guest.is_under_ha() && (known.ha.is_none() || wanted.ha.is_some());
+    let missing = passage(config, wanted, (&here, &there)).storages.into_keys().filter(|_| stays_under_ha).map(|storage| {
+        let detail = format!(
+            "{vm} is under HA, which moves a disk only to a storage of the same name, and {target} has no {storage}. Take \
+             it out of HA for this apply."
+        );
+        Finding::error(Subject::Setting("host"), "The VM cannot migrate", detail)
+    });
+    Ok(ties.chain(missing).collect())
 }
 
 /// An ISO on a local storage would block a migration, so it is ejected. The target gets its own copy of an `installer`.
@@ -56,6 +65,8 @@ pub async fn migrate(
     if let Some(image) = installer {
         image.provide(dc, op, target).await?;
     }
+    op.step(format!("waiting for its turn to leave {}", vm.host));
+    let _turn = dc.turns.take(op, Group::Departures(vm.host.clone())).await;
     op.step(format!("migrating {vm} to {target}"));
     vm.eject(stays).await?;
     if let Some(seed) = marker.seed.as_ref().filter(|seed| stays(seed)) {
@@ -71,7 +82,7 @@ pub async fn migrate(
     }
     let live = vm.config().await?.unwrap_or_default();
     let moved = vm.migrate(target, &passage(&live, wanted, (&here, &there))).await.map_err(|error| match error {
-        ApiError::Task { .. } if is_running && wanted.migration == Migration::Live && is_of_its_host(wanted) => {
+        ApiError::Task { .. } | ApiError::HaFailed { .. } if is_running && wanted.migration == Migration::Live && is_of_its_host(wanted) => {
             let detail = format!(
                 "{vm} has its host's own CPU, which moves live only between hosts of one kind. Set `migration = \"restart\"`.\n\n{error}"
             );

@@ -1,6 +1,7 @@
 //! The life of any VM of ours. `create`, `refresh`, `update` and `delete` are the whole of it for a guest without a
 //! cluster, and a node puts Talos and etcd between the same steps.
 
+mod addresses;
 mod allocate;
 mod boot;
 mod check;
@@ -16,6 +17,7 @@ mod refresh;
 mod reshape;
 mod update;
 
+pub use self::addresses::list_addresses;
 pub use self::allocate::{Making, Receipt, allocate, give_way, resume, rival};
 pub use self::boot::{await_lease, leased_address};
 pub use self::create::{create, creation, exists_already};
@@ -24,5 +26,5 @@ pub use self::discover::{Discovered, OtherDisk, discover, other_disks};
 pub use self::media::store_seed;
 pub use self::prepare::{outlast_lock, prepare, way_back};
 pub use self::refresh::{Refreshed, look, observe, refresh};
-pub use self::reshape::{fit, reshape};
+pub use self::reshape::{fit, reshape, set_ha};
 pub use self::update::{adopt, update};

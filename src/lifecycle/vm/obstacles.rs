@@ -20,7 +20,7 @@ impl VmSpec {
 
     pub async fn obstacles(&self, dc: &Datacenter, found: &Found, wanted: &Self) -> Result<Vec<Finding>, Error> {
         let mut findings = self.held_by_snapshots(found, wanted).await?;
-        if found.vm.host != wanted.host {
+        if !wanted.may_stay_on(&found.vm.host) {
             findings.extend(migrate::ties(dc, found, (self, wanted)).await?);
         }
         findings.extend(wanted.hardware.misdescribed(&found.config).map(|(key, option)| {

@@ -108,7 +108,8 @@ pub fn way_back(known: &VmSpec, wanted: &VmSpec, found: &Found) -> (VmSpec, VmSp
         tried.hardware.data_disks.entry(serial.clone()).or_insert_with(|| disk.clone());
     }
     let now = VmSpec { hardware: tried.hardware.observe(found.in_effect()), ..observe(&tried, &tried, found) };
-    let mut back = VmSpec { started: true, ..diff::undisturbed(known, &now) };
+    let mut back =
+        VmSpec { started: true, ha: known.ha, placement: known.placement.clone(), ..diff::undisturbed(known, &now) };
     back.hardware.data_disks.retain(|serial, _| now.hardware.data_disks.contains_key(serial));
     // The Talos on its disk may already be one that does not boot without the agent's channel.
     back.hardware.settings.agent |= wanted.hardware.settings.agent;

@@ -86,7 +86,7 @@ pub async fn look(
     // The listing lags, so it is believed only when it says what is expected.
     let started = (known.started && found.guest.was_running()) || found.vm.is_running().await?;
     let (vm, drift) = match marker.stage.is_finished() {
-        true => differences(guest, &found, &marker, memo, started).await?,
+        true => differences(dc, guest, &found, &marker, memo, started).await?,
         // What it lacks is yet to be made, and no edit.
         false => (VmSpec { started, ..known.clone() }, vec![Drift::Unfinished]),
     };
@@ -113,6 +113,7 @@ async fn limits(dc: &Datacenter, vm: &VmSpec, live: &VmConfig) -> Result<Limits,
 
 /// The VM with whatever an edit that never reached its state has added, and its drift.
 async fn differences(
+    dc: &Datacenter,
     guest: &Blueprint,
     found: &Found,
     marker: &Marker,
@@ -123,6 +124,7 @@ async fn differences(
     let hardware = known.hardware.observe_with(&added.flat_map(|added| added.parts.clone()).collect(), &found.config);
     let mut vm = VmSpec { started, hardware, ..observe(known, known, found) };
     vm.firewall = if vm.hardware.filtered { found.vm.firewall().await? } else { None };
+    vm.ha = if known.ha.is_some() { dc.inventory.ha(found.vm.id).await? } else { None };
     let mut damage = damage(guest, found, marker);
     // A data disk leaves the state only if nothing of it can be left.
     damage.retain(|each| !matches!(each, Damage::Missing(Some(_), volumes) if volumes.is_empty()));
@@ -152,16 +154,18 @@ pub fn damage(guest: &Blueprint, found: &Found, marker: &Marker) -> Vec<Damage> 
     damage
 }
 
-/// What has become of a VM that is to be `wanted`, but for its firewall and its power.
+/// What has become of a VM that is to be `wanted`, but for its firewall, its HA and its power.
 pub fn observe(known: &VmSpec, wanted: &VmSpec, found: &Found) -> VmSpec {
     VmSpec {
-        host: found.vm.host.clone(),
+        host: if wanted.may_stay_on(&found.vm.host) { &wanted.host } else { &found.vm.host }.clone(),
         id: Some(found.vm.id),
         notes: found.notes.text.clone(),
         pool: found.guest.pool.clone(),
         firewall: known.firewall.clone(),
         started: wanted.started,
         migration: wanted.migration,
+        ha: known.ha,
+        placement: wanted.placement.clone(),
         hardware: known.hardware.observe_beside(&wanted.hardware, &found.config),
     }
 }

@@ -5,7 +5,7 @@ use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{INSTALLER_DRIVE, ImageSpec, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
-use crate::proxmox::{Vm, VmConfig};
+use crate::proxmox::{Ha, Vm, VmConfig};
 use crate::talos::factory::Install;
 
 /// Does what a creation cannot: a copied image is still of its own size, and the firewall is no part of the config.
@@ -49,9 +49,13 @@ pub async fn reshape(
         op.step(format!("destroying disk {key} of {vm}"));
         vm.wipe_slot(&key).await?;
     }
+    // Out of HA it can move to other storages too.
+    if known.ha.is_some() && wanted.ha.is_none() {
+        set_ha(op, vm, None).await?;
+    }
     // It moves first, since a new bridge or storage may exist only on the new host.
     let (mut owned, mut live) = (owned.clone(), live.clone());
-    if vm.host != wanted.host {
+    if !wanted.may_stay_on(&vm.host) {
         let installer = image.filter(|image| image.install == Install::Iso && live.medium(INSTALLER_DRIVE).is_some());
         owned.vm = migrate(dc, op, &owned, (known, wanted), installer).await?;
         live = owned.vm.config().await?.unwrap_or(live);
@@ -85,7 +89,15 @@ pub async fn reshape(
         op.step(format!("growing disk {} of {vm} to {} GiB", disk.key(), disk.size_gib));
         vm.grow_disk(&disk.key(), disk.size_gib).await?;
     }
+    if wanted.ha.is_some() && known.ha != wanted.ha {
+        set_ha(op, vm, wanted.ha).await?;
+    }
     Ok(owned)
+}
+
+pub async fn set_ha(op: &Operation, vm: &Vm, ha: Option<Ha>) -> Result<(), Error> {
+    op.step(format!("changing the HA of {vm}"));
+    Ok(vm.set_ha(ha).await?)
 }
 
 /// The slots of our own disks that are no longer wanted. Merely detached, they would count as data when the VM goes.

@@ -49,7 +49,7 @@ pub async fn update(
     let mandate = Mandate::of(&diff::of_blueprint(known, wanted, &memo.limits), memo);
     if stops && wanted.vm.started && !(mandate.restart && known.vm.started) {
         return Err(Error::Unplanned(known.hostname.clone(), Unplanned::Restart));
-    } else if vm.host != wanted.vm.host && !mandate.migration {
+    } else if !wanted.vm.may_stay_on(&vm.host) && !mandate.migration {
         return Err(Error::Unplanned(known.hostname.clone(), Unplanned::Migration));
     }
 
@@ -70,7 +70,11 @@ pub async fn update(
     }
     // What a creation sets last is not known to be there.
     let has = Blueprint {
-        vm: VmSpec { firewall: known.vm.firewall.clone().filter(|_| is_finished), ..known.vm.clone() },
+        vm: VmSpec {
+            firewall: known.vm.firewall.clone().filter(|_| is_finished),
+            ha: known.vm.ha.filter(|_| is_finished),
+            ..known.vm.clone()
+        },
         ..known.clone()
     };
     let edit = async {
@@ -152,6 +156,7 @@ pub fn marker(found: &Found, held: &VmRef, guest: &Blueprint) -> Marker {
     found.notes.marker.clone().unwrap_or_else(|| {
         let mut marker = Marker::new(held.id, held.token.clone(), guest.hostname.clone());
         (marker.stage, marker.seed) = (Stage::Ready, marker.seed_in(&found.config));
+        marker.list_addresses(guest);
         marker
     })
 }

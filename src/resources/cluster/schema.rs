@@ -9,9 +9,15 @@ use crate::resources::shared::{handle_fields, machine_secrets, settings_attribut
 
 /// What an edit does to the nodes.
 const EFFECTS: &Effects<'static> = &[
-    (OnChange::Nothing, &["rollout.*"]),
+    (OnChange::Nothing, &["rollout.*", "address_pool.*", "address_pool6.*"]),
+    (
+        OnChange::Varies(
+            "migrates the nodes of a host that is taken out, with a reboot only where a new `host` takes one",
+        ),
+        &["hosts"],
+    ),
     (OnChange::Live, &["kubernetes_version", "cni", "kube_proxy", "schedule_on_control_planes"]),
-    (OnChange::Live, &["nameservers", "search_domains", "cert_sans"]),
+    (OnChange::Live, &["nameservers", "search_domains", "cert_sans", "region"]),
     (OnChange::Refused, &["name", "endpoint", "pod_subnets", "service_subnets", "dns_domain"]),
     (OnChange::Varies("reboots the nodes in turn"), &["talos_version", "extensions"]),
     (

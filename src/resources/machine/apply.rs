@@ -7,19 +7,34 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::described::{Described, held};
+use super::placement::place;
 use super::{MachineModel, Outputs, takeover};
-use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::datacenter::{Booking, Datacenter};
 use crate::lifecycle::node::{self, Deletion};
 use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Memo, VmRef, VmSpec};
+use crate::lifecycle::spec::{Blueprint, Memo, VmRef, VmSpec};
 use crate::lifecycle::vm::{self, Discovered, OtherDisk, Receipt, Refreshed, discover};
 use crate::lifecycle::{Error, Failure, Subject};
 use crate::proxmox::VmId;
 use crate::resources::support::{Context, Input, maybe_text, on_host, outcome, text, texts, timeouts};
 
 /// Makes the choices that are open, for a VM that has these `disks` already.
-async fn choose<M: MachineModel>(dc: &Datacenter, model: &M, disks: &[OtherDisk]) -> Result<M, Error> {
-    on_host::choose(dc, &model.common().host, model, |model, choices| {
+async fn choose<M: MachineModel>(
+    context: &Context,
+    dc: &Datacenter,
+    model: &M,
+    disks: &[OtherDisk],
+) -> Result<M, Error> {
+    let placed = match place(context, dc, model, Booking::Firm).await {
+        // Room may have been made since this process first looked.
+        Err(_) => {
+            dc.forget_inventory();
+            dc.index.reload().await?;
+            place(context, dc, model, Booking::Firm).await?
+        }
+        placed => placed?,
+    };
+    on_host::choose(dc, &placed.common().host, &placed, |model, choices| {
         choices.occupied = model.common_mut().claim_disks(disks);
         model.make_choices(choices);
     })
@@ -27,9 +42,23 @@ async fn choose<M: MachineModel>(dc: &Datacenter, model: &M, disks: &[OtherDisk]
 }
 
 /// The same for a VM that a state holds as `was`.
-pub async fn choose_again<M: MachineModel>(dc: &Datacenter, model: &M, vm: &VmRef, was: &VmSpec) -> Result<M, Error> {
-    let found = dc.index.require(vm).await?;
-    choose(dc, model, &vm::other_disks(vm.id, &found.config, &was.hardware.disk.key())).await
+pub async fn choose_again<M: MachineModel>(
+    context: &Context,
+    dc: &Datacenter,
+    model: &M,
+    vm: &VmRef,
+    was: &VmSpec,
+) -> Result<M, Error> {
+    let (found, ()) = tokio::try_join!(dc.index.require(vm), dc.require_quorum())?;
+    choose(context, dc, model, &vm::other_disks(vm.id, &found.config, &was.hardware.disk.key())).await
+}
+
+/// Whether work has failed for an address from a pool, which is then kept out of the next choice.
+fn has_lost_draw<T>(dc: &Datacenter, open: &impl MachineModel, result: &Result<T, Failure>) -> bool {
+    let Err(Failure { error: Error::Taken(address, _), .. }) = result else { return false };
+    let is_drawn = open.common().draws().iter().flat_map(|draw| &draw.pool).any(|pool| pool.offers(*address))
+        && open.common().fixed_addresses().all(|(_, own)| own != *address);
+    is_drawn.then(|| dc.shun(*address)).is_some()
 }
 
 /// Begins to do something to a guest, and says what, as in "create node cp-1".
@@ -51,15 +80,20 @@ pub async fn create<M: MachineModel>(
     let dc = context.datacenter(diags)?;
     let (op, action) =
         begin("create", &model, timeouts::parse(&mut Input::configuration(diags), &model.common().timeouts)?.create);
-    let mut model = context.perform(diags, &op, &action, choose(dc, &model, disks)).await?;
-    let described = model.describe(&mut Input::configuration(diags), context)?;
-
-    let receipt = Receipt::default();
-    let work = match &described.node {
-        Some(node) => node::create(dc, &op, node, &receipt).map_ok(Some).boxed(),
-        None => vm::create(dc, &op, &described.guest, &receipt).boxed(),
+    let (open, receipt) = (&model, Receipt::default());
+    let (mut model, described, result) = loop {
+        let model = context.perform(diags, &op, &action, choose(context, dc, open, disks)).await?;
+        let described = model.describe(&mut Input::configuration(diags), context)?;
+        let work = match &described.node {
+            Some(node) => node::create(dc, &op, node, &receipt).map_ok(Some).boxed(),
+            None => vm::create(dc, &op, &described.guest, &receipt).boxed(),
+        };
+        let result = op.run(&context.stop, work.map_err(|error| hiding(error, &described))).await;
+        if !(receipt.is_empty() && has_lost_draw(dc, open, &result)) {
+            break (model, described, result);
+        }
     };
-    let address = context.perform(diags, &op, &action, work.map_err(|error| hiding(error, &described))).await;
+    let address = outcome::conclude(diags, &action, result);
     let (id, token) = receipt.into_vm()?;
     model.common_mut().vm_id = i64::from(id).into();
     let address = maybe_text(address.unwrap_or(described.guest.static_address()));
@@ -117,15 +151,29 @@ pub async fn update<M: MachineModel>(
     let ((was, vm), dc) = (held(diags, context, prior)?, context.datacenter(diags)?);
     let (op, action) =
         begin("update", prior, timeouts::parse(&mut Input::configuration(diags), &model.common().timeouts)?.update);
-    let mut model = context.perform(diags, &op, &action, choose_again(dc, &model, &vm, &was.guest.vm)).await?;
-    let is = model.describe(&mut Input::configuration(diags), context)?;
-
+    let open = &model;
+    let (mut model, is, is_readdressed) = loop {
+        let model = context.perform(diags, &op, &action, choose_again(context, dc, open, &vm, &was.guest.vm)).await?;
+        let is = model.describe(&mut Input::configuration(diags), context)?;
+        let listed = |guest: &Blueprint| (guest.fixed_addresses(), guest.vm.placement.drawn.clone());
+        if listed(&was.guest) == listed(&is.guest) {
+            break (model, is, false);
+        }
+        let result = op.run(&context.stop, vm::list_addresses(dc, &vm, (&was.guest, &is.guest))).await;
+        if !has_lost_draw(dc, open, &result) {
+            break outcome::conclude(diags, &action, result).map(|()| (model, is, true))?;
+        }
+    };
     let (guests, address, memo) = ((&was.guest, &is.guest), before.last_address(), before.revised_memo());
     let work = match was.node.as_ref().zip(is.node.as_ref()) {
         Some(nodes) => node::update(dc, &op, nodes, (&vm, &memo), address).boxed(),
         None if takeover::is_adoption(prior) => vm::adopt(dc, &op, guests, &vm).map_ok(|()| address).boxed(),
         None => vm::update(dc, &op, guests, (&vm, &memo), address).boxed(),
     };
+    let work = work.and_then(async |address| match is_readdressed {
+        true => vm::list_addresses(dc, &vm, (&is.guest, &is.guest)).await.map(|()| address),
+        false => Ok(address),
+    });
     let result = op.run(&context.stop, work.map_err(|error| hiding(error, &is))).await;
     let is_unplanned = matches!(result, Err(Failure { error: Error::Unplanned(..), .. }));
     let Some(address) = outcome::conclude(diags, &action, result) else {
@@ -159,7 +207,7 @@ pub async fn delete<M: MachineModel>(
         Some(node) => node::delete(dc, &op, node, &vm, (why, memo)).boxed(),
         None => vm::delete(dc, &op, &was.guest, &vm, memo).boxed(),
     };
-    let note = context.perform(diags, &op, &action, work).await?;
+    let note = context.perform(diags, &op, &action, dc.require_quorum().and_then(|()| work)).await?;
     outcome::report(diags, note);
     Some(())
 }

@@ -8,9 +8,9 @@ use tf_provider::Diagnostics;
 use super::MachineModel;
 use super::described::Described;
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::{NodeSpec, short_name};
+use crate::lifecycle::spec::{Hosts, NodeSpec, short_name};
 use crate::plugin::Report;
-use crate::resources::support::{Claim, Claimant, Context, Fate, field, outcome};
+use crate::resources::support::{Claim, Claimant, Context, Fate, field, outcome, text};
 use crate::talos::config::Role;
 
 /// Fails if another VM of this plan has the same name, id, MAC or Talos address. A node's name is its hostname within
@@ -24,7 +24,8 @@ pub fn claim(
 ) -> Option<()> {
     let (hardware, (cluster, hostname)) = (model.common(), model.membership());
     let (noun, name, claim, at) = if cluster.is_null() {
-        let (host, name) = (hardware.host.clone().as_option()?, hardware.name.as_ref_option()?);
+        let host = if hardware.candidates.is_some() { text("whichever host") } else { hardware.host.clone() };
+        let (host, name) = (host.as_option()?, hardware.name.as_ref_option()?);
         ("VM", name, Claim::Name { host, name: name.clone() }, "name")
     } else {
         let (cluster, name) = (field(cluster, |handle| &handle.settings.name).as_option()?, hostname.as_ref_option()?);
@@ -32,11 +33,23 @@ pub fn claim(
     };
     let node = described.and_then(|described| described.node.as_ref());
     let id = hardware.vm_id.as_option().and_then(|id| id.try_into().ok());
+    let stand_ins =
+        Vec::from_iter(described.iter().flat_map(|it| &it.guest.vm.placement.drawn).map(|drawn| drawn.address));
+    let is_set = |(address, _): &(IpAddr, Subject)| {
+        !stand_ins.contains(address) || hardware.fixed_addresses().any(|(_, own)| own == *address)
+    };
     // A VM may have been found with one address on two NICs.
     let macs = BTreeMap::from_iter(hardware.macs().map(|(index, mac)| (mac, index)));
-    let claims = std::iter::once((claim, Subject::Setting(at)))
+    // A VM that this plan destroys is known only by the host that it is on.
+    let chosen = described.filter(|it| it.node.is_none() && hardware.candidates.is_some() && it.is_placed());
+    let chosen = chosen.map(|it| Claim::Name { host: it.guest.vm.host.to_string(), name: name.clone() });
+    let claims = std::iter::once(claim)
+        .chain(chosen)
+        .map(|claim| (claim, Subject::Setting(at)))
         .chain(node.into_iter().flat_map(names).map(|claim| (claim, Subject::Setting(at))))
-        .chain(described.into_iter().flat_map(addresses).map(|(address, at)| (Claim::Address(address), at)))
+        .chain(
+            described.into_iter().flat_map(addresses).filter(is_set).map(|(address, at)| (Claim::Address(address), at)),
+        )
         .chain(described.into_iter().flat_map(disks))
         .chain(id.map(|id| (Claim::VmId(id), Subject::Setting("vm_id"))))
         .chain(macs.into_iter().map(|(mac, index)| (Claim::Mac(mac), Subject::Nic(index, "mac"))));
@@ -59,6 +72,23 @@ pub fn claim(
         return diags.fail(at, format!("Two {noun}s cannot share this"), detail);
     }
     Some(())
+}
+
+/// Warns if another control plane of this plan has, or would get, the host that was left to us for this one.
+pub fn claim_host(diags: &mut Diagnostics, context: &Context, described: &Described) {
+    let is_chosen = |node: &&NodeSpec| node.vm.placement.hosts != Hosts::Named && described.is_placed();
+    let Some(node) = described.node.as_ref().filter(|node| node.role == Role::ControlPlane).filter(is_chosen) else {
+        return;
+    };
+    let claim = Claim::Host { cluster: node.cluster.name().to_owned(), host: node.vm.host.to_string() };
+    if let Some(other) = context.claims.make(claim, Claimant { name: node.hostname.clone(), fate: Fate::Kept }) {
+        let detail = format!(
+            "{} and {} are both on {}, so one failure takes two members of etcd. Migrate one of them in Proxmox once \
+             there is a host for it. If this is as you want it, name their `host`.",
+            other.name, node.hostname, node.vm.host
+        );
+        diags.warn("host", "Control planes share a host", detail);
+    }
 }
 
 /// What Kubernetes and etcd will call a node, where its hostname alone does not say.

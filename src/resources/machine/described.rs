@@ -2,10 +2,12 @@
 
 use tf_provider::Diagnostics;
 
-use super::hardware::CommonModel;
+use super::hardware::{CommonModel, UNPLACED};
 use super::{MachineModel, Outputs, takeover};
 use crate::lifecycle::decide::diff::{self, Edit};
-use crate::lifecycle::spec::{Additions, Blueprint, Drift, Marker, Memo, NodeSpec, Notes, Successor, Token, VmRef};
+use crate::lifecycle::spec::{
+    Additions, Blueprint, Drift, Hosts, Marker, Memo, NodeSpec, Notes, Successor, Token, VmRef,
+};
 use crate::plugin::Report;
 use crate::proxmox::VmId;
 use crate::resources::shared::member;
@@ -41,6 +43,11 @@ pub fn held(diags: &mut Diagnostics, context: &Context, state: &impl MachineMode
 }
 
 impl Described {
+    /// Whether its host is one of Proxmox's, and no stand-in.
+    pub fn is_placed(&self) -> bool {
+        self.guest.vm.host.to_string() != UNPLACED
+    }
+
     /// What it takes to become `new`. Its state has the outputs `before`.
     pub fn edits(&self, new: &Self, before: &Outputs) -> Vec<Edit> {
         match self.node.as_ref().zip(new.node.as_ref()) {
@@ -73,6 +80,7 @@ impl Described {
             Some(node) => node.marker(id, token),
             None => Marker::new(id, token, self.guest.hostname.clone()),
         };
+        marker.list_addresses(&self.guest);
         marker.added = Some(Additions { after: "0".repeat(8), parts: self.guest.vm.hardware.parts() });
         Notes::room(marker)
     }
@@ -84,7 +92,10 @@ impl Described {
             (None, Some(image)) => format!("node with Talos {}", image.build.version),
             (None, None) => if self.guest.template { "template" } else { "VM" }.to_owned(),
         };
-        text(format!("#1: create a {what} on {}", self.guest.vm.host))
+        match self.guest.vm.placement.hosts {
+            Hosts::Named => text(format!("#1: create a {what} on {}", self.guest.vm.host)),
+            _ => text(format!("#1: create a {what}")),
+        }
     }
 
     /// One entry of its `drift`. It `runs` or is off.

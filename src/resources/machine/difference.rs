@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use crate::plugin::attributes::is_write_only;
 
 /// What no edit of a VM follows from.
-const INERT: [&str; 8] = ["migration", "address", "creation_id", "change", "drift", "member", "inherited", "timeouts"];
+const INERT: [&str; 9] =
+    ["hosts", "migration", "address", "creation_id", "change", "drift", "member", "inherited", "timeouts"];
 
 /// A model without what is write-only, which no state holds to compare it with.
 fn tree(model: &impl Serialize) -> Tree {

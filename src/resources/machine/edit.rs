@@ -5,9 +5,9 @@ use std::fmt::Display;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
-use super::claims::claim;
+use super::claims::{claim, claim_host};
 use super::described::{Described, held};
-use super::plan::dry_run;
+use super::plan::{dry_run, knows_address};
 use super::{MachineModel, Outputs, difference, takeover};
 use crate::lifecycle::decide::Mandate;
 use crate::lifecycle::decide::diff::{self, Edit, Effect};
@@ -41,6 +41,7 @@ pub async fn update<M: MachineModel>(
         None => difference::edits(prior, &model),
     };
     let mut mends = Vec::from_iter(before.drift.iter().flatten().flatten().map(|drift| format!("mend: {drift}")));
+    let mut placed = is.clone();
     // A plan with nothing to do asks Proxmox nothing.
     if replace.is_empty() && !(steps.is_empty() && (mends.is_empty() || was.node.is_some())) {
         let dc = context.datacenter_if_known(diags);
@@ -49,11 +50,15 @@ pub async fn update<M: MachineModel>(
         let upgrades = is
             .as_ref()
             .map_or(was.node.is_some(), |is| is.node.as_ref().map(|node| node.image.build.clone()) != build(&was));
-        dry_run(diags, context, dc, &model, (Some(&was.guest.vm), upgrades)).await;
+        let checked = dry_run(diags, context, dc, &model, (Some(&was.guest.vm), upgrades)).await;
+        placed = if model.common().host.is_null() { placed.and(checked) } else { placed };
     }
     if let Some(is) = is.as_ref().filter(|_| replace.is_empty()) {
         check_talos(diags, (&was, is), &edits, &before.memo);
-        check_live(diags, context, &vm, (&was, is), model.common().guesses_boot_disk()).await;
+    }
+    if let Some(placed) = placed.filter(|placed| replace.is_empty() && placed.is_placed()) {
+        claim_host(diags, context, &placed);
+        check_live(diags, context, &vm, (&was, &placed), model.common().guesses_boot_disk()).await;
     }
 
     // A node's edits take a restart only if it will need one. It may be started first, to be upgraded.
@@ -72,7 +77,7 @@ pub async fn update<M: MachineModel>(
     let address = match &is {
         Some(is) if before.memo.has(&Drift::Unfinished) && is.guest.asks_agent() => Value::Unknown,
         _ if was.node.is_some() || (is.is_some() && steps.is_empty()) => before.address.clone(),
-        Some(is) if !is.guest.asks_agent() => maybe_text(is.guest.static_address()),
+        Some(is) if knows_address(&model, &is.guest) => maybe_text(is.guest.static_address()),
         Some(_) if keeps_lease => before.address.clone().or(Value::Unknown),
         _ => Value::Unknown,
     };
@@ -87,6 +92,7 @@ pub async fn update<M: MachineModel>(
 /// into a replacement later.
 fn certain_edits<M: MachineModel>(context: &Context, (prior, was): (&M, &Described), model: &M) -> Vec<Edit> {
     let so_far = difference::as_far_as_known(prior, model).find_map(|mut model| {
+        model.stand_in();
         model.make_choices(&mut Choices::default());
         model.describe(&mut Input::state(&mut Diagnostics::default()), context)
     });

@@ -10,6 +10,7 @@ mod drive;
 mod edit;
 mod effects;
 pub mod hardware;
+mod placement;
 pub mod plan;
 pub mod takeover;
 
@@ -39,7 +40,13 @@ pub trait MachineModel: Clone + Serialize + DeserializeOwned + Send + Sync {
     fn membership(&self) -> (&Value<Handle>, &Text) {
         (&Value::Null, &self.common().name)
     }
-    /// Makes every choice that is still open, except the VM's id.
+    /// Gives a host and addresses that are yet to be chosen stand-ins.
+    fn stand_in(&mut self) {
+        let cluster = self.membership().0.clone();
+        self.common_mut().stand_in(&cluster);
+    }
+
+    /// Makes every choice that is still open, except the VM's id, its host and its addresses.
     fn make_choices(&mut self, choices: &mut Choices<'_>);
     /// Marks what is yet to be chosen as known only after the apply.
     fn leave_choices(&mut self) {

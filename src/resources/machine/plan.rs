@@ -3,12 +3,14 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::claims::claim;
+use super::claims::{claim, claim_host};
 use super::described::{Described, held};
 pub use super::edit::{unclear_boot_disk, update};
+use super::placement::place;
 use super::{MachineModel, Outputs};
-use crate::lifecycle::datacenter::Datacenter;
+use crate::lifecycle::datacenter::{Booking, Datacenter};
 use crate::lifecycle::spec::{Blueprint, Memo, NodeSpec, VmSpec};
+use crate::plugin::Report;
 use crate::resources::support::{Context, Fate, Input, maybe_text, on_host, outcome, timeouts};
 
 /// Reads a model as the apply would after making its choices, without keeping them. With `dc`, it is checked there as
@@ -21,12 +23,21 @@ pub async fn dry_run<M: MachineModel>(
     (has, needs_image): (Option<&VmSpec>, bool),
 ) -> Option<Described> {
     let mut trial = model.clone();
-    let dc = on_host::try_choices(diags, dc, model.common().host.clone(), |choices| trial.make_choices(choices)).await;
+    if let Some(dc) = dc.filter(|_| model.common().is_unplaced()) {
+        match place(context, dc, model, Booking::Trial).await {
+            Ok(placed) => trial = placed,
+            Err(error) => outcome::report_unchecked(diags, error),
+        }
+    }
+    let host = trial.common().host.clone();
+    trial.stand_in();
+    let dc = on_host::try_choices(diags, dc, host, |choices| trial.make_choices(choices)).await;
 
     let mut input = Input::configuration(diags);
     timeouts::parse(&mut input, &model.common().timeouts);
     let described = trial.describe(&mut input, context)?;
     warn_of_overruled(&mut input, &described.guest);
+    described.node.iter().for_each(|node| warn_of_name(&mut input, node));
     if let length @ 1.. = described.guest.vm.notes.chars().count() {
         let room = described.room_for_notes();
         let detail = format!(
@@ -58,13 +69,20 @@ pub async fn create<M: MachineModel>(
     let dc = context.datacenter_if_known(diags);
     let described = dry_run(diags, context, dc, &model, (None, true)).await;
     fate.and_then(|fate| claim(diags, context, &model, described.as_ref(), fate));
-    let fixed = described.as_ref().map(|described| &described.guest).filter(|guest| !guest.asks_agent());
+    fate.and(described.as_ref()).into_iter().for_each(|described| claim_host(diags, context, described));
+    model.common().warn_of_pooled(&mut Input::configuration(diags), model.membership().0);
+    let fixed = described.as_ref().map(|described| &described.guest).filter(|guest| knows_address(&model, guest));
     let address = fixed.map_or(Value::Unknown, |guest| maybe_text(guest.static_address()));
     let outputs =
         Outputs::first(address, Value::Unknown, described.as_ref().map_or(Value::Unknown, Described::creation));
     // A tainted instance is replaced by a plan like any other new one's.
-    let memo =
-        Memo { successor: described.as_ref().map(Described::as_successor), ..model.common().outputs.memo.clone() };
+    let successor = described.as_ref().filter(|described| described.is_placed()).map(Described::as_successor);
+    if fate.is_none() && dc.is_some() && described.is_some() && successor.is_none() {
+        let detail = "It would be destroyed before a host is known to fit its successor. Make what is missing in an apply of its \
+                      own, or name a `host`.";
+        diags.reject("host", "No host fits the replacement yet", detail);
+    }
+    let memo = Memo { successor, ..model.common().outputs.memo.clone() };
     model.leave_choices();
     model.publish(Outputs { memo, ..outputs }, described.as_ref());
     model
@@ -74,6 +92,25 @@ pub fn destroy<M: MachineModel>(diags: &mut Diagnostics, context: &Context, prio
     let (was, _) = held(diags, context, prior)?;
     was.guard(diags, context, None);
     claim(diags, context, prior, Some(&was), Fate::Destroyed)
+}
+
+/// Whether the address of a guest is neither a lease nor a stand-in for one from a pool.
+pub(super) fn knows_address(model: &impl MachineModel, guest: &Blueprint) -> bool {
+    let is_set = |address| model.common().fixed_addresses().any(|(_, own)| own == address);
+    let is_drawn = |address| guest.vm.placement.drawn.iter().any(|drawn| drawn.address == address);
+    !guest.asks_agent() && guest.static_address().is_none_or(|address| is_set(address) || !is_drawn(address))
+}
+
+/// Proxmox's cloud controller manager and its CSI plugin find a Node's VM by the start of its name.
+fn warn_of_name(input: &mut Input<'_>, node: &NodeSpec) {
+    if node.cluster.region.is_some() && !node.vm.hardware.name.starts_with(node.node_name()) {
+        let detail = format!(
+            "does not start with {}, the name of its Node. Proxmox's cloud controller manager would take the VM for gone, \
+             and delete that Node. Begin it with that name",
+            node.node_name()
+        );
+        input.at("name").warn("The VM's name does not match its Node", detail);
+    }
 }
 
 /// Warns of addresses on a guest's NICs that its seed overrules.

@@ -27,6 +27,7 @@ async fn examine(
 ) -> Option<Result<(Candidate, NodeModel), Error>> {
     // Which installer fits is known only once the node has named its platform.
     let mut trial = NodeModel { installer_image: Value::Null, ..config.clone() }.filled(Some(prior), context.factory());
+    trial.stand_in();
     trial.make_choices(&mut Choices::default());
     let node = trial.parse(&mut Input::configuration(diags), context)?;
 
@@ -108,7 +109,7 @@ pub async fn apply(
     let examined = examine(diags, (context, dc), (prior, &vm), &config).await?;
     let prepare = async {
         let (found, model) = examined?;
-        Ok((found, apply::choose_again(dc, &model, &vm, &was.vm).await?))
+        Ok((found, apply::choose_again(context, dc, &model, &vm, &was.vm).await?))
     };
     let (found, mut model) = context.perform(diags, &op, &action, prepare).await?;
     let node = model.parse(&mut Input::configuration(diags), context)?;

@@ -23,6 +23,7 @@ impl NodeModel {
         };
         let read = |model: &Self| {
             let mut model = model.clone();
+            model.stand_in();
             model.make_choices(&mut Choices::default());
             model.parse(&mut Input::state(&mut Diagnostics::default()), context)
         };

@@ -45,7 +45,7 @@ impl NodeModel {
     pub fn filled(mut self, prior: Option<&Self>, factory: Option<&Factory>) -> Self {
         prior.inspect(|prior| self.succeed(prior));
         self.common.settings.agent.default_to(true);
-        self.common.fill(prior.map(|prior| &prior.common));
+        self.common.fill(prior.map(|prior| &prior.common), &self.cluster);
         if let Some(prior) = prior {
             self.hostname.inherit(&prior.hostname);
             self.install.inherit(&prior.install);
@@ -163,11 +163,14 @@ impl MachineModel for NodeModel {
             None if self.labels.is_null() => text_map([]),
             None => Value::Unknown,
         };
+        // A move that no configuration has asked for is no news to what takes the member.
+        let is_named = self.common.exists && self.common.candidates.is_none();
+        let first_host = if is_named { Value::Null } else { field(&self.member, |member| &member.host) };
         let member = MemberModel {
             cluster_id: field(&self.cluster, |handle| &handle.id),
             hostname: self.hostname.clone(),
             role: self.role.clone(),
-            host: self.common.host.clone(),
+            host: first_host.or(self.common.host.clone()),
             vm_id: self.common.vm_id,
             creation_id: outputs.creation_id.clone(),
             address: outputs.address.clone(),

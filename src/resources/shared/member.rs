@@ -27,7 +27,7 @@ pub fn schema() -> Attributes {
         ("cluster_id", optional(String, "The identity of its cluster.")),
         ("hostname", optional(String, "Its hostname.")),
         ("role", optional(String, "Its role.")),
-        ("host", optional(String, "Its Proxmox host.")),
+        ("host", optional(String, "Its `host`, or the one that was first chosen for it.")),
         ("vm_id", optional(Number, "Its VM.")),
         ("creation_id", optional(String, "Which creation of that VM.")),
         ("address", optional(String, "Its address.")),

@@ -4,6 +4,7 @@ mod contents;
 mod handle;
 pub mod machine_secrets;
 pub mod member;
+pub mod placement;
 pub mod seed;
 
 pub use self::contents::Contents;

@@ -26,6 +26,8 @@ pub enum Claim {
     Cluster(String),
     #[error("the name {name} on {host}")]
     Name { host: String, name: String },
+    #[error("the host {host}")]
+    Host { cluster: String, host: String },
     #[error("the address {0}")]
     Address(IpAddr),
     #[error("the VM id {0}")]

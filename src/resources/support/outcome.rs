@@ -46,7 +46,7 @@ fn parts(Finding { subject, summary, detail, .. }: Finding) -> (AttributePath, S
 pub fn report_unchecked(diags: &mut Diagnostics, error: Error) {
     match error {
         Error::Refused(findings) => report(diags, findings),
-        Error::Proxmox(error) if error.is_uncertain() || matches!(error, ApiError::Refused { status: 595, .. }) => {
+        Error::Proxmox(error) if error.is_uncertain() || error.is_unrelayed() => {
             diags.warn("", "Proxmox could not be checked", format!("The apply checks again: {error}."));
         }
         error => diags.reject("", "Proxmox cannot be used", sentence(&error)),
@@ -72,6 +72,7 @@ pub fn conclude<T>(diags: &mut Diagnostics, action: &str, result: Result<T, Fail
         Err(Failure { error: error @ Error::Unplanned(..), .. }) => {
             diags.reject("", "The plan is out of date", error.to_string())
         }
+        Err(Failure { error: Error::Taken(_, finding), .. }) => report(diags, [*finding]),
         Err(Failure { error: Error::Refused(mut findings), .. }) => {
             // By now it is too late for what is missing.
             findings

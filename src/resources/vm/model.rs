@@ -85,7 +85,7 @@ impl VmModel {
         }
         self.common.take_inherited(&inherited);
         self.common.started.inherit(&self.template.map(|template| !template));
-        self.common.fill(prior.map(|prior| &prior.common));
+        self.common.fill(prior.map(|prior| &prior.common), &Value::Null);
         self.common.inherited = text_map(&inherited);
         self
     }
@@ -189,6 +189,11 @@ impl MachineModel for VmModel {
             !(template && vm.started),
             "A template cannot run",
             "must not be true for a template",
+        )?;
+        input.at("ha").require(
+            !(template && vm.ha.is_some()),
+            "A template cannot run",
+            "must not be set for a template",
         )?;
         let tags_itself =
             interfaces.iter().any(|nic| nic.vlan.is_some()) && !seed.as_ref().is_some_and(|seed| seed.has_network);

@@ -18,7 +18,7 @@ fn a_build_that_is_killed_after_each_step_ends_with_one_etcd_and_each_vm_once() 
         Rule::proxmox("DELETE", "/content/"),
         Rule::kubernetes("GET", "/readyz"),
     ];
-    let (mut project, mut wanted) = (Project::with(Cli::Tofu, lab_options()), Wanted::new(3));
+    let (mut project, mut wanted) = (Project::with(Cli::Tofu, lab_options()), Wanted::new(super::wanted::Shape::USUAL));
     for step in steps {
         let fault = project.lab().inject(step.clone().times(1), Effect::HoldReply);
         // An apply that ends before the step has said what to add.

@@ -5,14 +5,15 @@ use std::sync::Mutex;
 
 use super::driver::new_driver;
 use super::trial::{Case, Mending, Trial, Way};
+use super::wanted::Shape;
 use super::{Operation, Runner, Wanted};
 
 /// Which node goes first differs from run to run, and with it a few of the calls.
 const TRIES: usize = 3;
 
 /// Runs the operations without a fault, and lists the cases that their calls give.
-pub fn cases(control_planes: usize, operations: &[Operation]) -> Vec<Case> {
-    let (mut driver, mut wanted, mut cases) = (new_driver(), Wanted::new(control_planes), Vec::new());
+pub fn cases(shape: Shape, operations: &[Operation]) -> Vec<Case> {
+    let (mut driver, mut wanted, mut cases) = (new_driver(), Wanted::new(shape), Vec::new());
     for &operation in operations {
         let mut trial = Trial::new(&mut driver, &wanted, operation);
         trial.run(&[]).unwrap_or_else(|why| panic!("{operation:?} without a fault: {why}"));
@@ -44,7 +45,7 @@ struct Run {
 /// The cases that are left, each with its tries so far, and what has become of the others.
 #[derive(Default)]
 pub struct Matrix {
-    control_planes: usize,
+    shape: Shape,
     /// Whether a run carries as many cases as go together.
     shares_runs: bool,
     left: Mutex<Vec<(Case, usize)>>,
@@ -53,10 +54,10 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub fn new(control_planes: usize, cases: impl IntoIterator<Item = Case>, shares_runs: bool) -> Self {
+    pub fn new(shape: Shape, cases: impl IntoIterator<Item = Case>, shares_runs: bool) -> Self {
         let mut left = Vec::from_iter(cases.into_iter().map(|case| (case, 0)));
         fastrand::Rng::with_seed(0).shuffle(&mut left);
-        Self { control_planes, shares_runs, left: Mutex::new(left), ..Self::default() }
+        Self { shape, shares_runs, left: Mutex::new(left), ..Self::default() }
     }
 
     /// Takes one new lab after another through the operations, until no case is left.
@@ -68,7 +69,7 @@ impl Matrix {
 
     /// Each operation starts from what the one before has left, which saves building a cluster for it.
     fn pass(&self, runner: &mut impl Runner) {
-        let mut wanted = Wanted::new(self.control_planes);
+        let mut wanted = Wanted::new(self.shape);
         for operation in Operation::ALL {
             let mut batch = self.take(operation);
             if batch.is_empty() && operation != Operation::Create {
@@ -90,7 +91,7 @@ impl Matrix {
             if trial.is_begun {
                 wanted = trial.wanted;
             }
-            if wanted.nodes.len() < self.control_planes + 2 {
+            if wanted.nodes.len() < self.shape.control_planes + 2 {
                 return;
             }
         }
@@ -147,7 +148,7 @@ impl Matrix {
             eprintln!("| {name} | {} |", counts.map(|count| count.to_string()).join(" | "));
             counts
         };
-        eprintln!("A cluster of {}+2:", self.control_planes);
+        eprintln!("A cluster of {}:", self.shape);
         eprintln!(
             "| Operation | Cases run | Not reached | Runs that needed no further apply | One | Two | With `import` | Failed |"
         );

@@ -15,8 +15,10 @@ use talos_lab::{Api, Call, Fault, Lab};
 use self::driver::new_driver;
 use self::matrix::{Matrix, cases};
 use self::trial::{Case, Phase, Way};
-use self::wanted::Operation::{ApiServerEdit, Create, Destroy, KubernetesUpgrade, Replace, ScaleDown, TalosUpgrade};
-use self::wanted::{Operation, Wanted};
+use self::wanted::Operation::{
+    ApiServerEdit, Create, Destroy, Evacuation, KubernetesUpgrade, Replace, ScaleDown, TalosUpgrade,
+};
+use self::wanted::{Operation, Shape, Wanted};
 use crate::driver::{lab_options, watching};
 use crate::harness::{Cli, Project};
 
@@ -41,18 +43,27 @@ fn every_call_fails_in_every_way() {
     let labs = std::env::var("FAULTS_LABS").map(|labs| labs.parse().unwrap());
     let labs = labs.unwrap_or_else(|_| 3 * std::thread::available_parallelism().unwrap().get());
     // A sole control plane can be neither replaced nor spared.
-    let shapes: [(usize, &[Operation], &[Operation]); 2] = [
-        (3, &[Create, Replace, KubernetesUpgrade, ApiServerEdit, TalosUpgrade], &[ScaleDown, Destroy]),
-        (1, &[Create, KubernetesUpgrade, ApiServerEdit, TalosUpgrade], &[Destroy]),
+    let shapes: [(Shape, &[Operation], &[Operation]); 3] = [
+        (
+            Shape::USUAL,
+            &[Create, Replace, KubernetesUpgrade, ApiServerEdit, TalosUpgrade],
+            &[Evacuation, ScaleDown, Destroy],
+        ),
+        (Shape { is_placed: true, ..Shape::USUAL }, &[Create], &[]),
+        (
+            Shape { control_planes: 1, ..Shape::USUAL },
+            &[Create, KubernetesUpgrade, ApiServerEdit, TalosUpgrade],
+            &[Destroy],
+        ),
     ];
-    let matrices = shapes.map(|(control_planes, operations, endings)| {
-        let mut all = cases(control_planes, operations);
+    let matrices = shapes.map(|(shape, operations, endings)| {
+        let mut all = cases(shape, operations);
         for &last in endings {
-            all.extend(cases(control_planes, &[Create, last]).into_iter().filter(|case| case.operation == last));
+            all.extend(cases(shape, &[Create, last]).into_iter().filter(|case| case.operation == last));
         }
-        all.retain(|case| filter.is_match(&format!("{control_planes}+2 {case}")));
+        all.retain(|case| filter.is_match(&format!("{shape} {case}")));
         let is_picked = !all.is_empty();
-        let matrix = Matrix::new(control_planes, all, std::env::var_os("FAULTS_ALONE").is_none());
+        let matrix = Matrix::new(shape, all, std::env::var_os("FAULTS_ALONE").is_none());
         std::thread::scope(|scope| (0..labs).for_each(|_| _ = scope.spawn(|| matrix.work(new_driver))));
         is_picked.then_some(matrix)
     });
@@ -62,7 +73,7 @@ fn every_call_fails_in_every_way() {
 
 /// For each operation, takes one write that the driver has seen, by `FAULTS_SEED`, and fails it under a real CLI.
 fn sample(cli: Cli, operations: &[Operation]) {
-    let (all, seed) = (cases(3, operations), std::env::var("FAULTS_SEED").unwrap_or_default());
+    let (all, seed) = (cases(Shape::USUAL, operations), std::env::var("FAULTS_SEED").unwrap_or_default());
     let drawn = operations.iter().filter_map(|operation| {
         // Where an evicted pod goes differs from run to run.
         let is_certain = |call: &Call| call.is_write() && !call.path.ends_with("/eviction");
@@ -70,7 +81,7 @@ fn sample(cli: Cli, operations: &[Operation]) {
         let lot = |name: String| BuildHasherDefault::<DefaultHasher>::default().hash_one((&seed, cli.program(), name));
         writes.min_by_key(|case| lot(case.to_string())).inspect(|case| eprintln!("{cli:?}: {case}")).cloned()
     });
-    let matrix = Matrix::new(3, drawn, false);
+    let matrix = Matrix::new(Shape::USUAL, drawn, false);
     matrix.work(|| Project::with(cli, lab_options()));
     matrix.conclude();
 }
@@ -89,7 +100,8 @@ fn a_sample_of_faults_is_mended_through_terraform() {
 fn a_replacement_does_not_inherit_the_cordon_of_a_node_that_was_left_behind() {
     let (method, path, about) = ("DELETE".into(), "/api/v1/nodes/cp-1".into(), Some("cp-1".into()));
     let call = Call { api: Api::Kubernetes, method, path, about, moment: 0 };
-    let matrix = Matrix::new(3, [Case { operation: Replace, phase: Phase::Apply, call, way: Way::Refused }], false);
+    let matrix =
+        Matrix::new(Shape::USUAL, [Case { operation: Replace, phase: Phase::Apply, call, way: Way::Refused }], false);
     matrix.work(new_driver);
     matrix.conclude();
 }

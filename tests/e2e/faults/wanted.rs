@@ -26,6 +26,8 @@ pub enum Operation {
     ApiServerEdit,
     /// Of `cp-3` and `w-2` by the lifecycle API of 1.13, and of the others by the `Upgrade` call of 1.12.
     TalosUpgrade,
+    /// Of `pve2`, by taking it out of `hosts`.
+    Evacuation,
     /// To 2+1.
     ScaleDown,
     /// Never after a scale-down, so that it always has every node.
@@ -33,10 +35,28 @@ pub enum Operation {
 }
 
 impl Operation {
-    pub const ALL: [Self; 7] = {
+    pub const ALL: [Self; 8] = {
         use Operation::*;
-        [Create, Replace, KubernetesUpgrade, ApiServerEdit, TalosUpgrade, ScaleDown, Destroy]
+        [Create, Replace, KubernetesUpgrade, ApiServerEdit, TalosUpgrade, Evacuation, ScaleDown, Destroy]
     };
+}
+
+/// A cluster with two workers.
+#[derive(Clone, Copy, Default)]
+pub struct Shape {
+    pub control_planes: usize,
+    /// Whether its hosts and addresses are left to the provider.
+    pub is_placed: bool,
+}
+
+impl Shape {
+    pub const USUAL: Self = Self { control_planes: 3, is_placed: false };
+}
+
+impl std::fmt::Display for Shape {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}+2{}", self.control_planes, if self.is_placed { " placed" } else { "" })
+    }
 }
 
 /// A configuration. One without nodes is a destroy.
@@ -48,17 +68,28 @@ pub struct Wanted {
     firmware: &'static str,
     /// The API server's `--audit-log-maxage`.
     audit_days: Option<u8>,
+    is_placed: bool,
+    is_evacuated: bool,
     pub may_destroy: bool,
     /// VM ids by node.
     pub imports: BTreeMap<String, String>,
 }
 
 impl Wanted {
-    /// With two workers.
-    pub fn new(control_planes: usize) -> Self {
+    pub fn new(Shape { control_planes, is_placed }: Shape) -> Self {
         let nodes = [&["cp-1", "cp-2", "cp-3"][..control_planes], &["w-1", "w-2"]].concat();
-        let (audit_days, may_destroy, imports) = Default::default();
-        Self { nodes, talos: "1.12.6", kubernetes: "1.34.3", firmware: "bios", audit_days, may_destroy, imports }
+        let (audit_days, is_evacuated, may_destroy, imports) = Default::default();
+        Self {
+            nodes,
+            talos: "1.12.6",
+            kubernetes: "1.34.3",
+            firmware: "bios",
+            audit_days,
+            is_placed,
+            is_evacuated,
+            may_destroy,
+            imports,
+        }
     }
 
     pub fn edit(&mut self, operation: Operation) {
@@ -69,6 +100,7 @@ impl Wanted {
             Operation::KubernetesUpgrade => self.kubernetes = "1.35.2",
             Operation::ApiServerEdit => self.audit_days = Some(7),
             Operation::TalosUpgrade => self.talos = NEWER_TALOS,
+            Operation::Evacuation => self.is_evacuated = true,
             Operation::ScaleDown => self.nodes.retain(|node| !["cp-3", "w-2"].contains(node)),
             Operation::Destroy => (self.nodes, self.may_destroy) = (Vec::new(), true),
         }
@@ -103,18 +135,23 @@ impl Wanted {
         talos.into_iter().chain((node == "cp-1").then_some(("firmware", self.firmware)))
     }
 
-    /// The same arguments as [`Self::hcl`] gives.
+    /// The same arguments as [`Self::hcl`] gives, which places nothing.
     pub fn config(&self, lab: &Lab) -> Config {
         let node = |name: &&str| {
             let mut node = Config::node(lab, name);
             node["timeouts"] = Self::timeouts();
+            let unset = [("host", self.is_placed || self.is_evacuated), ("network", self.is_placed)];
+            unset.into_iter().filter(|(_, is_unset)| *is_unset).for_each(|(argument, _)| node[argument] = Value::Null);
             self.arguments(name).for_each(|(argument, value)| node[argument] = value.into());
             (name.to_string(), node)
         };
+        // It has no address to spare.
+        let pool = json!({ "ranges": [format!("{}-{}", lab.address(10), lab.address(15))], "prefix": 20, "gateway": lab.address(1) });
         Config {
             cluster: json!({
                 "name": CLUSTER, "vip": lab.address(10), "talos_version": self.talos, "kubernetes_version": self.kubernetes,
-                "control_plane_patches": self.patches(),
+                "control_plane_patches": self.patches(), "hosts": self.is_evacuated.then_some(["pve1", "pve3"]),
+                "address_pool": self.is_placed.then_some(pool),
             }),
             nodes: self.nodes.iter().map(node).collect(),
             kubernetes: json!({ "timeouts": Self::timeouts() }),
@@ -159,6 +196,11 @@ impl Wanted {
         )?;
         same("nodes that went down undrained", report.undrained_reboots, vec![])?;
         same("API servers down at once", Some(self.most_api_servers_down(lab)).filter(|most| *most > 1), None)?;
+        let hosts = |role| BTreeSet::from_iter(vms.iter().filter(|vm| vm.name.starts_with(role)).map(|vm| &vm.host));
+        if self.is_placed {
+            same("hosts of the control planes and of the workers", (hosts("cp").len(), hosts("w").len()), (3, 2))?;
+        }
+        same("VMs on a host that was emptied", self.is_evacuated && vms.iter().any(|vm| vm.host == "pve2"), false)?;
         let registered = lab.kubernetes_nodes();
         same("Nodes", sorted(registered.iter().map(|node| node.name.as_str())), self.nodes.clone())?;
         let unfit = registered.iter().filter(|node| node.unschedulable || !node.ready);

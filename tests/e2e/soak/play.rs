@@ -20,7 +20,7 @@ const ERRORS: usize = 8;
 const AFTERMATH: Duration = Duration::from_millis(600);
 
 pub fn new_lab(options: Options) -> Arc<Lab> {
-    let pci_mappings = vec![PciMapping::new("gpu", &["pve1", "pve2", "pve3"])];
+    let pci_mappings = vec![PciMapping::new("gpu", &["pve1", "pve2", "pve3"].repeat(8))];
     let lab = Lab::start(Options { pools: vec!["team".into()], pci_mappings, ..options }).unwrap();
     lab.grant("Sys.Modify");
     Arc::new(lab)

@@ -28,7 +28,7 @@ pub struct Call {
     pub api: Api,
     /// The HTTP method.
     pub method: String,
-    /// With `{vmid}` and `{volume}` for those, and a task's type for its UPID.
+    /// With `{vmid}`, `{volume}` and a VM's `{node}` for those, and a task's type for its UPID.
     pub path: String,
     /// The node that it is about, or else the Proxmox host; neither for a call about a whole cluster.
     pub about: Option<String>,
@@ -68,7 +68,12 @@ impl Calls {
     pub fn enter(&mut self, api: Api, method: &str, path: &str, names: &[String]) -> Call {
         let is_local = api != Api::Proxmox || path.starts_with("/nodes/");
         let about = names.last().filter(|_| is_local).cloned();
-        let path = if api == Api::Proxmox { without_ids(path) } else { path.into() };
+        let mut path = if api == Api::Proxmox { without_ids(path) } else { path.into() };
+        // A node's host may be chosen afresh in each run.
+        let host = path.strip_prefix("/nodes/").and_then(|rest| rest.split('/').next()).map(String::from);
+        if let Some(host) = host.filter(|host| about.as_ref().is_some_and(|about| about != host)) {
+            path = path.replacen(&host, "{node}", 1);
+        }
         let mut call = Call { api, method: method.into(), path, about, moment: 0 };
         let is_write = call.is_write();
         let counts = |earlier: &&Call| match is_write {

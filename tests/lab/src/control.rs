@@ -118,16 +118,18 @@ impl Lab {
     /// Like [`Lab::host_offline`], but only the host's API is gone: its VMs run on.
     #[track_caller]
     pub fn host_unreachable(&self, host: &str) {
-        self.by_hand(|world| known_host(world, host).map(|index| world.pve.hosts[index].online = false));
+        self.by_hand(|world| known_host(world, host).map(|index| world.pve.set_online(index, false)));
     }
 
     /// Brings a host back, and starts its stopped VMs that have `onboot` set.
     #[track_caller]
     pub fn host_online(&self, host: &str) {
         self.by_hand(|world| {
-            known_host(world, host).map(|index| world.pve.hosts[index].online = true)?;
+            known_host(world, host).map(|index| world.pve.set_online(index, true))?;
             let stopped = world.pve.vms.values().filter(|vm| vm.host == host && !world.guests.contains_key(&vm.id));
-            for vm in Vec::from_iter(stopped.filter(|vm| vm.flag("onboot")).map(|vm| vm.id)) {
+            for vm in Vec::from_iter(
+                stopped.filter(|vm| vm.flag("onboot") && world.pve.ha.managed(vm.id).is_none()).map(|vm| vm.id),
+            ) {
                 if let Err(error) = world.start_vm(vm, Cause::Hand) {
                     world.print(vm, error.to_string());
                 }

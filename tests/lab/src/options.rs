@@ -163,7 +163,7 @@ impl Storage {
 pub struct PciMapping {
     /// The mapping's id.
     pub name: String,
-    /// The hosts that have the device.
+    /// The host of each device.
     pub hosts: Vec<String>,
 }
 

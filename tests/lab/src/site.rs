@@ -1,10 +1,11 @@
 //! What a test can make of a site, as years of others' work would have.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::Lab;
 use crate::control::{known_host, text, vm_called};
-use crate::proxmox::{Firewall, Job, Vm, Volume};
+use crate::proxmox::{Container, Firewall, Job, Vm, Volume};
 use crate::talos::Version;
 use crate::world::{Cause, Quirk};
 
@@ -14,12 +15,39 @@ impl Lab {
     pub fn plant_vm(&self, id: u32, host: &str, config: &[(&str, &str)]) {
         self.by_hand(|world| {
             known_host(world, host)?;
-            if world.pve.vms.contains_key(&id) {
+            if world.pve.holder(id).is_some() {
                 return Err(format!("VM {id} already exists"));
             }
             world.pve.vms.insert(id, Vm { id, host: host.into(), foreign: true, ..Vm::default() });
             world.edit_vm_by_hand(id, config, &[]).map_err(text)
         });
+    }
+
+    /// Makes a container with these keys, unchecked.
+    pub fn plant_container(&self, id: u32, host: &str, config: &[(&str, &str)]) {
+        let config = config.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        self.sim.note(|world| world.pve.containers.insert(id, Container { host: host.into(), config }));
+    }
+
+    /// Gives a host this much memory instead of 512 GiB.
+    #[track_caller]
+    pub fn set_memory(&self, host: &str, gib: u64) {
+        self.by_hand(|world| known_host(world, host).map(|index| world.pve.hosts[index].memory_gib = gib));
+    }
+
+    /// Puts a VM under HA, as `ha-manager add` does, or changes the state that is asked of it.
+    #[track_caller]
+    pub fn set_ha(&self, name: &str, state: &str) {
+        self.by_hand(|world| vm_called(world, name).map(|vm| world.pve.ha.services.entry(vm).or_default().want(state)));
+    }
+
+    /// What HA's configuration says of a VM, and under `status` where the manager has got to with it.
+    pub fn ha(&self, name: &str) -> Option<BTreeMap<String, String>> {
+        self.sim.read(|world| {
+            let service = world.pve.ha.services.get(&vm_called(world, name).ok()?)?;
+            let status = service.state.iter().map(|state| ("status".into(), state.name().into()));
+            Some(service.settings.clone().into_iter().chain(status).collect())
+        })
     }
 
     /// Sets a key of the VM with this id as root would, and says whether the lab has taken it.

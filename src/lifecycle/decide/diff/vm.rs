@@ -2,7 +2,7 @@
 
 use super::{Edit, Edits, Effect, Rule, rules};
 use crate::lifecycle::Subject;
-use crate::lifecycle::spec::{Limits, Migration, VmSpec};
+use crate::lifecycle::spec::{Hosts, Limits, Migration, VmSpec};
 use crate::proxmox::hardware::{Attachment, Bus, Disk, DriveOptions, Hardware, Nic, Settings};
 
 /// Gives each field of [`Settings`] its effect, and says whether a plan shows its `value` or only that it `changed`.
@@ -46,7 +46,9 @@ rules! {
     VM_RULES;
     NAME: ["name"] => Live;
     HOST: ["host"] => Live, but Restart "With `migration = \"restart\"` or a `pci` device it";
+    HOSTS: ["hosts"] => Nothing, but Live "Taking its host out migrates it as another `host` would, which as a rule";
     MIGRATION: ["migration"] => Nothing;
+    HA: ["ha.*"] => Live;
     VM_ID: ["vm_id"] => Replace;
     DESCRIPTION: ["description"] => Live;
     POOL: ["pool"] => Live;
@@ -61,6 +63,7 @@ rules! {
     DATA_DISK_SIZE: ["data_disks.size_gib"] => Live, but Refused "Shrinking it";
     DATA_DISK_SLOT: ["data_disks.bus", "data_disks.slot"] => Refused;
     NETWORK: ["network.*"] => Restart;
+    ADDRESS_POOL: ["network.address_pool.*", "network.address_pool6.*"] => Nothing, but Restart "On a NIC that has no such address, setting it";
     PCI: ["pci.*"] => Restart;
     FIREWALL: ["firewall.*"] => Live;
     STARTED: ["started"] => Live, but Restart "Stopping is done like any edit that";
@@ -70,18 +73,24 @@ rules! {
 
 /// Every difference between two VMs.
 pub fn of_vm(old: &VmSpec, new: &VmSpec, limits: &Limits) -> Vec<Edit> {
-    let VmSpec { host, id, notes, pool, firewall, started, migration: _, hardware } = old;
+    let VmSpec { host, id, notes, pool, firewall, started, migration: _, ha, placement: _, hardware } = old;
     // NICs are `filtered` exactly when there is a firewall.
     let Hardware { name, settings, disk, data_disks, attached: _, nics, filtered, pci, extra } = hardware;
     let (mut edits, is) = (Edits::default(), &new.hardware);
     id.zip(new.id).into_iter().for_each(|(old, new)| edits.value(VM_ID, old, new));
     if *host != new.host {
         let is_cold = !pci.is_empty() || new.migration == Migration::Restart;
-        edits.add(Subject::Setting("host"), HOST.effect(is_cold), format!("migrate {host} -> {}", new.host));
+        // A host that is left to us is chosen by the apply.
+        let text = match new.placement.hosts {
+            Hosts::Named => format!("migrate {host} -> {}", new.host),
+            _ => format!("migrate away from {host}"),
+        };
+        edits.add(Subject::Setting("host"), HOST.effect(is_cold), text);
     }
     edits.value(NAME, name, &is.name);
     edits.changed(DESCRIPTION, notes, &new.notes);
     edits.changed(POOL, pool, &new.pool);
+    edits.changed(HA, ha, &new.ha);
     edits.changed(FIREWALL, firewall, &new.firewall);
     of_settings(&mut edits, settings, &is.settings);
     // A NIC is exempt only from a firewall that there is, and one that comes or goes is an edit of its own.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use ipnet::IpNet;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tf_provider::value::Value;
@@ -110,11 +111,15 @@ impl CommonModel {
         let (vm, hardware) = (&found.vm, &found.vm.hardware);
         let nic = |(index, nic): (usize, &crate::proxmox::hardware::Nic)| {
             let given = found.addresses.as_ref().and_then(|addresses| addresses.get(index));
-            let (ipv4, ipv6) = (given.and_then(|given| given.ipv4), given.and_then(|given| given.ipv6));
+            let drawn = |is_ipv4: bool| {
+                let own = vm.placement.drawn.iter().find(|it| it.nic == index && it.address.is_ipv4() == is_ipv4)?;
+                Some((IpNet::new(own.address, own.prefix).ok()?, own.gateway))
+            };
+            let (ipv4, ipv6) = given.map_or((drawn(true), drawn(false)), |given| (given.ipv4, given.ipv6));
             Value::Value(NicModel {
                 mac: text(nic.mac),
                 primary: (index == 0).into(),
-                dhcp: given.is_none_or(|given| given.dhcp).into(),
+                dhcp: given.map_or(ipv4.or(ipv6).is_none(), |given| given.dhcp).into(),
                 address: maybe_text(ipv4.map(|(address, _)| address)),
                 gateway: maybe_text(ipv4.and_then(|(_, gateway)| gateway)),
                 address6: maybe_text(ipv6.map(|(address, _)| address))
@@ -151,12 +156,14 @@ impl CommonModel {
             let contradicted: &[&str] = match () {
                 () if nic.dhcp == true.into() => &["address", "gateway"],
                 () if !nic.address.is_null() => &["dhcp"],
+                () if !nic.address_pool.is_null() => &["address", "gateway", "dhcp"],
                 () => &[],
             };
             let is_automatic = nic.address6.as_deref_option().is_some_and(|mode| mode.parse::<Autoconf>().is_ok());
             contradicted
                 .iter()
                 .chain(is_automatic.then_some(&"gateway6"))
+                .chain(["address6", "gateway6"].iter().filter(|_| !nic.address_pool6.is_null()))
                 .for_each(|name| drop(inherited.remove(&format!("network.{index}.{name}"))));
         }
         if !self.data_disks.is_unknown() {

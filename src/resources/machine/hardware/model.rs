@@ -9,10 +9,12 @@ use tf_provider::value::Value;
 
 use super::disks::DiskModel;
 use super::firewall::FirewallModel;
+use super::ha::HaModel;
 use super::network::NicModel;
 use super::settings::SettingsModel;
 use crate::lifecycle::spec::Memo;
 use crate::mac::Mac;
+use crate::resources::shared::Handle;
 use crate::resources::support::timeouts::TimeoutsModel;
 use crate::resources::support::{Flag, Number, Text, TextMap, Texts, Unset, items, maybe_text, texts};
 
@@ -20,6 +22,14 @@ use crate::resources::support::{Flag, Number, Text, TextMap, Texts, Unset, items
 pub struct CommonModel {
     pub name: Text,
     pub host: Text,
+    pub hosts: Texts,
+    /// Its own `hosts` or its cluster's, if its configuration names no `host`.
+    #[serde(skip)]
+    pub candidates: Option<Texts>,
+    /// Whether it describes a VM that there is.
+    #[serde(skip)]
+    pub exists: bool,
+    pub ha: Value<HaModel>,
     pub vm_id: Number,
     pub description: Text,
     pub pool: Text,
@@ -82,10 +92,12 @@ pub struct PciModel {
 
 impl CommonModel {
     /// Fills in the defaults, and what was chosen when the `prior` VM was made. What is yet to be chosen stays null.
-    pub fn fill(&mut self, prior: Option<&Self>) {
+    pub fn fill(&mut self, prior: Option<&Self>, cluster: &Value<Handle>) {
+        self.exists = prior.is_some();
         let none = Self::default();
         let prior = prior.unwrap_or(&none);
         self.vm_id.inherit(&prior.vm_id);
+        self.fill_host(prior, cluster);
         self.secure_boot.default_to(false);
         self.settings.firmware.inherit(&self.secure_boot.and_then(|secure| maybe_text(secure.then_some("uefi"))));
         self.settings.fill();
@@ -103,7 +115,9 @@ impl CommonModel {
         self.network.default_to([Value::Value(NicModel::default())]);
         NicModel::fill_primary(&mut self.network);
         for (index, nic) in items(&mut self.network) {
-            nic.fill(prior.network.as_ref_option().and_then(|nics| nics.get(index)?.as_ref_option()));
+            let prior = prior.network.as_ref_option().and_then(|nics| nics.get(index)?.as_ref_option());
+            nic.fill_from_pools(prior, cluster);
+            nic.fill(prior);
         }
         for (_, device) in items(&mut self.pci) {
             device.pcie.default_to(false);
@@ -116,6 +130,7 @@ impl CommonModel {
     /// Marks what is yet to be chosen as known only after the apply.
     pub fn defer_choices(&mut self) {
         self.vm_id.defer();
+        self.defer_placement();
         for (_, disk) in self.known_disks() {
             if !disk.volume.is_value() {
                 disk.storage.defer();

@@ -10,6 +10,7 @@ use super::parse::extra_options;
 use super::record::{Note, note_extra};
 use crate::nocloud::{Addressing, Autoconf, Interface, Network, Static};
 use crate::proxmox::hardware::Nic;
+use crate::resources::shared::placement::PoolModel;
 use crate::resources::support::{Flag, Input, Number, Text, TextMap, Texts, Unset, items, syntax, text};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,8 @@ pub struct NicModel {
     pub gateway: Text,
     pub address6: Text,
     pub gateway6: Text,
+    pub address_pool: Value<PoolModel>,
+    pub address_pool6: Value<PoolModel>,
     pub extra: TextMap,
 }
 

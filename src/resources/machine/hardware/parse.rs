@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::disks::DataDisk;
 use super::model::{CommonModel, PciModel};
-use crate::lifecycle::spec::{Notes, VmSpec};
+use crate::lifecycle::spec::{Hosts, Notes, Placement, VmSpec};
 use crate::nocloud::Interface;
 use crate::proxmox::hardware::{
     Attachment, Extra, Firmware, Hardware, KeyUse, PciDevice, PciSource, Settings, key_use, options_of,
@@ -43,6 +43,8 @@ impl CommonModel {
             input.known(disk)?.parse_either(input)
         });
         let migration = input.at("migration").optional(&self.migration, Input::parse);
+        let ha = input.at("ha").optional(&self.ha, |input, ha| input.known(ha)?.parse(input));
+        let placement = self.parse_placement(input);
         let network = input.at("network").list(&self.network, |input, nic| input.known(nic)?.parse(input));
         let pci = input.at("pci").list(&self.pci, |input, device| input.known(device)?.parse(input));
         let firewall =
@@ -76,12 +78,37 @@ impl CommonModel {
         if whole {
             check_together(&mut input.sparing(BTreeSet::new()), &hardware, (secure_boot, primaries.len()), &found)?;
             check_attached(input, &hardware, id)?;
+            check_tied(input, &hardware, placement.as_ref()?, &found)?;
         }
         let notes = notes?.unwrap_or_default().trim_end().to_owned();
         let (started, migration) = (self.started.as_option()?, migration?.unwrap_or_default());
-        let vm = VmSpec { host: host?, id, notes, pool: pool?, firewall, started, migration, hardware };
+        let vm = VmSpec {
+            host: host?,
+            id,
+            notes,
+            pool: pool?,
+            firewall,
+            started,
+            migration,
+            ha: ha?,
+            placement: placement?,
+            hardware,
+        };
         Some(Machine { vm, interfaces, primary: primaries.first().copied().unwrap_or_default() })
     }
+}
+
+/// The same address or path means another device on another host.
+fn check_tied(
+    input: &mut Input<'_>,
+    hardware: &Hardware,
+    placement: &Placement,
+    found: &BTreeSet<String>,
+) -> Option<()> {
+    let is_tied = hardware.pci.iter().any(|device| matches!(device.source, PciSource::Address(_)))
+        || hardware.attached.values().any(|disk| disk.volume().is_none());
+    let detail = "is unset, but a `pci` device with `id` or a disk's `volume` is a device of one host. Name that host";
+    input.at("host").require(!is_tied || placement.hosts != Hosts::Any || !found.is_empty(), "Which host?", detail)
 }
 
 /// Proxmox goes by a volume's name alone, and destroys it with the VM that it is named after.

@@ -38,6 +38,7 @@ impl CommonModel {
         self.pool = maybe_text(seen.pool.as_ref());
         self.settings.record(&was.settings, &is.settings);
         self.started = seen.started.into();
+        self.ha.note(&known.ha, &seen.ha, |ha| ha.map(Into::into).into());
         self.pci.note(&was.pci, &is.pci, |devices| {
             Value::Value(devices.iter().map(|device| Value::Value(device.into())).collect())
         });

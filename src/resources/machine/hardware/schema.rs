@@ -8,6 +8,7 @@ use crate::plugin::attributes as build;
 use crate::plugin::attributes::{
     Attributes, computed, defaulted, object, objects, optional, required, string_map, strings,
 };
+use crate::resources::shared::placement::pool_schema;
 use crate::resources::support::timeouts;
 
 #[rustfmt::skip]
@@ -29,7 +30,11 @@ pub fn attributes() -> Attributes {
     ]));
     let mut all = build::attributes([
         ("name", required(String, "The VM's name in Proxmox, a DNS name.")),
-        ("host", required(String, "The Proxmox host that it runs on; naming another migrates it.")),
+        ("host", defaulted(String, "The Proxmox host that it runs on; naming another migrates it. Default: chosen among \
+            `hosts` at creation, and then wherever among them it is.")),
+        ("hosts", optional(strings(), "The candidates for a `host` that is unset. Default: its cluster's, else all.")),
+        ("ha", optional(ha(), "Puts it under Proxmox's HA, which takes Sys.Console on `/`. Default: HA that others have \
+            set up is left alone.")),
         ("vm_id", defaulted(Number, "The VM's id. Default: the next free one, and kept.")),
         ("description", optional(String, "The VM's notes, of at most 7,000 characters. The provider adds a hidden \
             marker after them. Default: none.")),
@@ -93,12 +98,16 @@ fn nics() -> AttributeType {
         ("primary", defaulted(Bool, "Whether it gives the VM's `address`. Default: the first NIC does.")),
         ("dhcp", defaulted(Bool, "Whether it takes an IPv4 address from DHCP. Default: `true` unless it has a \
             fixed address.")),
-        ("address", optional(String, "A fixed IPv4 address with its prefix, such as `192.0.2.11/24`. Default: none.")),
-        ("gateway", optional(String, "The IPv4 default route. One outside the subnet gets an on-link route. Default: \
-            none.")),
-        ("address6", optional(String, "A fixed IPv6 address with its prefix, `auto` for SLAAC, or `dhcp`. Default: \
-            none.")),
-        ("gateway6", optional(String, "The IPv6 default route. Default: none.")),
+        ("address", defaulted(String, "A fixed IPv4 address with its prefix, such as `192.0.2.11/24`. Default: one of \
+            `address_pool`, and kept; else none.")),
+        ("gateway", defaulted(String, "The IPv4 default route. One outside the subnet gets an on-link route. Default: \
+            that of `address_pool`, and kept; else none.")),
+        ("address_pool", defaulted(pool_schema(), "Where an `address` that is unset comes from. Default: for a new \
+            node's primary NIC its cluster's, and kept; else none.")),
+        ("address6", defaulted(String, "A fixed IPv6 address with its prefix, `auto` for SLAAC, or `dhcp`. Default: \
+            one of `address_pool6`, and kept; else none.")),
+        ("gateway6", defaulted(String, "The IPv6 default route. Default: that of `address_pool6`, and kept; else none.")),
+        ("address_pool6", defaulted(pool_schema(), "The same for `address6`. Default: as for `address_pool`.")),
         ("extra", optional(string_map(), "Any other Proxmox option of the NIC, such as `queues`, as text. Default: \
             none.")),
     ])
@@ -118,12 +127,27 @@ pub fn guest_nics() -> AttributeType {
                     field.description.content =
                         "The MAC address that finds it. Default: it is the `ethN` of its position.".into()
                 }
+                "address_pool" | "address_pool6" => {
+                    field.description.content = "A seed takes no address from it. Default: none.".into()
+                }
+                "address" | "gateway" | "address6" | "gateway6" => {
+                    let words = field.description.content.split(" Default:").next().unwrap_or_default();
+                    field.description.content = format!("{words} Default: none.")
+                }
                 "mtu" => field.description.content = "Its MTU. Default: the guest's own.".into(),
                 _ => {}
             }
         }
     }
     nics
+}
+
+#[rustfmt::skip]
+fn ha() -> AttributeType {
+    object([
+        ("max_restart", optional(Number, "How often a start that fails is tried again on one host. Default: `1`.")),
+        ("max_relocate", optional(Number, "On how many other hosts it is then tried. Default: `1`.")),
+    ])
 }
 
 #[rustfmt::skip]

@@ -4,6 +4,7 @@ use tf_provider::schema::AttributeType::{AttributeSingle, Bool, Number, String};
 use tf_provider::schema::{Attribute, AttributeConstraint};
 
 use crate::plugin::attributes::{self, Attributes, defaulted, object, optional, required, sensitive, strings};
+use crate::resources::shared::placement::pool_schema;
 
 /// The `cluster` attribute of the resources that take a handle.
 pub fn handle_attribute() -> Attribute {
@@ -71,6 +72,13 @@ pub fn settings_attributes() -> Attributes {
         ("control_plane_patches", optional(strings(), "Patches for control planes, applied after `patches`. Default: \
             none.")),
         ("worker_patches", optional(strings(), "Patches for workers, applied after `patches`. Default: none.")),
+        ("hosts", optional(strings(), "The Proxmox hosts for nodes that name no `host`. Default: all.")),
+        ("address_pool", optional(pool_schema(), "IPv4 addresses for the primary NIC of each new node that sets neither \
+            `address` nor `dhcp`. Default: none.")),
+        ("address_pool6", optional(pool_schema(), "The same for IPv6, unless the NIC sets `address6` or `dhcp = true`. \
+            Default: none.")),
+        ("region", optional(String, "A name for the Proxmox cluster. With one, each Node gets it as \
+            `topology.kubernetes.io/region`, and its host as `topology.kubernetes.io/zone`. Default: none.")),
         ("rollout", optional(rollout, "Limits on taking nodes down. Default: that of each field.")),
     ])
 }

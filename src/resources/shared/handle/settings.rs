@@ -9,8 +9,9 @@ use tf_provider::value::Value;
 use url::Url;
 
 use crate::lifecycle::spec::{ClusterSpec, Rollout};
+use crate::resources::shared::placement::{Family, PoolModel, parse_hosts, parse_pool};
 use crate::resources::support::{Flag, Input, Number, Text, Texts, Unset, field, syntax, text};
-use crate::talos::config::{ClusterSettings, Cni};
+use crate::talos::config::{ClusterSettings, Cni, check_label};
 use crate::talos::secrets::Secrets;
 use crate::talos::version::{Contract, KubernetesVersion, TalosVersion};
 
@@ -36,6 +37,10 @@ pub struct SettingsModel {
     pub control_plane_patches: Texts,
     pub worker_patches: Texts,
     pub rollout: Value<RolloutModel>,
+    pub hosts: Texts,
+    pub address_pool: Value<PoolModel>,
+    pub address_pool6: Value<PoolModel>,
+    pub region: Text,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -89,6 +94,16 @@ impl SettingsModel {
         let nameservers = input.at("nameservers").each_with(&self.nameservers, syntax::ip);
         let search_domains = input.at("search_domains").each_checked(&self.search_domains, syntax::dns_name);
         let rollout = rollout(&mut input.at("rollout"), &self.rollout);
+        let region = input.at("region").maybe_checked(&self.region, check_region);
+        // Each node takes these in for itself, so one that is not known yet holds up nothing else.
+        let (_, pool) = (parse_hosts(input, &self.hosts), parse_pool(input, Family::V4, &self.address_pool));
+        let pool6 = parse_pool(input, Family::V6, &self.address_pool6);
+        for (family, pool) in Family::BOTH.into_iter().zip([pool, pool6]) {
+            let gateway = pool.flatten().and_then(|pool| pool.gateway).filter(|via| vip == Some(Some(*via)));
+            let detail =
+                "is the cluster's `vip` too, so a control plane would take the router's address. Choose a free `vip`";
+            input.at(family.pool()).at("gateway").require(gateway.is_none(), "The gateway is the VIP", detail)?;
+        }
 
         let ((talos_version, kubernetes_version, contract), (pod_subnets, service_subnets)) = (versions?, subnets?);
         let settings = ClusterSettings {
@@ -119,6 +134,7 @@ impl SettingsModel {
             control_plane_patches: input.at("control_plane_patches").patches(&self.control_plane_patches)?,
             worker_patches: input.at("worker_patches").patches(&self.worker_patches)?,
             rollout: rollout?,
+            region: region?,
         })
     }
 
@@ -203,6 +219,15 @@ fn check_name(name: &str) -> Result<(), &'static str> {
         Ok(())
     } else {
         Err("use 1 to 63 characters, with no comma or slash and no space at either end")
+    }
+}
+
+fn check_region(region: &str) -> Result<(), &'static str> {
+    match check_label("region", region) {
+        Ok(()) if !region.is_empty() => Ok(()),
+        _ => Err(
+            "it becomes a label: use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end",
+        ),
     }
 }
 

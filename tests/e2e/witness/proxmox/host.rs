@@ -115,7 +115,7 @@ fn token_by_the_guide(release: Pve) -> String {
     };
     let table = shell(&format!("set -e\n{commands}"));
     let cell = |pattern: &str| regex::Regex::new(pattern).unwrap().find(&table).unwrap().as_str().to_owned();
-    format!("{}={}", cell(r"\w+@\w+!\w+"), cell("[0-9a-f-]{36}"))
+    format!("{}={}", cell(r"\w+@\w+!\w+"), cell("[0-9a-f]{8}-[0-9a-f-]{27}"))
 }
 
 fn remove_guests(root: &Api) {

@@ -8,3 +8,4 @@ mod hardware;
 mod host;
 mod resources;
 mod site;
+mod sites;

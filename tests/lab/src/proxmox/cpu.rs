@@ -32,6 +32,7 @@ pub fn check(value: &str, release: Pve) -> Result<()> {
     let (cpu, known) = (Props::read(value, "cputype"), flags(release));
     let is_known = |flag: &str| known.split(", ").any(|known| flag.get(1..) == Some(known));
     let why = match cpu.get("cputype").unwrap_or_default() {
+        "" => "CPU is missing cputype".to_owned(),
         model if let Some(name) = model.strip_prefix("custom-") => format!("Custom cputype '{name}' not found"),
         model if !MODELS.split_whitespace().any(|known| known == model) => {
             format!("Built-in cputype '{model}' is not defined (missing 'custom-' prefix?)")

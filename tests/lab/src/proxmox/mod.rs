@@ -10,6 +10,7 @@ mod drive;
 mod edit;
 mod error;
 mod formats;
+mod ha;
 mod keys;
 mod multipart;
 mod params;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use self::access::{Access, TOKEN_ID};
-pub use self::api::{Firewall, IpSet, Job, PING};
+pub use self::api::{Container, Firewall, IpSet, Job, PING};
 pub use self::drive::{Bus, Drive};
 use self::error::{ApiError, Result, fail};
 pub use self::formats::check_named;
@@ -47,6 +48,7 @@ pub struct Host {
     pub staged: Option<api::Interfaces>,
     /// The kind of its CPU.
     pub cpu: String,
+    pub memory_gib: u64,
     /// The three processes that answer calls.
     workers: Arc<tokio::sync::Semaphore>,
 }
@@ -66,6 +68,8 @@ pub struct Datacenter {
     pub jobs: Vec<Job>,
     pub volumes: BTreeMap<VolumeId, Volume>,
     pub vms: BTreeMap<u32, Vm>,
+    pub containers: BTreeMap<u32, Container>,
+    pub ha: ha::Manager,
     /// Apart from the VMs, because Proxmox keeps rules for an id whether or not a VM has it.
     pub firewalls: BTreeMap<u32, Firewall>,
     tasks: Vec<task::Record>,
@@ -88,6 +92,7 @@ impl Datacenter {
             ),
             staged: None,
             cpu: String::new(),
+            memory_gib: 512,
             workers: Arc::new(tokio::sync::Semaphore::new(3)),
         };
         Self {
@@ -100,6 +105,8 @@ impl Datacenter {
             jobs: Vec::new(),
             volumes: BTreeMap::new(),
             vms: BTreeMap::new(),
+            containers: BTreeMap::new(),
+            ha: ha::Manager::default(),
             firewalls: BTreeMap::new(),
             tasks: Vec::new(),
             file_locks: BTreeMap::new(),
@@ -114,6 +121,17 @@ impl Datacenter {
 
     pub fn is_online(&self, host: &str) -> bool {
         self.host(host).is_some_and(|host| host.online)
+    }
+
+    /// The host of the VM or container that has an id.
+    pub fn holder(&self, id: u32) -> Option<&str> {
+        self.vms.get(&id).map(|vm| vm.host.as_str()).or(self.containers.get(&id).map(|it| it.host.as_str()))
+    }
+
+    /// Takes a host off the network or puts it back. Those that are left need to be a majority.
+    pub fn set_online(&mut self, index: usize, online: bool) {
+        self.hosts[index].online = online;
+        self.quorum.is_lost = 2 * self.hosts.iter().filter(|host| host.online).count() <= self.hosts.len();
     }
 
     /// A VM as one host sees it. One that has moved elsewhere is as missing as one that never was.

@@ -13,15 +13,6 @@ use crate::witness::proxmox::host::shell;
 /// What Proxmox says only when a worker dies as it is forked, and when work under a cluster lock takes over a minute.
 const UNPROVOKED: [&str; 2] = ["got no worker upid", "command timed out"];
 
-/// Calls that are known only from Proxmox's source, and whose answers no table has yet.
-const UNWITNESSED: [&str; 5] = [
-    "^get /cluster/backup$",
-    "^get /cluster/replication$",
-    "^get /nodes/[^/]+/capabilities/qemu/cpu$",
-    "^get /nodes/[^/]+/qemu/[0-9]+/migrate$",
-    "^get /storage$",
-];
-
 /// The provider's code without its unit tests and its line breaks.
 fn source(folder: &Path) -> String {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -53,7 +44,7 @@ fn the_tables_have_every_call_that_the_provider_makes() {
     }));
     assert!(patterns.len() > 40, "the calls are no longer written as this test expects: {patterns:?}");
     let is_sent = |pattern: &String| Regex::new(pattern).is_ok_and(|call| sent.iter().any(|line| call.is_match(line)));
-    assert_eq!(Vec::from_iter(patterns.into_iter().filter(|pattern| !is_sent(pattern))), UNWITNESSED);
+    assert_eq!(Vec::from_iter(patterns.into_iter().filter(|pattern| !is_sent(pattern))), [""; 0]);
 }
 
 #[test]

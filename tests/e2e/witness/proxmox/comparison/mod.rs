@@ -32,7 +32,7 @@ macro_rules! topics {
 
 topics!(
     access, cluster, files, create, settings, drives, running, power, locks, quorum, copies, firewall, network,
-    privileges
+    privileges, site
 );
 
 /// Side by side, because most of the time goes into waiting.

@@ -246,7 +246,9 @@ fn the_table_has_every_attribute() {
     let rows = MACHINES.iter().chain(ROOTS_MACHINES).flat_map(|machine| machine.rows);
     let covered = BTreeSet::from_iter(rows.map(|(path, ..)| index.replace(path, "/").into_owned()));
     let mut rest = &(&of("talos_proxmox_vm") & &of("talos_proxmox_node")) - &covered;
-    rest.retain(|path| !path.starts_with("timeouts/") && !path.starts_with("nocloud/"));
+    // `sites` has HA and pools.
+    let elsewhere = ["timeouts/", "nocloud/", "ha/", "network/address_pool"];
+    rest.retain(|path| !elsewhere.iter().any(|start| path.starts_with(start)));
     // One host leaves nowhere to migrate to, an image is no hardware, and no call of ours makes a volume without a VM.
-    assert_eq!(Vec::from_iter(rest), ["data_disks/volume", "host", "image", "migration"]);
+    assert_eq!(Vec::from_iter(rest), ["data_disks/volume", "host", "hosts", "image", "migration"]);
 }

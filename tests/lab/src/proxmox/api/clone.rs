@@ -76,7 +76,7 @@ fn clone(world: &mut World, call: &Call) -> Result<Value> {
         world.pve.check_takes_disks(storage)?;
         call.caller.need(&format!("/storage/{storage}"), "Datastore.AllocateSpace")?;
     }
-    let check_free = move |world: &World| match world.pve.vms.contains_key(&id) {
+    let check_free = move |world: &World| match world.pve.holder(id).is_some() {
         true => Err(fail(format!("unable to create VM {id}: config file already exists"))),
         false => Ok(()),
     };

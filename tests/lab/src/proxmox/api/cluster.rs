@@ -69,7 +69,7 @@ fn host_entry(call: &Call, host: &Host) -> Value {
         "node": host.name,
         "status": if host.online { "online" } else { "offline" },
         "maxcpu": is_measured.then_some(Host::CPUS),
-        "maxmem": is_measured.then_some(512u64 << 30),
+        "maxmem": is_measured.then_some(host.memory_gib << 30),
     }))
 }
 
@@ -94,7 +94,7 @@ fn status(world: &World, call: &Call) -> Result<Value> {
 
 /// Reserves nothing, and answers with a string although the schema says integer.
 fn next_id(world: &World, call: &Call) -> Result<Value> {
-    let is_free = |id: &u32| !world.pve.vms.contains_key(id);
+    let is_free = |id: &u32| world.pve.holder(*id).is_none();
     match call.number("vmid") {
         Some(id) if !is_free(&id) => Err(ApiError::parameter("vmid", format!("VM {id} already exists"))),
         asked => Ok(asked.or_else(|| (100..).find(is_free)).unwrap_or_default().to_string().into()),
@@ -105,7 +105,9 @@ fn resources(world: &World, call: &Call) -> Result<Value> {
     let wanted = |kind| call.get("type").is_none_or(|asked| asked == kind);
     let mut entries = Vec::new();
     if wanted("vm") && call.caller.may("VM.Audit") {
-        entries.extend(world.pve.vms.values().map(|vm| vm_entry(world, call, vm)));
+        entries.extend(
+            world.pve.vms.values().map(|vm| vm_entry(world, call, vm)).chain(super::containers::entries(world)),
+        );
     }
     if wanted("node") {
         entries.extend(world.pve.hosts.iter().map(|host| host_entry(call, host)));
@@ -138,6 +140,7 @@ pub fn vm_entry(world: &World, call: &Call, vm: &Vm) -> Value {
         "node": vm.host,
         "tags": vm.get("tags"),
         "lock": vm.get("lock"),
+        "hastate": world.pve.ha.services.get(&vm.id).map(|it| it.state.as_ref().map_or(it.wanted(), |state| state.name())),
         "pool": vm.pool.as_ref().filter(|_| call.caller.may("Pool.Audit")),
         "name": listed.map(|listed| &listed.name),
         "template": listed.map(|_| u8::from(vm.flag("template"))),
@@ -152,8 +155,10 @@ pub fn vm_entry(world: &World, call: &Call, vm: &Vm) -> Value {
 fn pci_mappings(world: &World, call: &Call) -> Result<Value> {
     let visible = world.options.pci_mappings.iter().filter(|_| call.caller.may("Mapping.Audit|Mapping.Use"));
     let entries = visible.map(|mapping| {
-        let devices =
-            mapping.hosts.iter().map(|host| format!("id=10de:2204,iommugroup=14,node={host},path=0000:01:00.0"));
+        let devices = mapping.hosts.iter().enumerate().map(|(at, host)| {
+            let earlier = mapping.hosts[..at].iter().filter(|other| *other == host).count();
+            format!("id=10de:2204,iommugroup={},node={host},path=0000:{:02x}:00.0", 14 + earlier, 1 + earlier)
+        });
         let checks = call.get("check-node").map(|host| match mapping.hosts.iter().any(|known| known == host) {
             true => json!([]),
             false => json!([{ "severity": "warning", "message": format!("No mapping for node {host}.") }]),

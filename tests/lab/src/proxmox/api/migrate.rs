@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Handler::{Read, Write};
-use super::Route;
 use super::move_disk::relocate;
 use super::qemu::unlocked;
+use super::{Route, ha};
 use crate::Event;
 use crate::proxmox::call::Call;
 use crate::proxmox::error::{ApiError, Result, fail};
+use crate::proxmox::ha::Command;
 use crate::proxmox::params::Kind::{Bool, OneOf, Text};
 use crate::proxmox::params::{COUNT, list, optional, required};
 use crate::proxmox::task::Task;
@@ -57,7 +58,6 @@ fn check_target(world: &World, call: &Call, target: &str) -> Result<()> {
 }
 
 fn preview(world: &World, call: &Call) -> Result<Value> {
-    call.get("target").map_or(Ok(()), |target| check_target(world, call, target))?;
     let vm = world.pve.vm(call.host(), call.vmid())?;
     let disks = local_volumes(world, vm).map(|volume| {
         let is_unused = vm.numbered("unused").iter().any(|(_, volid)| *volid == volume.volid);
@@ -92,6 +92,9 @@ fn migrate(world: &mut World, call: &Call) -> Result<Value> {
     if world.guests.contains_key(&id) && !call.flag("online") {
         return Err(fail("can't migrate running VM without --online"));
     }
+    if let Some(task) = ha::pass_on(world, call, "hamigrate", Some(Command::Migrate(call.text("target").into()))) {
+        return Ok(task);
+    }
     Ok(Task::spawn(world, call, "qmigrate", call.text("vmid"), |call, task| async move {
         let _lock = call.lock_vm().await?;
         call.sim.change(|world| {
@@ -101,7 +104,7 @@ fn migrate(world: &mut World, call: &Call) -> Result<Value> {
         let worked = task.work().await;
         let moved = call.sim.change(|world| {
             world.pve.vm_mut(call.host(), id)?.config.remove("lock");
-            worked.map(|()| carry_out(world, &call))
+            worked.map(|()| Move::of(&call).carry_out(world))
         })?;
         // The reason is in the log alone.
         moved.map_err(|why| {
@@ -111,81 +114,102 @@ fn migrate(world: &mut World, call: &Call) -> Result<Value> {
     }))
 }
 
-/// Where `targetstorage` sends the disks of one storage: by a `SOURCE:TARGET` pair, by a lone name, or nowhere else.
-fn target_storage<'a>(call: &'a Call, source: &'a str) -> &'a str {
-    let entries = || list(call.text("targetstorage"));
-    let paired = entries().find_map(|entry| entry.strip_prefix(source)?.strip_prefix(':'));
-    paired.or_else(|| entries().find(|entry| !entry.contains(':') && *entry != "1")).unwrap_or(source)
+/// One migration.
+pub struct Move<'a> {
+    pub id: u32,
+    pub host: &'a str,
+    pub target: &'a str,
+    /// The parameter `targetstorage`.
+    pub storages: &'a str,
+    pub force: bool,
+    pub with_local_disks: bool,
 }
 
-fn check(world: &World, call: &Call, vm: &Vm) -> Result<()> {
-    let (target, running) = (call.text("target"), world.guests.contains_key(&vm.id));
-    let Some(host) = world.pve.host(target).filter(|host| host.online) else {
-        return Err(fail("Can't connect to destination address using public key"));
-    };
-    for (key, mapping) in devices(vm) {
-        if mapping.is_none() && (running || !call.flag("force")) {
-            return Err(fail(format!("can't migrate VM which uses local devices: {key}")));
-        }
-        if running {
-            return Err(fail(format!("can't migrate running VM which uses mapped devices: {key}")));
-        }
+impl<'a> Move<'a> {
+    fn of(call: &'a Call) -> Self {
+        let (force, with_local_disks) = (call.flag("force"), call.flag("with-local-disks"));
+        let (target, storages) = (call.text("target"), call.text("targetstorage"));
+        Self { id: call.vmid(), host: call.host(), target, storages, force, with_local_disks }
     }
-    if let Some(key) = unavailable(world, vm, target).first() {
-        return Err(fail(format!("can't migrate to '{target}': missing mapped devices {key}")));
+
+    /// Where the disks of one storage go: by a `SOURCE:TARGET` pair, by a lone name, or nowhere else.
+    fn target_storage<'s>(&'s self, source: &'s str) -> &'s str {
+        let entries = || list(self.storages);
+        let paired = entries().find_map(|entry| entry.strip_prefix(source)?.strip_prefix(':'));
+        paired.or_else(|| entries().find(|entry| !entry.contains(':') && *entry != "1")).unwrap_or(source)
     }
-    for (key, _, drive) in vm.drives().into_iter().filter(|(.., drive)| drive.file != "none") {
-        match drive.storage() {
-            Some(name) if world.pve.storage(name)?.shared => _ = world.pve.storage_on(target, name)?,
-            Some(name) => _ = world.pve.storage_on(target, target_storage(call, name))?,
-            None => return Err(fail(format!("can't migrate local disk '{}' ({key}): local file/device", drive.file))),
-        }
-    }
-    let has_hosts_cpu = matches!(vm.props("cpu", "cputype").get("cputype"), Some("host" | "max"));
-    if running && has_hosts_cpu && world.pve.host(&vm.host).is_some_and(|own| own.cpu != host.cpu) {
-        return Err(fail("online migrate failure - unable to parse migration status 'failed' - aborting"));
-    }
-    for volume in local_volumes(world, vm) {
-        let (volid, storage) = (&volume.volid, target_storage(call, volume.storage()));
-        let why = if volume.content == "iso" {
-            "local cdrom image".into()
-        } else if volume.owner != Some(vm.id) {
-            format!("owned by other guest (owner = guest {})", volume.owner.unwrap_or_default())
-        } else if volid.contains("base-") && volid.contains("vm-") {
-            "it's a linked clone".into()
-        } else if running && !call.flag("with-local-disks") && !Drive::read(volid).is_cloud_init() {
-            "can't live migrate attached local disks without with-local-disks option".into()
-        } else if !world.pve.storage(storage)?.takes("images") {
-            format!("storage '{storage}' does not support vm images")
-        } else {
-            continue;
+
+    fn check(&self, world: &World, vm: &Vm) -> Result<()> {
+        let (target, running) = (self.target, world.guests.contains_key(&vm.id));
+        let Some(host) = world.pve.host(target).filter(|host| host.online) else {
+            return Err(fail("Can't connect to destination address using public key"));
         };
-        return Err(fail(format!("can't migrate local disk '{volid}': {why}")));
+        for (key, mapping) in devices(vm) {
+            if mapping.is_none() && (running || !self.force) {
+                return Err(fail(format!("can't migrate VM which uses local devices: {key}")));
+            }
+            if running {
+                return Err(fail(format!("can't migrate running VM which uses mapped devices: {key}")));
+            }
+        }
+        if let Some(key) = unavailable(world, vm, target).first() {
+            return Err(fail(format!("can't migrate to '{target}': missing mapped devices {key}")));
+        }
+        for (key, _, drive) in vm.drives().into_iter().filter(|(.., drive)| drive.file != "none") {
+            match drive.storage() {
+                Some(name) if world.pve.storage(name)?.shared => _ = world.pve.storage_on(target, name)?,
+                Some(name) => _ = world.pve.storage_on(target, self.target_storage(name))?,
+                None => {
+                    return Err(fail(format!("can't migrate local disk '{}' ({key}): local file/device", drive.file)));
+                }
+            }
+        }
+        let has_hosts_cpu = matches!(vm.props("cpu", "cputype").get("cputype"), Some("host" | "max"));
+        if running && has_hosts_cpu && world.pve.host(&vm.host).is_some_and(|own| own.cpu != host.cpu) {
+            return Err(fail("online migrate failure - unable to parse migration status 'failed' - aborting"));
+        }
+        for volume in local_volumes(world, vm) {
+            let (volid, storage) = (&volume.volid, self.target_storage(volume.storage()));
+            let why = if volume.content == "iso" {
+                "local cdrom image".into()
+            } else if volume.owner != Some(vm.id) {
+                format!("owned by other guest (owner = guest {})", volume.owner.unwrap_or_default())
+            } else if volid.contains("base-") && volid.contains("vm-") {
+                "it's a linked clone".into()
+            } else if running && !self.with_local_disks && !Drive::read(volid).is_cloud_init() {
+                "can't live migrate attached local disks without with-local-disks option".into()
+            } else if !world.pve.storage(storage)?.takes("images") {
+                format!("storage '{storage}' does not support vm images")
+            } else {
+                continue;
+            };
+            return Err(fail(format!("can't migrate local disk '{volid}': {why}")));
+        }
+        let refusal = vm.nics().iter().filter(|_| running).find_map(|nic| host.refuses_tap(&nic.options));
+        refusal.map_or(Ok(()), |why| Err(fail(format!("[{target}] {why}"))))
     }
-    let refusal = vm.nics().iter().filter(|_| running).find_map(|nic| host.refuses_tap(&nic.options));
-    refusal.map_or(Ok(()), |why| Err(fail(format!("[{target}] {why}"))))
-}
 
-fn carry_out(world: &mut World, call: &Call) -> Result<()> {
-    let (host, target, id) = (call.host(), call.text("target"), call.vmid());
-    let vm = world.pve.vm(host, id)?;
-    check(world, call, vm)?;
-    // The target names its disks afresh, so a volid can change even on a storage of the same name.
-    // They go in order, so that none takes the name of one that has yet to move.
-    let mut sources = Vec::from_iter(local_volumes(world, vm).map(|volume| volume.volid.clone()));
-    sources.sort_by_key(|volid| (volid.len(), volid.clone()));
-    for source in sources {
-        let drive = Drive::read(&source);
-        relocate(
-            world,
-            id,
-            (host, &source),
-            (target, target_storage(call, drive.storage().unwrap_or_default())),
-            None,
-        )?;
-        world.free_volume(host, &source);
+    pub fn carry_out(&self, world: &mut World) -> Result<()> {
+        let (host, target, id) = (self.host, self.target, self.id);
+        let vm = world.pve.vm(host, id)?;
+        self.check(world, vm)?;
+        // The target names its disks afresh, so a volid can change even on a storage of the same name.
+        // They go in order, so that none takes the name of one that has yet to move.
+        let mut sources = Vec::from_iter(local_volumes(world, vm).map(|volume| volume.volid.clone()));
+        sources.sort_by_key(|volid| (volid.len(), volid.clone()));
+        for source in sources {
+            let drive = Drive::read(&source);
+            relocate(
+                world,
+                id,
+                (host, &source),
+                (target, self.target_storage(drive.storage().unwrap_or_default())),
+                None,
+            )?;
+            world.free_volume(host, &source);
+        }
+        world.pve.vm_mut(host, id)?.host = target.into();
+        world.record(id, |node| Event::Migration { node, host: target.into() });
+        Ok(())
     }
-    world.pve.vm_mut(host, id)?.host = target.into();
-    world.record(id, |node| Event::Migration { node, host: target.into() });
-    Ok(())
 }

@@ -3,7 +3,9 @@
 mod agent;
 mod clone;
 mod cluster;
+mod containers;
 mod firewall;
+mod ha;
 mod jobs;
 mod migrate;
 mod move_disk;
@@ -21,8 +23,10 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 pub use self::agent::PING;
+pub use self::containers::Container;
 pub use self::firewall::{Firewall, IpSet};
 pub use self::jobs::Job;
+pub use self::migrate::Move;
 pub use self::network::{Interfaces, TapRefusal, installed};
 use super::call::Call;
 use super::error::{ApiError, Result, fail};
@@ -34,7 +38,9 @@ const ROUTES: &[&[Route]] = &[
     agent::ROUTES,
     clone::ROUTES,
     cluster::ROUTES,
+    containers::ROUTES,
     firewall::ROUTES,
+    ha::ROUTES,
     jobs::ROUTES,
     migrate::ROUTES,
     move_disk::ROUTES,

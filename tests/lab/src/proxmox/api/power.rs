@@ -7,10 +7,11 @@ use tokio::time::timeout;
 
 use super::Handler::{Read, Write};
 use super::qemu::unlocked;
-use super::{Route, agent, sparse};
+use super::{Route, agent, ha, sparse};
 use crate::Pve;
 use crate::proxmox::call::Call;
-use crate::proxmox::error::{Result, fail};
+use crate::proxmox::error::{ApiError, Result, fail};
+use crate::proxmox::ha::Command;
 use crate::proxmox::params::Kind::Bool;
 use crate::proxmox::params::{COUNT, Field, optional};
 use crate::proxmox::task::Task;
@@ -57,7 +58,10 @@ fn current(world: &World, call: &Call) -> Result<Value> {
     let mut status = summary(world, vm);
     status["qmpstatus"] = status["status"].clone();
     status["agent"] = vm.has_agent_port().then_some(1).into();
-    status["ha"] = json!({ "managed": 0 });
+    status["ha"] = match world.pve.ha.managed(vm.id) {
+        Some(service) => json!({ "managed": 1, "state": service.state.as_ref().map(|state| state.name()) }),
+        None => json!({ "managed": 0 }),
+    };
     Ok(sparse(status))
 }
 
@@ -68,6 +72,13 @@ fn check_running(world: &World, call: &Call) -> Result<()> {
 
 fn start(world: &mut World, call: &Call) -> Result<Value> {
     world.pve.quorum.check()?;
+    match ha::pass_on(world, call, "hastart", None) {
+        Some(task) => Ok(task),
+        None => start_directly(world, call),
+    }
+}
+
+fn start_directly(world: &mut World, call: &Call) -> Result<Value> {
     Ok(Task::spawn(world, call, "qmstart", call.text("vmid"), |call, task| async move {
         let _lock = call.lock_vm().await?;
         task.work().await?;
@@ -89,7 +100,11 @@ fn start(world: &mut World, call: &Call) -> Result<Value> {
 }
 
 fn stop(world: &mut World, call: &Call) -> Result<Value> {
-    if call.flag("overrule-shutdown") {
+    if call.flag("overrule-shutdown") && world.pve.ha.managed(call.vmid()).is_some() {
+        return Err(ApiError::parameter("overrule-shutdown", "Not applicable for HA resources."));
+    } else if let Some(task) = ha::pass_on(world, call, "hastop", Some(Command::Stop(Duration::ZERO))) {
+        return Ok(task);
+    } else if call.flag("overrule-shutdown") {
         let shutdowns = world.pve.tasks.iter().filter(|task| task.kind == "qmshutdown" && task.id == call.text("vmid"));
         shutdowns.for_each(|task| task.killed.cancel());
     }
@@ -107,6 +122,10 @@ fn stop(world: &mut World, call: &Call) -> Result<Value> {
 }
 
 fn shutdown(world: &mut World, call: &Call) -> Result<Value> {
+    let grace = Duration::from_secs(call.number::<u32>("timeout").unwrap_or(60).into());
+    if let Some(task) = ha::pass_on(world, call, "hastop", Some(Command::Stop(grace))) {
+        return Ok(task);
+    }
     Ok(Task::spawn(
         world,
         call,
@@ -121,7 +140,7 @@ fn reboot(world: &mut World, call: &Call) -> Result<Value> {
     check_running(world, call)?;
     Ok(Task::spawn(world, call, "qmreboot", call.text("vmid"), |call, task| async move {
         power_down(&call, &task).await?;
-        call.sim.change(|world| start(world, &call).map(drop))
+        call.sim.change(|world| start_directly(world, &call).map(drop))
     }))
 }
 
@@ -199,6 +218,15 @@ impl World {
         Ok(warnings)
     }
 
+    /// Whether a VM and those that run beside it want more devices of a mapping than their host has.
+    fn lacks_device(&self, vm: &Vm, mapping: &str) -> bool {
+        let beside = |other: &&Vm| other.host == vm.host && (other.id == vm.id || self.guests.contains_key(&other.id));
+        let devices = self.pve.vms.values().filter(beside).flat_map(|each| each.numbered("hostpci"));
+        let wanted = devices.filter(|(_, value)| Props::read(value, "host").get("mapping") == Some(mapping)).count();
+        let hosts = self.options.pci_mappings.iter().filter(|each| each.name == mapping).flat_map(|each| &each.hosts);
+        wanted > hosts.filter(|host| **host == vm.host).count()
+    }
+
     /// What nobody looks at until QEMU has to be started with it.
     fn check_hardware(&self, vm: &Vm) -> Result<()> {
         for drive in vm.config.iter().filter(|(key, _)| keys::is_drive(key)).map(|(_, value)| Drive::read(value)) {
@@ -215,6 +243,11 @@ impl World {
             let mut here = self.options.pci_mappings.iter().filter(|mapping| mapping.hosts.contains(&vm.host));
             if let Some(name) = device.get("mapping").filter(|&name| !here.any(|mapping| mapping.name == name)) {
                 return Err(fail(format!("PCI device mapping not found for '{name}'")));
+            }
+            if let Some(name) =
+                device.get("mapping").filter(|name| device.get("mdev").is_none() && self.lacks_device(vm, name))
+            {
+                return Err(fail(format!("could not find a free device for '{name}'")));
             }
             if device.flag("pcie") && !vm.get("machine").is_some_and(|machine| machine.contains("q35")) {
                 return Err(fail("q35 machine model is not enabled"));

@@ -89,8 +89,8 @@ fn create(world: &mut World, call: &Call) -> Result<Value> {
     let mut stub = Vm { id, host: call.host().into(), ..Vm::default() };
     edit.check(&world.pve, &call.caller, &stub)?;
     edit.authorize_devices(&call.caller, &stub)?;
-    if let Some(other) = world.pve.vms.get(&id) {
-        return Err(fail(format!("unable to create VM {id} - VM {id} already exists on node '{}'", other.host)));
+    if let Some(host) = world.pve.holder(id) {
+        return Err(fail(format!("unable to create VM {id} - VM {id} already exists on node '{host}'")));
     }
     stub.config.insert("lock".into(), "create".into());
     world.pve.vms.insert(id, stub);
@@ -142,6 +142,9 @@ fn destroy(world: &mut World, call: &Call) -> Result<Value> {
     if world.pve.vm(call.host(), id)?.flag("protection") {
         return Err(fail(format!("can't remove VM {id} - protection mode enabled")));
     }
+    if world.pve.ha.services.contains_key(&id) && !call.flag("purge") {
+        return Err(fail(format!("unable to remove VM {id} - used in HA resources and purge parameter not set.")));
+    }
     check_stopped(world)?;
     Ok(Task::spawn(world, call, "qmdestroy", &id.to_string(), |call, task| async move {
         let _lock = call.lock_vm().await?;
@@ -166,6 +169,7 @@ fn destroy(world: &mut World, call: &Call) -> Result<Value> {
 fn remove(world: &mut World, id: u32) {
     world.pve.vms.remove(&id);
     world.pve.firewalls.remove(&id);
+    world.pve.ha.services.remove(&id);
 }
 
 /// Frees the disks that a VM owns.

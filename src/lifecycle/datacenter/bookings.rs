@@ -1,0 +1,275 @@
+//! Choosing hosts and addresses. Guests that are placed side by side see each other's choices here, before any has a VM.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use futures::future::try_join_all;
+
+use super::{Datacenter, OwnedVm, VmListing};
+use crate::lifecycle::decide::place::{self, Candidate, Tenant};
+use crate::lifecycle::error::listed;
+use crate::lifecycle::spec::{AddressPool, Marker};
+use crate::lifecycle::{Error, Finding, Severity, Subject};
+use crate::proxmox::{Footprint, Guest, HostName, VmId};
+use crate::talos::config::Role;
+
+/// What a choice is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Booking {
+    /// A plan only finds out whether there is room. A guest of the same name is about to make way.
+    Trial,
+    Firm,
+}
+
+/// What a guest needs.
+pub struct Wish {
+    pub hostname: String,
+    /// The name of its cluster and its role, if it is a node.
+    pub group: Option<(String, Role)>,
+    /// Its VM, if it has one or names its id.
+    pub vm: Option<VmId>,
+    /// With the addresses that it has already, and its cluster's VIP.
+    pub footprint: Footprint,
+    pub host: Where,
+    /// One address of each, with the setting that names the pool.
+    pub pools: Vec<(Subject, AddressPool)>,
+}
+
+pub enum Where {
+    At(HostName),
+    /// Each candidate with what it lacks.
+    OneOf(Vec<(HostName, Vec<Finding>)>),
+}
+
+/// What a guest is given.
+pub struct Seat {
+    pub host: HostName,
+    /// By pool.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// What tells guests apart before they have a VM.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Identity {
+    cluster: Option<String>,
+    hostname: String,
+    /// Guests without a cluster may share a name if each names another host.
+    host: Option<HostName>,
+}
+
+impl Identity {
+    fn of(wish: &Wish) -> Self {
+        let host = if let (Where::At(host), None) = (&wish.host, &wish.group) { Some(host.clone()) } else { None };
+        Self { cluster: wish.group.clone().map(|(name, _)| name), hostname: wish.hostname.clone(), host }
+    }
+
+    /// Each that a VM answers to.
+    fn of_vm(OwnedVm { vm, marker }: &OwnedVm) -> [Self; 2] {
+        let cluster = marker.cluster.as_ref().map(|cluster| cluster.name.clone());
+        [None, Some(vm.host.clone())].map(|host| Self {
+            cluster: cluster.clone(),
+            hostname: marker.hostname.clone(),
+            host,
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Bookings {
+    all: BTreeMap<Identity, (Booking, Tenant)>,
+    /// Addresses that have turned out to be someone else's.
+    shunned: BTreeSet<IpAddr>,
+}
+
+/// Who is where, apart from the guest that is being placed.
+#[derive(Default)]
+struct Occupancy {
+    tenants: Vec<Tenant>,
+    /// Each address with the name of what holds it.
+    held: BTreeMap<IpAddr, String>,
+    /// The VM that it has, or that an earlier run began for it.
+    twin: Option<OwnedVm>,
+}
+
+impl Occupancy {
+    fn hold(&mut self, addresses: impl IntoIterator<Item = IpAddr>, holder: &str) {
+        for address in addresses {
+            self.held.entry(address).or_insert_with(|| holder.to_owned());
+        }
+    }
+
+    fn admit(&mut self, tenant: Tenant, name: &str) {
+        self.hold(tenant.footprint.addresses.clone(), name);
+        self.tenants.push(tenant);
+    }
+}
+
+impl Bookings {
+    /// The VMs that there are and the bookings, beside the `others`.
+    fn occupancy(&self, wish: &Wish, booking: Booking, listing: &VmListing, others: Occupancy) -> Occupancy {
+        let (identity, mut now) = (Identity::of(wish), others);
+        let counts = |its: &Booking| booking == Booking::Trial || *its == Booking::Firm;
+        let footprint = |id| listing.footprints.get(id).map(|taken| (**taken).clone()).unwrap_or_default();
+        for (id, owned @ OwnedVm { vm, marker }) in &listing.owned {
+            let (identities, mut footprint) = (Identity::of_vm(owned), footprint(id));
+            footprint.addresses.extend(marker.all_addresses());
+            let booked = identities.iter().find_map(|its| self.all.get(its)).filter(|(its, _)| counts(its));
+            let (name, is_twin) = (format!("{} (VM {id})", marker.hostname), identities.contains(&identity));
+            if is_twin {
+                now.twin = Some(owned.clone());
+            }
+            let makes_way = booking == Booking::Trial || !marker.stage.is_finished() || wish.vm == Some(*id);
+            match booked {
+                _ if is_twin && makes_way => {}
+                Some((Booking::Trial, _)) => {}
+                Some((Booking::Firm, _)) => now.hold(footprint.addresses, &name),
+                None => now.admit(Tenant { host: vm.host.clone(), group: group(marker), footprint }, &name),
+            }
+        }
+        for (id, other) in listing.unmarked.iter().filter(|(id, _)| wish.vm != Some(**id)) {
+            let tenant = Tenant { host: other.vm.host.clone(), group: None, footprint: footprint(id) };
+            now.admit(tenant, &format!("{} (VM {id})", other.name));
+        }
+        for (other, (_, tenant)) in self.all.iter().filter(|(other, (its, _))| **other != identity && counts(its)) {
+            now.admit(tenant.clone(), &other.hostname);
+        }
+        now.hold(self.shunned.iter().copied(), "another machine");
+        now.hold(wish.footprint.addresses.iter().copied(), &wish.hostname);
+        now
+    }
+
+    fn enter(&mut self, wish: &Wish, booking: Booking, seat: &Seat) {
+        let mut footprint = wish.footprint.clone();
+        footprint.addresses.extend(&seat.addresses);
+        let tenant = Tenant { host: seat.host.clone(), group: wish.group.clone(), footprint };
+        self.all.insert(Identity::of(wish), (booking, tenant));
+    }
+}
+
+fn group(marker: &Marker) -> Option<(String, Role)> {
+    marker.cluster.as_ref().map(|cluster| (cluster.name.clone(), cluster.role))
+}
+
+impl Datacenter {
+    /// Gives a guest what it needs, and keeps that from every other guest that this process places.
+    pub async fn book(&self, wish: &Wish, booking: Booking) -> Result<Seat, Error> {
+        if let (Where::At(host), []) = (&wish.host, &wish.pools[..]) {
+            let seat = Seat { host: host.clone(), addresses: Vec::new() };
+            self.bookings.lock().enter(wish, booking, &seat);
+            return Ok(seat);
+        }
+        let ((others, hidden), candidates) = tokio::try_join!(self.others(wish), self.candidates(wish))?;
+        let choose = |listing: &VmListing| {
+            let hidden = Vec::from_iter(hidden.iter().chain(&listing.unread));
+            if let (Some((pool, _)), false) = (wish.pools.first(), hidden.is_empty()) {
+                return Err(out_of_sight(pool, &hidden));
+            }
+            let mut bookings = self.bookings.lock();
+            let mut now = bookings.occupancy(wish, booking, listing, others);
+            let seat = Seat { host: now.host(wish, &candidates)?, addresses: now.addresses(wish)? };
+            bookings.enter(wish, booking, &seat);
+            Ok(seat)
+        };
+        Ok(self.index.cached(choose).await??)
+    }
+
+    /// Keeps an address out of every later choice.
+    pub fn shun(&self, address: IpAddr) {
+        self.bookings.lock().shunned.insert(address);
+    }
+
+    /// The containers and the hosts themselves, and the containers that cannot be read.
+    async fn others(&self, wish: &Wish) -> Result<(Occupancy, Vec<VmId>), Error> {
+        let (guests, hosts) = tokio::try_join!(self.inventory.guests(), self.inventory.hosts())?;
+        let is_offline = |guest: &&Guest| hosts.iter().any(|host| host.name == guest.host && host.is_offline());
+        let (hidden, containers): (Vec<_>, Vec<_>) = guests.iter().filter(|guest| !guest.is_vm()).partition(is_offline);
+        let mut now = Occupancy::default();
+        if !wish.pools.is_empty() {
+            let addresses = self.inventory.host_addresses().await?;
+            addresses
+                .iter()
+                .for_each(|(address, host)| now.hold([*address], &format!("the host {host} or its gateway")));
+        }
+        let footprints = try_join_all(containers.iter().map(|guest| self.inventory.container(guest))).await?;
+        for (guest, footprint) in containers.iter().zip(footprints) {
+            let tenant = Tenant { host: guest.host.clone(), group: None, footprint: footprint.unwrap_or_default() };
+            now.admit(tenant, &format!("container {}", guest.id));
+        }
+        Ok((now, hidden.iter().filter(|guest| !self.index.is_lost(&guest.host)).map(|guest| guest.id).collect()))
+    }
+
+    async fn candidates(&self, wish: &Wish) -> Result<Vec<Candidate>, Error> {
+        let Where::OneOf(hosts) = &wish.host else { return Ok(Vec::new()) };
+        let mappings = if wish.footprint.devices.is_empty() { Vec::new() } else { self.inventory.mappings().await? };
+        let fits = |name: &HostName| hosts.iter().any(|(host, lacks)| host == name && lacks.is_empty());
+        let fitting = self.inventory.hosts().await?.into_iter().filter(|host| fits(&host.name));
+        let candidates = fitting.map(|host| Candidate {
+            devices: mappings.iter().map(|mapping| (mapping.name.clone(), mapping.devices_on(&host.name))).collect(),
+            memory_mib: host.memory.unwrap_or_default() >> 20,
+            host: host.name,
+        });
+        Ok(candidates.collect())
+    }
+}
+
+impl Occupancy {
+    /// That of its twin comes first, so that the twin is found and resumed.
+    fn host(&self, wish: &Wish, candidates: &[Candidate]) -> Result<HostName, Finding> {
+        let hosts = match &wish.host {
+            Where::At(host) => return Ok(host.clone()),
+            Where::OneOf(hosts) => hosts,
+        };
+        let among = |candidates| place::host((wish.group.as_ref(), &wish.footprint), candidates, &self.tenants);
+        let kept = candidates.iter().find(|each| self.twin.as_ref().is_some_and(|twin| twin.vm.host == each.host));
+        if let Some(host) = kept.and_then(|kept| among(std::slice::from_ref(kept))).or_else(|| among(candidates)) {
+            return Ok(host.clone());
+        }
+        let busy = candidates.iter().filter_map(|each| {
+            let mapping = each.shortage(&wish.footprint, &self.tenants)?;
+            Some(format!("- {} has no free device of the PCI mapping {mapping}.", each.host))
+        });
+        let lacks = hosts.iter().flat_map(|(_, lacks)| lacks).map(|lack| format!("- {}", lack.detail));
+        let reasons = Vec::from_iter(BTreeSet::from_iter(busy.chain(lacks))).join("\n");
+        let detail =
+            format!("No host can take {}:\n\n{reasons}\n\nMend one of these, or add a host to `hosts`.", wish.hostname);
+        let may_come = |(_, lacks): &(_, Vec<Finding>)| lacks.iter().all(|lack| lack.severity == Severity::NotYet);
+        let finding =
+            if candidates.is_empty() && hosts.iter().any(may_come) { Finding::not_yet } else { Finding::error };
+        Err(finding(Subject::Setting("host"), "No host fits", detail))
+    }
+
+    /// Those of an unfinished twin come first, for the same reason.
+    fn addresses(&mut self, wish: &Wish) -> Result<Vec<IpAddr>, Finding> {
+        let twin = self.twin.take().filter(|twin| !twin.marker.stage.is_finished());
+        let draw = |(subject, pool): &(Subject, AddressPool)| {
+            let mut kept = twin.iter().flat_map(|twin| &twin.marker.drawn).map(|drawn| drawn.address);
+            let is_held = |address: &IpAddr| self.held.contains_key(address);
+            let free = kept.find(|kept| pool.offers(*kept) && !is_held(kept)).or_else(|| place::address(pool, is_held));
+            let address = free.ok_or_else(|| self.full(wish, subject, pool))?;
+            self.hold([address], &wish.hostname);
+            Ok(address)
+        };
+        wish.pools.iter().map(draw).collect()
+    }
+
+    fn full(&self, wish: &Wish, subject: &Subject, pool: &AddressPool) -> Finding {
+        const SHOWN: usize = 40;
+        let held = Vec::from_iter(self.held.iter().filter(|(address, _)| pool.offers(**address)));
+        let lines =
+            String::from_iter(held.iter().take(SHOWN).map(|(address, holder)| format!("- {address}: {holder}\n")));
+        let more = if held.len() > SHOWN { format!("- and {} more\n", held.len() - SHOWN) } else { String::new() };
+        let name = if pool.subnet.addr().is_ipv4() { "address_pool" } else { "address_pool6" };
+        let detail =
+            format!("`{name}` has no address left for {}:\n\n{lines}{more}\nAdd to its `ranges`.", wish.hostname);
+        Finding::error(subject.clone(), "The address pool is full", detail)
+    }
+}
+
+fn out_of_sight(pool: &Subject, guests: &[&VmId]) -> Finding {
+    let detail = format!(
+        "No address can be taken from a pool while the addresses of these guests cannot be read: {}. Bring their host \
+         online, or add it to `lost_hosts` if it is gone for good; or name an `address`.",
+        listed(guests.iter().copied())
+    );
+    Finding::error(pool.clone(), "Some guests are out of sight", detail)
+}
