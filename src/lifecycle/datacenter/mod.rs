@@ -5,6 +5,7 @@ mod index;
 mod inventory;
 mod listing;
 mod needs;
+mod occupancy;
 mod requisites;
 mod strays;
 mod vacancies;

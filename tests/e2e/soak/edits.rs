@@ -207,6 +207,8 @@ fn stories_edit_every_argument_but_these() {
     let others = ["image", "image_storage", "installer_image", "schematic_id", "hugepages", "nocloud"];
     // They are fixed, as `dns_domain` is; and without a CNI no Node is ever Ready.
     let of_cluster = ["name", "endpoint", "vip", "pod_subnets", "service_subnets", "cni"];
+    // A story names every host and address. `placement` has tests of its own for these.
+    let placement = ["hosts", "ha", "address_pool", "address_pool6", "region"];
     let driver = crate::driver::Driver::new(super::play::new_lab(crate::driver::lab_options()));
     let mistyped = typos().into_iter().filter(|(of_cluster, ..)| *of_cluster).map(|(_, argument, _)| argument);
     let names = |table: Vec<(&'static str, Value)>| table.into_iter().map(|(argument, _)| argument);
@@ -215,7 +217,7 @@ fn stories_edit_every_argument_but_these() {
         (CLUSTER, Vec::from_iter(names(of_the_cluster()).chain(mistyped).chain(of_cluster))),
     ] {
         let mut missing = driver.arguments(resource);
-        missing.retain(|argument| !known.contains(&argument.as_str()));
+        missing.retain(|argument| !known.contains(&argument.as_str()) && !placement.contains(&argument.as_str()));
         assert_eq!(missing, [""; 0], "{resource}");
     }
 }

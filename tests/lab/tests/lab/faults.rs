@@ -63,7 +63,7 @@ fn a_call_of_one_run_is_found_again_in_another_with_other_ids() {
     first.lab.take_calls();
     run(&first, "100");
     let calls = Vec::from_iter(first.lab.take_calls().into_iter().filter(|call| call.path.ends_with("/config")));
-    let expected = ["GET /nodes/pve1/qemu/{vmid}/config web#1", "PUT /nodes/pve1/qemu/{vmid}/config web#0"];
+    let expected = ["GET /nodes/{node}/qemu/{vmid}/config web#1", "PUT /nodes/{node}/qemu/{vmid}/config web#0"];
     assert_eq!([calls[0].to_string(), calls[1].to_string()], expected.map(|call| format!("Proxmox {call}")));
     assert_eq!(calls.len(), 3);
 
