@@ -99,6 +99,7 @@ impl Bookings {
             let makes_way = booking == Booking::Trial || !marker.stage.is_finished() || wish.vm == Some(*id);
             match booked {
                 _ if is_twin && makes_way => {}
+                _ if is_twin => now.hold(footprint.addresses, &name),
                 Some((Booking::Trial, _)) => {}
                 Some((Booking::Firm, _)) => now.hold(footprint.addresses, &name),
                 None => now.admit(Tenant { host: vm.host.clone(), group: group(marker), footprint }, &name),

@@ -56,13 +56,16 @@ impl Occupancy {
         Err(finding(Subject::Setting("host"), "No host fits", detail))
     }
 
-    /// Those of an unfinished twin come first, for the same reason.
+    /// Those of an unfinished twin come first, for the same reason. Those of a finished one come last, so that the
+    /// creation gets as far as to say that it exists already.
     pub fn addresses(&mut self, wish: &Wish) -> Result<Vec<IpAddr>, Finding> {
-        let twin = self.twin.take().filter(|twin| !twin.marker.stage.is_finished());
+        let twin = self.twin.take();
         let draw = |(subject, pool): &(Subject, AddressPool)| {
-            let mut kept = twin.iter().flat_map(|twin| &twin.marker.drawn).map(|drawn| drawn.address);
+            let drawn = twin.iter().flat_map(|twin| &twin.marker.drawn).map(|drawn| drawn.address);
+            let kept = Vec::from_iter(drawn.filter(|address| pool.offers(*address)));
             let is_held = |address: &IpAddr| self.held.contains_key(address);
-            let free = kept.find(|kept| pool.offers(*kept) && !is_held(kept)).or_else(|| place::address(pool, is_held));
+            let last = kept.first().copied().filter(|_| twin.iter().any(|twin| twin.marker.stage.is_finished()));
+            let free = kept.into_iter().find(|kept| !is_held(kept)).or_else(|| place::address(pool, is_held)).or(last);
             let address = free.ok_or_else(|| self.full(wish, subject, pool))?;
             self.hold([address], &wish.hostname);
             Ok(address)

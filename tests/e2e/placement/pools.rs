@@ -111,6 +111,17 @@ fn two_states_that_share_a_pool_never_boot_two_vms_on_one_address() {
 }
 
 #[test]
+fn a_node_that_a_state_has_lost_is_imported_with_its_address_even_from_a_full_pool() {
+    let (project, cluster) = (Project::new(Cli::Tofu), placed(1, 0).set("address_pool", &pool(11, 11)));
+    project.configure(&cluster).apply().succeeds();
+    project.run(&["state", "rm", "talos_proxmox_node.cp-1"]).succeeds();
+    project.apply().fails_with("The node exists already");
+    project.configure(cluster.and("import {\nto = talos_proxmox_node.cp-1\nid = \"100\"\n}")).converge();
+    assert_eq!(project.instance("cp-1")["attributes"]["address"], project.lab().address(11).to_string());
+    assert_eq!(project.lab().vm("cp-1").unwrap().boots, 1);
+}
+
+#[test]
 fn a_clone_takes_an_address_of_its_own() {
     let project = Project::new(Cli::Tofu);
     let (lab, its) = (project.lab(), format!("ip={}/20", project.lab().address(20)));
