@@ -1,11 +1,12 @@
 //! Builds Talos Kubernetes clusters on Proxmox VE.
 //!
-//! Dependencies point one way. [`resources`] uses [`plugin`] and `lifecycle`. `resources`, `lifecycle` and [`doctor`]
+//! Dependencies point one way. [`resources`] uses [`plugin`] and `lifecycle`, and [`status`] the latter. `resources`, `lifecycle` and [`doctor`]
 //! use [`proxmox`], [`talos`], [`nocloud`] and [`kubernetes`], which know neither each other nor Terraform. The other
 //! modules are single ideas that anyone may use.
 
 pub mod cause;
 pub mod doctor;
+mod expression;
 #[cfg(test)]
 mod fuzz;
 mod http;
@@ -20,5 +21,6 @@ pub mod proxmox;
 mod proxy;
 pub mod resources;
 mod shell;
+pub mod status;
 pub mod talos;
 mod tls;

@@ -6,6 +6,7 @@ use std::error::Error;
 use std::process::ExitCode;
 
 use talos_provider::plugin::{Launch, log};
+use talos_provider::status::Status;
 use talos_provider::{cause, doctor, resources};
 
 const VERSION: &str = concat!(env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION"));
@@ -23,6 +24,7 @@ By hand it takes:
 
   doctor      Check, without changing anything, that a cluster can be built on the Proxmox that
               PROXMOX_VE_ENDPOINT, PROXMOX_VE_API_TOKEN and PROXMOX_VE_CA_FILE name
+  status      Show which node is at which step there, and who waits for whom
   --version   Print the version
   --help      Print this"
 );
@@ -55,8 +57,12 @@ fn run() -> Result<ExitCode, Box<dyn Error>> {
             println!("{report}");
             return Ok(if report.is_fit() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
+        ["status"] => {
+            let dc = resources::datacenter_from_environment()?;
+            println!("{}", runtime.build()?.block_on(Status::read(&dc))?);
+        }
         ["--version" | "-version" | "-V" | "version"] => println!("{VERSION}"),
-        ["--help" | "-help" | "-h" | "help"] | ["doctor", "--help" | "-h"] => println!("{HELP}"),
+        ["--help" | "-help" | "-h" | "help"] | ["doctor" | "status", "--help" | "-h"] => println!("{HELP}"),
         _ => {
             eprintln!("{HELP}");
             return Ok(ExitCode::FAILURE);

@@ -2,7 +2,7 @@
 # Makes the named programs available in .tools/bin, unless PATH has them already.
 #
 # A program comes from conda-forge, through micromamba or conda; else from its makers' release, checked against the
-# checksums that they publish; and if they publish no binary, from Debian's packages.
+# checksums that they publish; and otherwise from their Python package or from Debian's.
 #
 #   TOOLS_DIR      where programs go (default: .tools in the repository)
 #   TOOLS_MIRROR   replaces the "https://" of every release URL, such as "http://mirror.example/"
@@ -20,9 +20,9 @@ fail() {
   exit 1
 }
 
-# Sets conda, release, sums and debian to the places where a program is to be had.
+# Sets conda, release, sums, python and debian to the places where a program is to be had.
 sources() {
-  conda='' release='' sums='' debian=''
+  conda='' release='' sums='' debian='' python=''
   local base
   hashicorp() {
     conda=$1=$2 base=releases.hashicorp.com/$1/$2/$1_$2
@@ -32,7 +32,11 @@ sources() {
     tofu)
       conda=opentofu=1.11.5 base=github.com/opentofu/opentofu/releases/download/v1.11.5/tofu_1.11.5
       release=${base}_${os}_$arch.zip sums=${base}_SHA256SUMS ;;
+    tofu-1.9)
+      conda=opentofu=1.9.1 base=github.com/opentofu/opentofu/releases/download/v1.9.1/tofu_1.9.1
+      release=${base}_${os}_$arch.zip sums=${base}_SHA256SUMS ;;
     terraform) hashicorp "$1" 1.15.5 ;;
+    terraform-1.5) hashicorp terraform 1.5.7 ;;
     terraform-provider-helm) hashicorp "$1" 3.1.2 ;;
     terraform-provider-kubernetes) hashicorp "$1" 3.1.0 ;;
     terraform-provider-random) hashicorp "$1" 3.9.0 ;;
@@ -48,9 +52,16 @@ sources() {
     etcd)
       conda=etcd base=github.com/etcd-io/etcd/releases/download/v3.5.21
       release=$base/etcd-v3.5.21-$os-$arch.$([ "$os" = linux ] && echo tar.gz || echo zip) sums=$base/SHA256SUMS ;;
+    zig) python=ziglang==0.15.2 ;;
+    cargo-zigbuild) python=cargo-zigbuild==0.24.1 ;;
+    qemu-aarch64) debian=qemu-user ;;
+    wine) debian='wine wine64' ;;
+    ip) debian=iproute2 ;;
+    unshare) debian=util-linux ;;
     isoinfo) debian=genisoimage ;;
     openssl | curl | zip | unzip | gpg | git | time | cloud-init | zstd | bzip2 | gzip) debian=$1 ;;
     xz) debian=xz-utils ;;
+    age | age-keygen) debian=age ;;
     sshd) debian=openssh-server ;;
     ssh-keygen) debian=openssh-client ;;
     libnss_wrapper.so) debian=libnss-wrapper ;;
@@ -58,7 +69,8 @@ sources() {
   esac
 }
 
-# The renderer's tests compare bytes with one release of talosctl, so another on PATH will not do.
+# The renderer's tests compare bytes with one release of talosctl, so another on PATH will not do. Nor will a Terraform
+# from before actions and generated configuration.
 is_present() {
   if [[ $1 == *.so ]]; then
     [ -z "$(env LD_PRELOAD="$1" true 2>&1)" ]
@@ -66,13 +78,16 @@ is_present() {
   fi
   [ ! -x "/usr/sbin/$1" ] || ln -sf "/usr/sbin/$1" "$tools/bin/$1"
   type -P "$1" >/dev/null || return 1
-  [ "$1" != talosctl ] || [[ $(talosctl version --client --short 2>&1) == *v1.12.6* ]]
+  case $1 in
+    talosctl) [[ $(talosctl version --client --short 2>&1) == *v1.12.6* ]] ;;
+    terraform) [[ $(CHECKPOINT_DISABLE=1 terraform version 2>&1) =~ Terraform\ v1\.(1[5-9]|[2-9][0-9]) ]] ;;
+  esac
 }
 
-# Links the program NAME, or NAME_vVERSION, from somewhere under FOLDER.
+# Links the program NAME, or NAME_vVERSION, from somewhere under FOLDER. NAME may end in a release, as in tofu-1.9.
 link() {
-  local found
-  found=$(find "$2" -type f \( -name "$1" -o -name "$1_v*" \) | sort | tail -n 1)
+  local found program=${1%-[0-9]*}
+  found=$(find "$2" -type f \( -name "$program" -o -name "${program}_v*" \) | sort | tail -n 1)
   [ -n "$found" ] && chmod +x "$found" && ln -sf "$found" "$tools/bin/$1"
 }
 
@@ -107,12 +122,19 @@ from_release() {
   link "$1" "$folder"
 }
 
+from_python() {
+  [ -n "$python" ] || return 1
+  local folder=$tools/python/$1
+  rm -rf "$folder"
+  python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "$folder" "$python" >&2 && link "$1" "$folder"
+}
+
 from_debian() {
   [ -n "$debian" ] && command -v apt-get >/dev/null || return 1
   local by_root=env
   [ "$(id -u)" = 0 ] || by_root='sudo -n'
   $by_root apt-get update -qq >&2 &&
-    $by_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$debian" >&2 || return 1
+    $by_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $debian >&2 || return 1
   is_present "$1"
 }
 
@@ -120,7 +142,7 @@ for name in "$@"; do
   is_present "$name" && continue
   sources "$name"
   echo "tools.sh: fetching $name" >&2
-  from_conda "$name" || from_release "$name" || from_debian "$name" ||
+  from_conda "$name" || from_release "$name" || from_python "$name" || from_debian "$name" ||
     fail "could not fetch $name; put it on PATH${debian:+ (on Debian it is in $debian)}"
   hash -r
 done

@@ -28,20 +28,21 @@ jobs:
       AWS_LC_SYS_PREBUILT_NASM: "1"
       CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
       CARGO_TARGET_AARCH64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
+      AWS_LC_SYS_CFLAGS: -DMY_ASSEMBLER_IS_TOO_OLD_FOR_512AVX
       CC_aarch64_unknown_linux_musl: musl-gcc
     steps:
       - uses: actions/checkout@v4
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y musl-tools
       - run: rustup toolchain install stable --profile minimal --target "$TARGET" --no-self-update
-      - run: cargo +stable build --locked --release --target "$TARGET" --bin terraform-provider-talos
+      - run: cargo +stable build --locked --profile archive --target "$TARGET" --bin terraform-provider-talos
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
           if-no-files-found: error
           path: |
-            target/${{ matrix.target }}/release/terraform-provider-talos
-            target/${{ matrix.target }}/release/terraform-provider-talos.exe
+            target/${{ matrix.target }}/archive/terraform-provider-talos
+            target/${{ matrix.target }}/archive/terraform-provider-talos.exe
 
   release:
     needs: build

@@ -1,8 +1,9 @@
 //! The few calls to the Kubernetes API that a cluster's lifecycle needs.
 
-mod apply;
+mod check;
 pub mod health;
 mod nodes;
+mod objects;
 mod pods;
 
 use std::time::Duration;
@@ -12,7 +13,9 @@ use serde::Deserialize;
 
 use url::Url;
 
+pub use self::check::Check;
 pub use self::nodes::{Node, NodeTaint};
+pub use self::objects::Selector;
 pub use self::pods::Pod;
 use crate::{cause, http};
 
@@ -46,6 +49,8 @@ struct List<T> {
 pub struct Client {
     http: reqwest::Client,
     server: Url,
+    /// Tried in turn by a call that cannot connect or is not let in.
+    fallbacks: Vec<Self>,
 }
 
 impl Client {
@@ -54,9 +59,15 @@ impl Client {
         let builder =
             reqwest::Client::builder().tls_backend_preconfigured(tls).redirect(reqwest::redirect::Policy::none());
         match builder.timeout(TIMEOUT).connect_timeout(Duration::from_secs(3)).build() {
-            Ok(http) => Ok(Self { http, server }),
+            Ok(http) => Ok(Self { http, server, fallbacks: Vec::new() }),
             Err(error) => Err(KubernetesError::Unreachable(server.authority().to_owned(), cause::chain(&error))),
         }
+    }
+
+    /// The same, with other servers or certificates to turn to while a cluster moves from those.
+    #[must_use]
+    pub fn or_else(self, fallbacks: Vec<Self>) -> Self {
+        Self { fallbacks, ..self }
     }
 
     /// Succeeds once the API server is ready for requests.
@@ -84,11 +95,32 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Vec<u8>, KubernetesError> {
+        let request = request.build().map_err(|error| self.unreachable(cause::root(&error)))?;
+        let (mut spare, mut outcome) =
+            (request.try_clone().filter(|_| !self.fallbacks.is_empty()), self.execute(request).await);
+        for fallback in &self.fallbacks {
+            let is_shut_out = matches!(
+                outcome,
+                Err(KubernetesError::Unreachable(..) | KubernetesError::Refused(StatusCode::UNAUTHORIZED, _))
+            );
+            let Some(mut again) = spare.take().filter(|_| is_shut_out) else { break };
+            spare = again.try_clone();
+            *again.url_mut() =
+                fallback.server.join(&again.url()[url::Position::BeforePath..]).unwrap_or(again.url().clone());
+            outcome = match fallback.execute(again).await {
+                Err(KubernetesError::Unreachable(..)) => outcome,
+                answer => answer,
+            };
+        }
+        outcome
+    }
+
+    async fn execute(&self, request: reqwest::Request) -> Result<Vec<u8>, KubernetesError> {
         #[derive(Deserialize)]
         struct Status {
             message: String,
         }
-        let response = request.send().await.map_err(|error| self.unreachable(cause::root(&error)))?;
+        let response = self.http.execute(request).await.map_err(|error| self.unreachable(cause::root(&error)))?;
         let status = response.status();
         let body = http::body(response).await.map_err(|error| self.unreachable(error.to_string()))?;
         if status.is_success() {

@@ -105,6 +105,17 @@ impl Node {
         self.metadata.labels.contains_key("node-role.kubernetes.io/control-plane")
     }
 
+    /// Whether it has this label with this value.
+    pub fn has_label(&self, key: &str, value: &str) -> bool {
+        self.metadata.labels.get(key).is_some_and(|own| own == value)
+    }
+
+    /// Whether it has this taint.
+    pub fn has_taint(&self, taint: &NodeTaint) -> bool {
+        let is_it = |own: &NodeTaint| ["value", "effect"].iter().all(|field| own.field(field) == taint.field(field));
+        self.taints().iter().any(|own| own.key == taint.key && is_it(own))
+    }
+
     /// Whether it takes no new pods.
     pub fn is_cordoned(&self) -> bool {
         self.spec.unschedulable

@@ -59,7 +59,9 @@ pub fn is_write_only(name: &str) -> bool {
 pub fn as_computed(mut attributes: Attributes) -> Attributes {
     for attribute in attributes.values_mut() {
         attribute.constraint = AttributeConstraint::Computed;
-        if let AttributeType::AttributeSingle(children) = &mut attribute.attr_type {
+        if let AttributeType::AttributeSingle(children) | AttributeType::AttributeList(children) =
+            &mut attribute.attr_type
+        {
             *children = as_computed(std::mem::take(children));
         }
     }

@@ -6,7 +6,7 @@
 use rmpv::Value as Wire;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
-use tf_provider::schema::{AttributeType, Schema};
+use tf_provider::schema::{AttributeConstraint, AttributeType, Schema};
 use tf_provider::{AttributePath, AttributePathStep, Diagnostics};
 
 use super::attributes::is_write_only;
@@ -20,7 +20,7 @@ pub(super) struct Checked(Vec<u8>);
 
 impl Checked {
     pub fn new(diags: &mut Diagnostics, kind: &AttributeType, value: Option<&DynamicValue>) -> Option<Self> {
-        Self::from_wire(&conformed(diags, kind, value, AttributePath::root())?)
+        Self::from_wire(&Self::wire(diags, kind, value)?)
     }
 
     /// The arguments of a function, as one tuple.
@@ -32,10 +32,13 @@ impl Checked {
         Self::from_wire(&Wire::Array(tuple))
     }
 
+    /// One that is yet to be given a model.
+    pub fn wire(diags: &mut Diagnostics, kind: &AttributeType, value: Option<&DynamicValue>) -> Option<Wire> {
+        conformed(diags, kind, value, AttributePath::root())
+    }
+
     fn from_wire(value: &Wire) -> Option<Self> {
-        let mut bytes = Vec::new();
-        rmpv::encode::write_value(&mut bytes, value).ok()?;
-        Some(Self(bytes))
+        from_wire(value).map(|value| Self(value.msgpack))
     }
 
     pub fn decode<'a, T: Deserialize<'a>>(&'a self, diags: &mut Diagnostics) -> Option<T> {
@@ -48,6 +51,35 @@ pub(super) fn encode(diags: &mut Diagnostics, value: &impl Serialize) -> Option<
     match rmp_serde::to_vec_named(value) {
         Ok(msgpack) => Some(DynamicValue { msgpack }),
         Err(error) => bug(diags, format!("A value cannot be encoded: {error}")),
+    }
+}
+
+pub(super) fn from_wire(value: &Wire) -> Option<DynamicValue> {
+    let mut msgpack = Vec::new();
+    rmpv::encode::write_value(&mut msgpack, value).ok()?;
+    Some(DynamicValue { msgpack })
+}
+
+/// Empties the attributes that only the provider sets.
+pub(super) fn keep_arguments(kind: &AttributeType, value: &mut Wire) {
+    match (kind, value) {
+        (AttributeType::AttributeSingle(fields), Wire::Map(entries)) => {
+            for (name, value) in entries {
+                match name.as_str().and_then(|name| fields.get(name)) {
+                    Some(field) if field.constraint != AttributeConstraint::Computed => {
+                        keep_arguments(&field.attr_type, value);
+                    }
+                    _ => *value = Wire::Nil,
+                }
+            }
+        }
+        (_, Wire::Map(entries)) if let Some(kind) = element(kind) => {
+            entries.iter_mut().for_each(|(_, item)| keep_arguments(&kind, item));
+        }
+        (_, Wire::Array(items)) if let Some(kind) = element(kind) => {
+            items.iter_mut().for_each(|item| keep_arguments(&kind, item));
+        }
+        _ => {}
     }
 }
 

@@ -12,7 +12,6 @@ use super::dispatch::Erased;
 use super::proto::DynamicValue;
 
 /// A data source or an ephemeral resource, written against its model alone. `None` always comes with an error.
-#[async_trait]
 pub trait DataSource: Send + Sync + 'static {
     /// Its attributes.
     type Model: Serialize + DeserializeOwned + Send;
@@ -24,7 +23,7 @@ pub trait DataSource: Send + Sync + 'static {
     fn validate(&self, _diags: &mut Diagnostics, _config: Self::Model) {}
 
     /// Fills in the rest.
-    async fn read(&self, diags: &mut Diagnostics, config: Self::Model) -> Option<Self::Model>;
+    fn read(&self, diags: &mut Diagnostics, config: Self::Model) -> impl Future<Output = Option<Self::Model>> + Send;
 }
 
 #[async_trait]

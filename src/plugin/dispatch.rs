@@ -9,7 +9,8 @@ use tf_provider::{AttributePath, Diagnostics};
 
 use super::codec::{self, Checked};
 use super::diagnostics::Report;
-use super::proto::{ChangeRequest, DynamicValue};
+use super::identity::{self, Wanted};
+use super::proto::{ChangeRequest, DynamicValue, Identity, IdentitySchema, ImportRequest};
 use super::resource::Resource;
 
 /// A state as it travels, with its private data.
@@ -18,6 +19,7 @@ pub(super) struct Outcome {
     pub state: DynamicValue,
     pub private: Vec<u8>,
     pub replace: Vec<AttributePath>,
+    pub identity: Option<Identity>,
 }
 
 #[async_trait]
@@ -35,7 +37,10 @@ pub(super) trait AnyResource: Send + Sync {
     async fn read(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>, private: &[u8]) -> Option<Outcome>;
     async fn plan(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome>;
     async fn apply(&self, diags: &mut Diagnostics, request: &ChangeRequest) -> Option<Outcome>;
-    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Outcome>;
+    async fn import(&self, diags: &mut Diagnostics, request: &ImportRequest) -> Option<Outcome>;
+    fn identity_schema(&self) -> Option<IdentitySchema>;
+    fn identity(&self, state: Option<&DynamicValue>) -> Option<Identity>;
+    fn arguments(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>) -> Option<DynamicValue>;
 }
 
 pub(super) struct Erased<T> {
@@ -78,7 +83,8 @@ impl<R: Resource> Erased<R> {
     fn outcome(diags: &mut Diagnostics, mut state: Value<R::Model>) -> Option<Outcome> {
         let model = state.as_mut_option().and_then(R::private).map(|own| own.save()).unwrap_or_default();
         let private = serde_json::to_vec(&Stored { removal: false, model }).ok()?;
-        Some(Outcome { state: codec::encode(diags, &state)?, private, replace: Vec::new() })
+        let identity = state.as_ref_option().and_then(|model| identity::of(R::IDENTITY, model));
+        Some(Outcome { state: codec::encode(diags, &state)?, private, replace: Vec::new(), identity })
     }
 }
 
@@ -129,7 +135,7 @@ impl<R: Resource> AnyResource for Erased<R> {
             (prior, None) => {
                 self.served.plan_destroy(diags, prior?);
                 let private = serde_json::to_vec(&Stored { removal: true, ..Stored::read(&request.private) }).ok()?;
-                return diags.passed().map(|()| Outcome { state: codec::null(), private, replace: Vec::new() });
+                return diags.passed().map(|()| Outcome { state: codec::null(), private, ..Outcome::default() });
             }
             (Some(prior), Some(config)) => self.served.plan_update(diags, prior, config).await?,
             // The CLI plans a replacement twice, and hands the first plan's private data to the second.
@@ -159,9 +165,35 @@ impl<R: Resource> AnyResource for Erased<R> {
         Self::outcome(diags, state.into())
     }
 
-    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Outcome> {
-        let state = self.served.import(diags, &id).await?;
+    async fn import(&self, diags: &mut Diagnostics, request: &ImportRequest) -> Option<Outcome> {
+        let state = match &request.identity {
+            Some(identity) => {
+                let wanted = Wanted::new(diags, R::IDENTITY, identity)?;
+                let id = wanted.id(diags, R::IDENTITY)?;
+                let state = self.served.import(diags, &id).await?;
+                wanted.check(diags, R::IDENTITY, &state).map(|()| state)?
+            }
+            None => self.served.import(diags, &request.id).await?,
+        };
         Self::outcome(diags, state.into())
+    }
+
+    fn identity_schema(&self) -> Option<IdentitySchema> {
+        identity::schema(R::IDENTITY)
+    }
+
+    fn identity(&self, state: Option<&DynamicValue>) -> Option<Identity> {
+        identity::of(R::IDENTITY, &self.model(&mut Diagnostics::default(), state, &[])??)
+    }
+
+    fn arguments(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>) -> Option<DynamicValue> {
+        let Some(state) = self.model(diags, state, &[])? else {
+            return codec::encode(diags, &codec::from_stored(&self.kind, Json::Object(Default::default())));
+        };
+        let arguments = codec::encode(diags, &R::arguments(state))?;
+        let mut arguments = Checked::wire(diags, &self.kind, Some(&arguments))?;
+        codec::keep_arguments(&self.kind, &mut arguments);
+        codec::from_wire(&arguments)
     }
 }
 

@@ -3,6 +3,7 @@
 //! Values, schemas and functions are `tf-provider`'s, but its server is not used: that one
 //! admits any local client, cannot load nested attributes and dies on Ctrl-C.
 
+mod action;
 pub mod attributes;
 mod codec;
 mod data_source;
@@ -11,7 +12,9 @@ mod dispatch;
 mod function;
 #[cfg(test)]
 mod fuzz;
+mod identity;
 mod launch;
+mod list;
 pub mod log;
 pub mod on_change;
 mod registry;
@@ -20,9 +23,12 @@ mod schema;
 mod server;
 mod tls;
 
+pub use action::{Action, Progress};
 pub use data_source::DataSource;
 pub use diagnostics::Report;
+pub use identity::Key;
 pub use launch::{Launch, LaunchError};
+pub use list::{List, Listed};
 pub use registry::{Provider, Registry};
 pub use resource::{Plan, Private, Resource, no_import, unsupported_move};
 

@@ -1,15 +1,18 @@
 //! Everything that one provider serves.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use tf_provider::schema::Schema;
 use tf_provider::{Diagnostics, Function};
 
+use super::action::{Action, AnyAction};
 use super::codec::{self, Checked};
 use super::data_source::{AnyDataSource, DataSource};
 use super::dispatch::{AnyResource, Erased};
 use super::function::{self, AnyFunction};
+use super::list::{AnyList, List};
 use super::proto::DynamicValue;
 use super::resource::Resource;
 
@@ -60,13 +63,15 @@ fn decode<P: Provider>(provider: &P, diags: &mut Diagnostics, config: Option<&Dy
     Checked::new(diags, &codec::object_type(&Provider::schema(provider)), config)?.decode(diags)
 }
 
-/// A provider with its resources, data sources and functions, each under its full name.
+/// A provider with all of its types and functions, each under its full name.
 pub struct Registry {
     pub(super) provider: Box<dyn AnyProvider>,
     pub(super) resources: BTreeMap<&'static str, Box<dyn AnyResource>>,
     pub(super) data_sources: BTreeMap<&'static str, Box<dyn AnyDataSource>>,
     pub(super) ephemerals: BTreeMap<&'static str, Box<dyn AnyDataSource>>,
     pub(super) functions: BTreeMap<&'static str, Box<dyn AnyFunction>>,
+    pub(super) lists: BTreeMap<&'static str, Box<dyn AnyList>>,
+    pub(super) actions: BTreeMap<&'static str, Arc<dyn AnyAction>>,
 }
 
 impl Registry {
@@ -78,6 +83,8 @@ impl Registry {
             data_sources: BTreeMap::new(),
             ephemerals: BTreeMap::new(),
             functions: BTreeMap::new(),
+            lists: BTreeMap::new(),
+            actions: BTreeMap::new(),
         }
     }
 
@@ -95,6 +102,17 @@ impl Registry {
     /// result is never stored.
     pub fn ephemeral(&mut self, name: &'static str, source: impl DataSource) {
         self.ephemerals.insert(name, Erased::new(source.schema(), source));
+    }
+
+    /// Adds a list of the resources of this name.
+    pub fn list(&mut self, name: &'static str, list: impl List) {
+        self.lists.insert(name, Erased::new(list.schema(), list));
+    }
+
+    /// Adds an action.
+    pub fn action(&mut self, name: &'static str, action: impl Action) {
+        let erased: Box<dyn AnyAction> = Erased::new(action.schema(), action);
+        self.actions.insert(name, erased.into());
     }
 
     /// Adds a function.

@@ -1,6 +1,5 @@
 //! What a managed resource implements.
 
-use async_trait::async_trait;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -9,15 +8,18 @@ use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
 use super::diagnostics::Report;
+use super::identity::Key;
 
 /// A planned state, and the attributes that make it a replacement.
 pub type Plan<M> = (M, Vec<AttributePath>);
 
 /// A managed resource, written against its model alone. `None` always comes with an error.
-#[async_trait]
 pub trait Resource: Send + Sync + 'static {
     /// Its attributes.
     type Model: Serialize + DeserializeOwned + Send + Sync;
+
+    /// What names one of its objects for good. A type that can be imported has some.
+    const IDENTITY: &'static [Key<Self::Model>] = &[];
 
     /// Its schema.
     fn schema(&self) -> Schema;
@@ -39,54 +41,71 @@ pub trait Resource: Send + Sync + 'static {
     }
 
     /// Checks what needs no provider settings. Its warnings are dropped, or the plan would show them twice.
-    async fn validate(&self, diags: &mut Diagnostics, config: Self::Model);
+    fn validate(&self, diags: &mut Diagnostics, config: Self::Model) -> impl Future<Output = ()> + Send;
 
     /// Plans a new object.
-    async fn plan_create(&self, diags: &mut Diagnostics, config: Self::Model) -> Self::Model;
+    fn plan_create(&self, diags: &mut Diagnostics, config: Self::Model) -> impl Future<Output = Self::Model> + Send;
 
     /// Plans the new half of a replacement, whose old half has just been through `plan_update`. The configuration comes
     /// with that plan's private data, and this plan's goes to the delete.
-    async fn plan_replacement(&self, diags: &mut Diagnostics, config: Self::Model) -> Self::Model {
-        self.plan_create(diags, config).await
+    fn plan_replacement(
+        &self,
+        diags: &mut Diagnostics,
+        config: Self::Model,
+    ) -> impl Future<Output = Self::Model> + Send {
+        self.plan_create(diags, config)
     }
 
     /// Plans for an object that exists.
-    async fn plan_update(
+    fn plan_update(
         &self,
         diags: &mut Diagnostics,
         prior: Self::Model,
         config: Self::Model,
-    ) -> Option<Plan<Self::Model>>;
+    ) -> impl Future<Output = Option<Plan<Self::Model>>> + Send;
 
     /// Plans a removal. A replacement makes no such plan.
     fn plan_destroy(&self, _diags: &mut Diagnostics, _prior: Self::Model) {}
 
     /// A failure after something may have been made returns a state too, which the CLI keeps as tainted.
-    async fn create(&self, diags: &mut Diagnostics, config: Self::Model) -> Option<Self::Model>;
+    fn create(&self, diags: &mut Diagnostics, config: Self::Model) -> impl Future<Output = Option<Self::Model>> + Send;
 
     /// Null for what is proven gone.
-    async fn read(&self, _diags: &mut Diagnostics, state: Self::Model) -> Option<Value<Self::Model>> {
-        Some(state.into())
+    fn read(
+        &self,
+        _diags: &mut Diagnostics,
+        state: Self::Model,
+    ) -> impl Future<Output = Option<Value<Self::Model>>> + Send {
+        async { Some(state.into()) }
     }
 
     /// Carries out a plan, given with the prior state and the configuration. What is write-only is in that alone.
-    async fn update(&self, _diags: &mut Diagnostics, [_, planned, _]: [Self::Model; 3]) -> Option<Self::Model> {
-        Some(planned)
+    fn update(
+        &self,
+        _diags: &mut Diagnostics,
+        [_, planned, _]: [Self::Model; 3],
+    ) -> impl Future<Output = Option<Self::Model>> + Send {
+        async { Some(planned) }
     }
 
     /// Removes an object.
-    async fn delete(&self, _diags: &mut Diagnostics, _prior: Self::Model) -> Option<()> {
-        Some(())
+    fn delete(&self, _diags: &mut Diagnostics, _prior: Self::Model) -> impl Future<Output = Option<()>> + Send {
+        async { Some(()) }
     }
 
     /// Removes the old half of a replacement.
-    async fn delete_replaced(&self, diags: &mut Diagnostics, prior: Self::Model) -> Option<()> {
-        self.delete(diags, prior).await
+    fn delete_replaced(&self, diags: &mut Diagnostics, prior: Self::Model) -> impl Future<Output = Option<()>> + Send {
+        self.delete(diags, prior)
     }
 
     /// The state of the object with this id. `read` follows.
-    async fn import(&self, diags: &mut Diagnostics, _id: &str) -> Option<Self::Model> {
-        no_import(diags, "Create it instead.")
+    fn import(&self, diags: &mut Diagnostics, _id: &str) -> impl Future<Output = Option<Self::Model>> + Send {
+        async { no_import(diags, "Create it instead.") }
+    }
+
+    /// The arguments that describe an imported object, for generated HCL. What only the provider sets is left out anyway.
+    fn arguments(state: Self::Model) -> Self::Model {
+        state
     }
 }
 

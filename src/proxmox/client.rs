@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use hyper::ext::ReasonPhrase;
 use reqwest::header::HeaderMap;
 use secrecy::ExposeSecret;
@@ -70,6 +70,22 @@ pub(super) struct Envelope<T> {
     pub data: T,
     /// Beside a host's interfaces, the diff of what is staged.
     pub changes: Option<serde_json::Value>,
+}
+
+/// Takes in such a body. With its type erased, the code that sends a request is compiled once, and not for each reply.
+type Reader<'a> = &'a mut (dyn FnMut(&[u8]) -> serde_json::Result<()> + Send);
+
+/// Where a reply is put.
+struct Slot<T>(Option<Envelope<T>>);
+
+impl<T: DeserializeOwned + Send> Slot<T> {
+    fn reader(&mut self) -> impl FnMut(&[u8]) -> serde_json::Result<()> + Send {
+        |body| serde_json::from_slice(body).map(|envelope| self.0 = Some(envelope))
+    }
+
+    fn take(self, request: &Request) -> Result<Envelope<T>, ApiError> {
+        self.0.ok_or_else(|| ApiError::Uncertain { call: request.to_string(), cause: "there was no reply".to_owned() })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -166,19 +182,25 @@ impl Client {
     }
 
     /// Sends a request until it is answered, as far as that is safe.
-    pub(super) async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T, ApiError> {
+    pub(super) async fn call<T: DeserializeOwned + Send>(&self, request: &Request) -> Result<T, ApiError> {
         self.call_for_envelope(request).await.map(|Envelope { data, .. }| data)
     }
 
     /// The same, for a reply that has more than its `data`.
-    pub(super) async fn call_for_envelope<T: DeserializeOwned>(
+    pub(super) async fn call_for_envelope<T: DeserializeOwned + Send>(
         &self,
         request: &Request,
     ) -> Result<Envelope<T>, ApiError> {
+        let mut slot = Slot(None);
+        self.persist(request, &mut slot.reader()).await?;
+        slot.take(request)
+    }
+
+    async fn persist(&self, request: &Request, read: Reader<'_>) -> Result<(), ApiError> {
         let mut tries = 0;
         loop {
-            let error = match self.exchange(request).await {
-                Ok(data) => return Ok(data),
+            let error = match self.exchange(request, read).await {
+                Ok(()) => return Ok(()),
                 Err(error) => error,
             };
             tries += 1;
@@ -221,23 +243,30 @@ impl Client {
         tokio::time::sleep(pause.mul_f32(0.5 + f32::from(jitter[0]) / 512.0)).await;
     }
 
-    pub(super) async fn call_once<T: DeserializeOwned>(&self, request: &Request) -> Result<T, ApiError> {
-        self.exchange(request).await.map(|Envelope { data, .. }| data)
+    pub(super) async fn call_once<T: DeserializeOwned + Send>(&self, request: &Request) -> Result<T, ApiError> {
+        let mut slot = Slot(None);
+        self.exchange(request, &mut slot.reader()).await?;
+        slot.take(request).map(|Envelope { data, .. }| data)
     }
 
-    async fn exchange<T: DeserializeOwned>(&self, request: &Request) -> Result<Envelope<T>, ApiError> {
-        if let Some(error) = self.shared.refused.get() {
-            return Err(error.clone());
-        }
-        let headers = self.headers(None).await?;
-        match self.deliver(request, &headers).await {
-            // A ticket can die early, when the cluster's key is rotated or this machine has slept.
-            Err(ApiError::Unauthorized { .. }) if matches!(self.shared.credentials, Credentials::Password { .. }) => {
-                self.deliver(request, &self.headers(Some(&headers)).await?).await
+    /// On the heap, or it would be part of every future that may call Proxmox.
+    fn exchange<'a>(&'a self, request: &'a Request, read: Reader<'a>) -> BoxFuture<'a, Result<(), ApiError>> {
+        Box::pin(async move {
+            if let Some(error) = self.shared.refused.get() {
+                return Err(error.clone());
             }
-            result => result,
-        }
-        .inspect_err(|error| self.remember_refusal(error))
+            let headers = self.headers(None).await?;
+            match self.deliver(request, &headers, read).await {
+                // A ticket can die early, when the cluster's key is rotated or this machine has slept.
+                Err(ApiError::Unauthorized { .. })
+                    if matches!(self.shared.credentials, Credentials::Password { .. }) =>
+                {
+                    self.deliver(request, &self.headers(Some(&headers)).await?, read).await
+                }
+                result => result,
+            }
+            .inspect_err(|error| self.remember_refusal(error))
+        })
     }
 
     fn remember_refusal(&self, error: &ApiError) {
@@ -262,7 +291,9 @@ impl Client {
         }
         let login = Request::post(segments!["access", "ticket"])
             .with_all([("username", username.as_str()), ("password", password.expose_secret())]);
-        let ticket = match self.deliver::<Ticket>(&login, &HeaderMap::new()).await.map(|reply| reply.data) {
+        let mut slot = Slot::<Ticket>(None);
+        let delivered = self.deliver(&login, &HeaderMap::new(), &mut slot.reader()).await;
+        let ticket = match delivered.and_then(|()| slot.take(&login)).map(|reply| reply.data) {
             Ok(ticket) if ticket.needs_second_factor => Err(ApiError::SecondFactor(username.clone())),
             // The request that wanted this login has not been sent.
             Err(error @ ApiError::Uncertain { .. }) => Err(ApiError::Unreachable { tried: error.to_string() }),
@@ -272,11 +303,7 @@ impl Client {
     }
 
     /// Tries each endpoint until one takes the connection.
-    async fn deliver<T: DeserializeOwned>(
-        &self,
-        request: &Request,
-        headers: &HeaderMap,
-    ) -> Result<Envelope<T>, ApiError> {
+    async fn deliver(&self, request: &Request, headers: &HeaderMap, read: Reader<'_>) -> Result<(), ApiError> {
         let Shared { http, endpoints, preferred, verifier, in_flight, relaying, .. } = &*self.shared;
         let _alone = OptionFuture::from(request.is_relayed.then(|| relaying.lock())).await;
         let prefer = |index| self.only.is_none().then(|| preferred.store(index, Relaxed));
@@ -291,7 +318,7 @@ impl Client {
             let error = match request.build(http, endpoint).headers(headers.clone()).timeout(timeout).send().await {
                 Ok(response) => {
                     prefer(index);
-                    return self.interpret(request, response).await;
+                    return self.interpret(request, response, read).await;
                 }
                 Err(error) => error,
             };
@@ -308,21 +335,18 @@ impl Client {
         Err(untrusted.unwrap_or(ApiError::Unreachable { tried: failures.join("; ") }))
     }
 
-    async fn interpret<T: DeserializeOwned>(
+    async fn interpret(
         &self,
         request: &Request,
         response: reqwest::Response,
-    ) -> Result<Envelope<T>, ApiError> {
+        read: Reader<'_>,
+    ) -> Result<(), ApiError> {
         let (call, status) = (request.to_string(), response.status().as_u16());
         let reason = response.extensions().get::<ReasonPhrase>().map(|reason| http::excerpt(reason.as_bytes()));
         let body = http::body(response).await;
         match (status, body) {
-            (200, Ok(body)) => match serde_json::from_slice(&body) {
-                Ok(envelope) => Ok(envelope),
-                Err(error) => {
-                    Err(ApiError::Uncertain { call, cause: format!("the reply has the wrong form: {error}") })
-                }
-            },
+            (200, Ok(body)) => read(&body)
+                .map_err(|error| ApiError::Uncertain { call, cause: format!("the reply has the wrong form: {error}") }),
             (200, Err(error)) => Err(ApiError::Uncertain { call, cause: error.to_string() }),
             (401, _) => Err(ApiError::Unauthorized {
                 principal: self.principal().to_owned(),

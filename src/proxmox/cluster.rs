@@ -53,6 +53,8 @@ pub struct Guest {
     pub pool: Option<PoolName>,
     hastate: Option<String>,
     #[serde(default)]
+    tags: String,
+    #[serde(default)]
     r#type: String,
     #[serde(default)]
     status: String,
@@ -62,6 +64,11 @@ impl Guest {
     /// Whether it is a VM and not a container.
     pub fn is_vm(&self) -> bool {
         self.r#type == "qemu"
+    }
+
+    /// Whether it has this tag, in any case.
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.split([';', ',', ' ']).any(|own| own.eq_ignore_ascii_case(tag))
     }
 
     /// Whether its power and its migrations go through HA.

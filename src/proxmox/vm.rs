@@ -200,6 +200,10 @@ impl Vm {
     /// Reads the configuration and writes what `plan` makes of it, unless someone else wrote in between. Then, and
     /// after a lost reply, it starts over, so `plan` must ask only for what is still missing.
     pub async fn edit(&self, mut plan: impl FnMut(&VmConfig) -> ConfigEdit + Send) -> Result<(), ApiError> {
+        self.edit_by(&mut plan).await
+    }
+
+    async fn edit_by(&self, plan: &mut (dyn FnMut(&VmConfig) -> ConfigEdit + Send)) -> Result<(), ApiError> {
         let mut tries = 0;
         loop {
             let live: VmConfig = self.client.call(&Request::get(self.path(&["config"]))).await?;

@@ -3,7 +3,6 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
@@ -16,7 +15,7 @@ use crate::lifecycle::host::{BridgeChange, Bridges, Order};
 use crate::lifecycle::operation::Operation;
 use crate::plugin::attributes::{attributes, defaulted, optional, required, schema, string_set};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::plugin::{Plan, Resource};
+use crate::plugin::{Key, Plan, Resource};
 use crate::proxmox::network::BridgeSettings;
 use crate::proxmox::{BridgeName, HostName};
 use crate::resources::support::syntax::{self, word};
@@ -129,9 +128,13 @@ impl BridgeResource {
     }
 }
 
-#[async_trait]
 impl Resource for BridgeResource {
     type Model = BridgeModel;
+
+    const IDENTITY: &'static [Key<BridgeModel>] = &[
+        Key::text("host", "Its host.", |bridge| bridge.host.clone()),
+        Key::text("name", "Its name, such as `vmbr1`.", |bridge| bridge.name.clone()),
+    ];
 
     fn schema(&self) -> Schema {
         use AttributeType::{Bool, Number, String};

@@ -1,5 +1,6 @@
 //! The provider as Terraform sees it: schemas, state and plans. What is done to a cluster is `lifecycle`'s business.
 
+mod actions;
 mod bridge;
 mod cluster;
 mod functions;
@@ -16,6 +17,7 @@ mod vm;
 
 use std::sync::Arc;
 
+use self::machine::MachineList;
 pub use self::provider::datacenter_from_environment;
 use self::support::Context;
 use crate::plugin::Registry;
@@ -32,6 +34,9 @@ pub fn registry() -> Registry {
     registry.resource("talos_nocloud_snippet", snippet::SnippetResource(context.clone()));
     registry.resource("talos_kubernetes", kubernetes::KubernetesResource(context.clone()));
     registry.ephemeral("talos_proxmox_credentials", kubernetes::EphemeralCredentials(context.clone()));
+    registry.list("talos_proxmox_node", MachineList::<node::NodeResource>::of_nodes(context.clone()));
+    registry.list("talos_proxmox_vm", MachineList::<vm::VmResource>::of_other_vms(context.clone()));
+    actions::register(&mut registry, &context);
     siderolabs::register(&mut registry, &context);
     registry.function("config_patch", functions::ConfigPatch);
     registry.function("config_validate", functions::ConfigValidate);

@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use super::secrets::pki::{self, Authority, NewKey};
-use super::secrets::{Secrets, SecretsError};
+use super::secrets::{Ca, CertificateAndKey, Secrets, SecretsError};
 use super::yaml::{self, Node, Style};
 use crate::talos::wrapped;
 
@@ -31,7 +31,7 @@ pub enum CredentialsError {
 /// What a client needs for mutual TLS.
 #[derive(Clone, Debug)]
 pub struct ClientCredentials {
-    /// The CA that the server's certificate must chain to.
+    /// The CAs, one of which the server's certificate must chain to.
     pub ca_pem: String,
     /// The client's certificate.
     pub certificate_pem: String,
@@ -45,6 +45,7 @@ impl ClientCredentials {
         let mut params = pki::certificate_params(Some("os:admin"), ttl)?;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         Self::issue(Authority::load("os", &secrets.parts().os)?, params, NewKey::ed25519()?)
+            .map(|it| it.trusting(secrets.earlier(Ca::Talos)))
     }
 
     /// A certificate for `admin` in the group `system:masters`, which expires `ttl` from now.
@@ -53,6 +54,7 @@ impl ClientCredentials {
         params.distinguished_name.push(DnType::CommonName, "admin");
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyEncipherment];
         Self::issue(Authority::load("k8s", &secrets.parts().k8s)?, params, NewKey::p256()?)
+            .map(|it| it.trusting(secrets.earlier(Ca::Kubernetes)))
     }
 
     fn issue(authority: Authority, mut params: CertificateParams, key: NewKey) -> Result<Self, CredentialsError> {
@@ -64,11 +66,11 @@ impl ClientCredentials {
         Ok(Self { ca_pem: authority.pem, certificate_pem, key_pem: key.pem.into() })
     }
 
-    /// The CAs of Talos and of Kubernetes, as a talosconfig and a kubeconfig spell them.
-    pub fn authorities(secrets: &Secrets) -> [String; 2] {
-        [("os", &secrets.parts().os), ("k8s", &secrets.parts().k8s)].map(|(name, pair)| {
-            Authority::load(name, pair).map(|ca| BASE64_STANDARD.encode(ca.pem)).unwrap_or_default()
-        })
+    fn trusting(mut self, others: &[CertificateAndKey]) -> Self {
+        for other in others {
+            self.ca_pem = format!("{}\n{}", self.ca_pem.trim_end(), other.pem());
+        }
+        self
     }
 
     /// Reads the CA, certificate and key from base64 of PEM, the form of `client_configuration`.
@@ -152,11 +154,12 @@ users:
     /// TLS settings that trust only our CA and present our certificate. The caller sets ALPN.
     pub fn tls_client_config(&self) -> Result<rustls::ClientConfig, CredentialsError> {
         use CredentialsError::{Tls, Unreadable};
-        let ca = pki::certificate_der(&self.ca_pem).ok_or(Unreadable("CA certificate"))?;
+        pki::certificate_der(&self.ca_pem).ok_or(Unreadable("CA certificate"))?;
+        let authorities = pem::parse_many(&self.ca_pem).map_err(|_| Unreadable("CA certificate"))?;
         let certificate = pki::certificate_der(&self.certificate_pem).ok_or(Unreadable("client certificate"))?;
         let key = pki::key_der(self.key_pem.expose_secret()).ok_or(Unreadable("client key"))?;
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(ca).map_err(Tls)?;
+        authorities.into_iter().try_for_each(|ca| roots.add(ca.into_contents().into())).map_err(Tls)?;
         rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()
             .map_err(Tls)?

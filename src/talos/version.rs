@@ -37,6 +37,13 @@ pub enum Unsupported {
     },
 }
 
+impl Unsupported {
+    /// Its words without the advice.
+    pub fn cause(&self) -> String {
+        self.to_string().split(';').next().unwrap_or_default().to_owned()
+    }
+}
+
 macro_rules! full_version {
     ($(#[$doc:meta])* $name:ident, $what:literal, $form:literal) => {
         $(#[$doc])*
@@ -88,6 +95,13 @@ full_version!(
     "Kubernetes version",
     "all three numbers, such as \"1.34.3\""
 );
+
+impl KubernetesVersion {
+    /// Its second number.
+    pub fn minor(&self) -> u64 {
+        self.0.minor
+    }
+}
 
 impl TalosVersion {
     /// The minor that this release belongs to.

@@ -1,17 +1,16 @@
 //! From empty hosts to a cluster of three control planes and three workers.
 
-use std::time::Duration;
-
 use talos_lab::Options;
+use talos_provider::talos::secrets::Secrets;
 
-use crate::stack::{Stack, compare};
+use crate::path::{length, slow_lab};
+use crate::stack::{Stack, interleaved, medians};
 use crate::table::{Goal, Table};
 use crate::{median, timed};
 
 const RUNS: usize = 5;
 
-/// The steps that have to follow each other, with the lab's time for each and the fewest calls that it takes. A task
-/// is one call to start it and one to hear that it has ended.
+/// A task is one call to start it and one to hear that it has ended.
 fn critical_path(Options { boot, task, latency, .. }: &Options) -> f64 {
     let beat = *boot / 4;
     let steps = [
@@ -24,33 +23,21 @@ fn critical_path(Options { boot, task, latency, .. }: &Options) -> f64 {
         ("see that no etcd exists, mark the chosen node, and found etcd", beat, 3),
         ("two members join in turn while the API server starts; see that they have", 2 * beat, 1),
     ];
-    let cost = |(what, time, calls): (&str, Duration, u32)| {
-        let seconds = (time + *latency * calls).as_secs_f64();
-        println!("critical path: {seconds:5.2} s  {what}");
-        seconds
-    };
-    steps.into_iter().map(cost).sum()
+    length(&steps, *latency)
 }
 
 pub fn run(table: &mut Table) {
-    let [boot, task, latency] = [5000, 500, 20].map(Duration::from_millis);
-    let options = Options { boot, task, latency, ..Options::default() };
-    let path = critical_path(&options);
-    let seconds = compare(|builder| {
-        let once = |_| {
-            let stack = Stack::new(builder, 3, options.clone());
-            timed(|| _ = stack.build())
-        };
-        let runs: Vec<f64> = (0..RUNS).map(once).collect();
-        eprintln!("  runs: {runs:.2?}");
-        median(runs)
+    let (options, path) = (slow_lab(), critical_path(&slow_lab()));
+    let runs = interleaved(RUNS, |builder| {
+        let (stack, mut cpu) = (Stack::new(builder, 3, options.clone()), 0.0);
+        (timed(|| cpu = stack.build().cpu), cpu)
     });
+    let seconds = medians(&runs, |run| run.0);
+    let over = (seconds.0 / path, seconds.1.map(|peers| peers / path));
     table.add("Build 3+3: the lab's critical path", "s", (path, None), Goal::None);
     table.add("Build 3+3", "s", seconds, Goal::Share(1.0));
-    table.add(
-        "Build 3+3, over the critical path",
-        "x",
-        (seconds.0 / path, seconds.1.map(|peers| peers / path)),
-        Goal::AtMost(1.15),
-    );
+    table.add("Build 3+3, over the critical path", "x", over, Goal::AtMost(1.08));
+    table.add("Build 3+3: CPU", "s", medians(&runs, |run| run.1), Goal::Share(0.3));
+    let secrets = median((0..25).map(|_| timed(|| drop(Secrets::generate().unwrap()))).collect());
+    table.add("Build 3+3: of its time, making the secrets", "s", (secrets, None), Goal::None);
 }

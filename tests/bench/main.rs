@@ -9,10 +9,13 @@
 mod harness;
 
 mod build;
+mod compile;
+mod path;
 mod plan;
 mod process;
 mod stack;
 mod table;
+mod upgrade;
 
 use table::Table;
 
@@ -20,12 +23,16 @@ type Part = fn(&mut Table);
 
 fn main() {
     let wanted = std::env::var("BENCH").unwrap_or_default();
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 9] = [
         ("start", process::start),
         ("render", process::render),
         ("build", build::run),
         ("plan", plan::small),
         ("scale", plan::large),
+        ("upgrade", upgrade::rolling),
+        ("calls", upgrade::calls),
+        ("demo", compile::demo),
+        ("release", compile::release),
     ];
     let mut table = Table::default();
     for (name, measure) in parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)) {

@@ -56,7 +56,7 @@ pub fn large(table: &mut Table) {
     let (ours, peers) = compare(|builder| measure(&Stack::new(builder, 497, settled())));
     let both = |pick: fn(&Figures) -> f64| (pick(&ours), peers.as_ref().map(pick));
     add_counts(table, 500.0, (ours, peers));
-    table.add("Plan 500: CPU", "s", both(|of| of.plan.cpu), Goal::Share(0.2));
+    table.add("Plan 500: CPU", "s", both(|of| of.plan.cpu), Goal::Share(0.08));
     table.add("Plan 500: memory", "MiB", both(|of| of.plan.memory), Goal::AtMost(32.0));
     table.add("Apply 500: CPU", "s", both(|of| of.apply.cpu), Goal::None);
     table.add("Plan 50: CPU", "s", (small.plan.cpu, None), Goal::None);

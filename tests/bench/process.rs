@@ -51,6 +51,7 @@ pub fn render(table: &mut Table) {
     let cluster = ClusterSettings {
         name: "prod".into(),
         endpoint: "https://192.0.2.10:6443".parse().unwrap(),
+        issuer: None,
         contract: "1.12".parse().unwrap(),
         kubernetes_version: "1.34.3".parse().unwrap(),
         vip: "192.0.2.10".parse().ok(),
@@ -71,6 +72,7 @@ pub fn render(table: &mut Table) {
         kernel_args: Vec::new(),
         links: Vec::new(),
         primary_link: LinkRef::Mac("02:00:00:00:00:01".into()),
+        former_vips: Vec::new(),
         advertised_subnets: vec!["192.0.2.0/24".into()],
         nameservers: Vec::new(),
         search_domains: Vec::new(),

@@ -18,6 +18,22 @@ pub fn compare<T>(measure: impl Fn(Builder) -> T) -> (T, Option<T>) {
     (measure(Builder::Ours), peers().map(|_| measure(Builder::Peers)))
 }
 
+/// The same several times over, so that both sides meet the same state of the machine.
+pub fn interleaved<T>(runs: usize, measure: impl Fn(Builder) -> T) -> (Vec<T>, Option<Vec<T>>) {
+    let (ours, peers): (Vec<_>, Vec<_>) = (0..runs).map(|_| compare(&measure)).unzip();
+    (ours, peers.into_iter().collect())
+}
+
+/// The median of one figure of each side's runs.
+pub fn medians<T>((ours, peers): &(Vec<T>, Option<Vec<T>>), pick: impl Fn(&T) -> f64) -> (f64, Option<f64>) {
+    let of = |runs: &Vec<T>| {
+        let figures = Vec::from_iter(runs.iter().map(&pick));
+        eprintln!("  runs: {figures:.2?}");
+        crate::median(figures)
+    };
+    (of(ours), peers.as_ref().map(of))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Builder {
     Ours,
@@ -77,6 +93,17 @@ impl Stack {
         let is_whole = || lab.etcd_voters() == 3 && lab.kubernetes_nodes().len() == self.nodes;
         crate::harness::eventually("the cluster is whole", is_whole);
         cost
+    }
+
+    /// Rolls a new Talos through this provider's cluster, four workers at a time.
+    pub fn upgrade(&mut self, flags: &[&str]) {
+        let rollout = "resource \"talos_proxmox_cluster\" \"prod\" {\n rollout = { max_unavailable_workers = 4 }\n}";
+        self.project.write("rollout_override.tf", rollout);
+        self.project.set_env("TF_VAR_talos_version", "v1.13.4");
+        self.run(&[&["apply", "-auto-approve"], flags].concat());
+        let (lab, report) = (self.project.lab(), self.project.lab().report());
+        assert_eq!((report.reboots.len(), report.max_control_planes_down, report.violations), (self.nodes, 1, vec![]));
+        assert!(lab.max_workers_down() <= 4);
     }
 
     /// A plan, which has to be empty.

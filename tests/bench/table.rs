@@ -6,7 +6,7 @@ use std::fmt;
 pub enum Goal {
     None,
     AtMost(f64),
-    /// This share of the peers' figure.
+    /// This share of the other side's figure.
     Share(f64),
 }
 
@@ -36,7 +36,7 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let head = ["Measure", "Ours", "Peers", "Ratio", "Goal"].map(str::to_owned);
+        let head = ["Measure", "Ours", "Other", "Ratio", "Goal"].map(str::to_owned);
         let width = |column: usize| self.0.iter().chain([&head]).map(|row| row[column].len()).max().unwrap_or(0);
         let rule = std::array::from_fn(|column| "-".repeat(width(column)));
         for row in [&head, &rule].into_iter().chain(&self.0) {

@@ -21,7 +21,19 @@ const RESOURCES: &[&[&str]] = &[
     &["support"],
     &["shared"],
     &["machine"],
-    &["bridge", "cluster", "functions", "image", "kubernetes", "node", "provider", "siderolabs", "snippet", "vm"],
+    &[
+        "actions",
+        "bridge",
+        "cluster",
+        "functions",
+        "image",
+        "kubernetes",
+        "node",
+        "provider",
+        "siderolabs",
+        "snippet",
+        "vm",
+    ],
 ];
 
 fn files(folder: &Path) -> Vec<PathBuf> {

@@ -52,14 +52,15 @@ fn replacing_every_control_plane_keeps_etcd_whatever_is_allowed() {
         project.set_env("TALOS_ALLOW_DESTROY", allowed);
         project.configure(Cluster::of(3, 0)).apply().succeeds();
         project.lab().put_object("precious");
-        project.configure(Cluster::of(3, 0).on("cp-", "firmware", r#""uefi""#));
+        project.configure(Cluster::of(3, 0).on("cp-", "disk", r#"{ bus = "scsi" }"#));
         for _ in 0..2 {
             project.apply().fails_with("began with 3 etcd members and keeps at least 2 of them");
         }
         project.apply().succeeds();
         assert_nodes(&project, 3, 0);
         assert!(
-            project.lab().has_object("precious") && project.lab().vms().iter().all(|vm| vm.config["bios"] == "ovmf")
+            project.lab().has_object("precious")
+                && project.lab().vms().iter().all(|vm| vm.config.contains_key("scsi0"))
         );
     }
 }

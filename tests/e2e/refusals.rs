@@ -125,7 +125,7 @@ fn a_cluster_needs_no_proxmox_and_keeps_its_secrets_through_edits() {
     let after = project.instance("prod")["attributes"].clone();
     assert_eq!((&after["secrets_yaml"], &after["config_contract"]), (&before["secrets_yaml"], &"1.12".into()));
 
-    for (argument, value) in [("name", r#""other""#), ("vip", "local.ip[9]"), ("dns_domain", r#""a.local""#)] {
+    for (argument, value) in [("name", r#""other""#), ("dns_domain", r#""a.local""#)] {
         project.configure(cluster.clone().set(argument, value)).plan().fails_with("cannot change");
     }
     project.configure(cluster.clone().with("cp-1")).plan().fails_with("PROXMOX_VE_API_TOKEN");

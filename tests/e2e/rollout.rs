@@ -93,13 +93,16 @@ fn disks_and_hosts_change_live_unless_a_device_is_in_the_way() {
         .configure(edited.clone().on("w-1", "data_disks", "{ a = { size_gib = 1 } }"))
         .plan()
         .fails_with("shrink disk a");
-    let replaced = edited.on("w-2", "disk", r#"{ storage = "local-lvm", size_gib = 20 }"#);
-    project
-        .configure(replaced)
-        .plan()
-        .succeeds()
-        .says("This edit replaces the node")
-        .says("1 to add, 1 to change, 1 to destroy");
+    for (disk, effect, summary) in [
+        (r#"{ storage = "local-lvm", size_gib = 20 }"#, "This edit reinstalls the node", "0 to destroy"),
+        (
+            r#"{ storage = "local-lvm", bus = "scsi" }"#,
+            "This edit replaces the node",
+            "1 to add, 1 to change, 1 to destroy",
+        ),
+    ] {
+        project.configure(edited.clone().on("w-2", "disk", disk)).plan().succeeds().says(effect).says(summary);
+    }
 }
 
 #[test]

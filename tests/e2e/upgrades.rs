@@ -68,14 +68,20 @@ fn a_wrong_platform_and_an_unsupported_path_are_refused_at_plan() {
     let project = built(&cluster);
     let metal = format!("\"factory.example/installer/{}:v1.9.6\"", "a".repeat(64));
     project.configure(cluster.clone().on("cp-1", "installer_image", &metal)).plan().fails_with("platform `metal`");
-    project.configure(cluster.clone().versions("1.11.5", "1.32.4")).plan().fails_with("Move one minor at a time");
+    let ahead = cluster.clone().versions("1.11.5", "1.32.4");
+    project.configure(&ahead).plan().succeeds().says("upgrade Talos 1.9.6 -> 1.10.9 -> 1.11.5");
+    let own = ahead.on("cp-1", "installer_image", r#""registry.example/talos:v1.11.5""#);
+    project.configure(own).plan().fails_with("its `installer_image` has only one release");
     project.configure(cluster.versions("1.10.5", "1.31.1")).plan().fails_with("Unsupported Kubernetes upgrade");
 }
 
 #[test]
 fn the_halfway_pair_is_refused_at_plan() {
     let cluster = Cluster::of(1, 0).versions("1.12.6", "1.30.5");
-    built(&cluster).configure(cluster.versions("1.13.4", "1.31.2")).plan().fails_with("Upgrade Kubernetes first");
+    built(&cluster)
+        .configure(cluster.versions("1.13.4", "1.31.2"))
+        .plan()
+        .fails_with(r#"1. talos_version = "1.12.6", kubernetes_version = "1.31.2""#);
 }
 
 #[test]

@@ -166,7 +166,7 @@ fn a_patch_may_move_an_image_but_not_change_its_version() {
     assert!(error.to_string().starts_with("line 3: machine.kubelet.image: a patch may move"), "{error}");
 
     let mut rendered = sample.render(&[&patch("mirror.test/kubelet:v1.32.4-fat")]).unwrap();
-    rendered.set_kubernetes_version(Component::Kubelet, &"1.31.0".parse().unwrap());
+    rendered.edit(|config| config.set_kubernetes_version(Component::Kubelet, &"1.31.0".parse().unwrap()));
     assert!(rendered.text().contains("mirror.test/kubelet:v1.31.0-fat\n") && rendered.text().contains("proxy:v1.32.4"));
 }
 

@@ -49,6 +49,7 @@ fn openssl_finds_the_authorities_that_talos_would_make() {
     assert!(pem(&parts.k8s_serviceaccount_key).starts_with("-----BEGIN RSA PRIVATE KEY-----\n"));
     scratch.write("sa.key", &pem(&parts.k8s_serviceaccount_key));
     assert!(scratch.run("openssl rsa -in sa.key -noout -text").unwrap().contains("4096 bit"));
+    assert!(scratch.run("openssl rsa -in sa.key -noout -check").unwrap().contains("RSA key ok"));
     let token = Regex::new(r"^[a-z0-9]{6}\.[a-z0-9]{16}$").unwrap();
     assert!(token.is_match(&parts.bootstrap_token) && token.is_match(&parts.trustd_token));
     assert_ne!(parts.bootstrap_token, parts.trustd_token);

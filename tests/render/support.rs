@@ -49,6 +49,7 @@ impl Sample {
     /// Talos `1.number`, on its own contract.
     pub fn new(number: u64, role: Role) -> Self {
         let cluster = ClusterSettings {
+            issuer: None,
             name: "prod".into(),
             endpoint: ENDPOINT.parse().unwrap(),
             contract: minor(number),
@@ -63,6 +64,7 @@ impl Sample {
             schedule_on_control_planes: false,
         };
         let node = NodeSettings {
+            former_vips: Vec::new(),
             role,
             talos_version: format!("1.{number}.6").parse().unwrap(),
             hostname: "node-1".into(),

@@ -51,8 +51,8 @@ pub async fn ensure_etcd(
         let is_final = has_existed && roster.restore_from.is_none();
         let on_record = if is_final { Record::Done } else { read_choice(&listing, cluster, members) };
         let (next, called) = (bootstrap::next(&etcd, listed, &on_record), *called_at.lock());
-        if let (Next::Choose(_) | Next::Call(_), Some(path)) = (&next, roster.restore_from) {
-            snapshot.get_or_try_init(|| Snapshot::read(path)).await?;
+        if let (Next::Choose(_) | Next::Call(_), Some(backup)) = (&next, roster.restore_from) {
+            snapshot.get_or_try_init(|| backup.read()).await?;
         }
         let is_patient = waited.is_within(ELECTION_PATIENCE);
         Err(match next {

@@ -1,7 +1,5 @@
 //! From a set of nodes to a Kubernetes API that answers.
 
-use std::path::Path;
-
 use futures::future::try_join_all;
 
 use super::bootstrap;
@@ -9,7 +7,7 @@ use super::conduct::conduct;
 use super::upgrade::Upgrade;
 use crate::keyword::keywords;
 use crate::kubernetes::Node;
-use crate::lifecycle::cluster::{membership, nodes};
+use crate::lifecycle::cluster::{Backup, membership, nodes};
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
 use crate::lifecycle::operation::{Operation, not_yet};
 use crate::lifecycle::spec::{Bootstrap, ClusterSpec, Member, Stage};
@@ -32,7 +30,7 @@ pub struct Roster<'a> {
     /// `None` the first time. Anything else is itself the record of a bootstrap.
     pub previous: Option<&'a [Member]>,
     /// A snapshot to bring etcd back from, should no control plane have its data.
-    pub restore_from: Option<&'a Path>,
+    pub restore_from: Option<&'a Backup>,
     /// Whether Kubernetes is known to be at another version than the cluster's.
     pub is_upgrade: bool,
     /// Whether an upgrade applies the manifests.
@@ -75,6 +73,7 @@ pub async fn converge(
     for member in members.iter().filter(is_new) {
         nodes::label(op, cluster, member).await?;
     }
+
     // An apply that adopts a cluster disturbs nothing. Another version of Kubernetes shows as drift afterwards.
     let is_adoption = previous.is_none() && !is_fresh && listing.of(&id).any(|each| each.marker.adopted.is_some());
     let upgrade = Upgrade { is_due: roster.is_upgrade, syncs_manifests: roster.syncs_manifests };

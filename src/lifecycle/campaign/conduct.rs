@@ -6,12 +6,11 @@
 use std::collections::VecDeque;
 use std::net::IpAddr;
 
-use async_trait::async_trait;
 use futures::future::join_all;
 
 use crate::lifecycle::cluster::versions::{Configured, read};
 use crate::lifecycle::cluster::{Permit, Procedure, View, etcd};
-use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
+use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
 use crate::lifecycle::decide::{Etcd, Hold, Leave, Next, Request, gate};
 use crate::lifecycle::operation::{Operation, Setback};
 use crate::lifecycle::spec::{ClusterSpec, Marker, Stage};
@@ -24,10 +23,9 @@ pub struct Participant {
     pub found: Configured,
 }
 
-#[async_trait]
 pub trait Campaign: Sync {
     /// What is done to one node before the next one's turn, such as moving one component.
-    type Stage: Copy + Send + Sync;
+    type Stage: Clone + Send + Sync;
 
     /// The headline of an error that comes before anything was changed.
     const NOT_DONE: &'static str;
@@ -47,32 +45,46 @@ pub trait Campaign: Sync {
     fn leave_out(&self, hostname: &str) -> Result<String, String>;
 
     /// Takes a node through a stage, unless it is there, and waits until it is well.
-    async fn advance(&self, permit: &Permit<'_>, stage: Self::Stage, node: &Participant) -> Result<(), Error>;
+    fn advance(
+        &self,
+        permit: &Permit<'_>,
+        stage: Self::Stage,
+        node: &Participant,
+    ) -> impl Future<Output = Result<(), Error>> + Send;
 }
 
-/// Does what is due on every finished node with the cluster's marker, and returns what the user should know.
-pub async fn conduct<C: Campaign>(
-    dc: &Datacenter,
-    op: &Operation,
+/// Reads every finished node with the cluster's marker, control planes first. Returns those that answer, and the others.
+pub async fn participants<'a>(
     cluster: &ClusterSpec,
-    campaign: &C,
-) -> Result<Vec<Finding>, Error> {
-    let (id, listing) = (cluster.id(), dc.index.cached(Clone::clone).await?);
-    let finished = listing.of(&id).filter(|each| each.marker.stage == Stage::Ready);
+    listing: &'a VmListing,
+) -> (Vec<Participant>, Vec<(&'a OwnedVm, Error)>) {
+    let id = cluster.id();
+    let finished = listing.owned.values().filter(|each| each.marker.is_in(&id) && each.marker.stage == Stage::Ready);
     let mut all = Vec::from_iter(finished.filter_map(|each| Some((each, each.marker.address?))));
     all.sort_by_key(|(each, _)| (!each.marker.is_control_plane(), &each.marker.hostname));
     let readings = join_all(all.iter().map(|(_, address)| read(cluster, *address))).await;
-    let (mut nodes, mut silent, mut findings) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut nodes, mut silent) = (Vec::new(), Vec::new());
     for ((owned, address), reading) in all.into_iter().zip(readings) {
         match reading {
             Ok(found) => nodes.push(Participant { owned: owned.clone(), address, found }),
             Err(error) => silent.push((owned, error)),
         }
     }
+    (nodes, silent)
+}
+
+/// Does what is due on each of them, and returns what the user should know.
+pub async fn conduct<C: Campaign>(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    campaign: &C,
+) -> Result<Vec<Finding>, Error> {
+    let (listing, mut findings) = (dc.index.cached(Clone::clone).await?, Vec::new());
+    let (nodes, silent) = participants(cluster, &listing).await;
     if !campaign.is_due(cluster, &nodes) {
         return Ok(findings);
     }
-
     op.step("checking that every node can take part");
     for (OwnedVm { vm, marker }, error) in silent {
         let is_running = vm.is_running().await?;
@@ -114,7 +126,6 @@ struct Conducting<'a, C: Campaign> {
     steps: VecDeque<(C::Stage, &'a Participant)>,
 }
 
-#[async_trait]
 impl<'a, C: Campaign> Procedure for Conducting<'a, C> {
     type Seen = ();
     type Action = (C::Stage, &'a Participant);
@@ -128,8 +139,10 @@ impl<'a, C: Campaign> Procedure for Conducting<'a, C> {
     fn next(&self, request: Request<'_>, _: &View, (): &()) -> Next<Self::Action> {
         match self.steps.front() {
             None => Next::Done,
-            Some(step) if request.standing.claimed => Next::Do(*step),
-            Some(_) => gate::leave(&request, false).unwrap_or(Next::Ask(Leave::Claim)).patiently(request.waited),
+            Some(step) if request.standing.claimed => Next::Do(step.clone()),
+            Some(_) => gate::leave(&request, false)
+                .unwrap_or(Next::Ask(Leave::Claim { stops: false }))
+                .patiently(request.waited),
         }
     }
 

@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 
-use async_trait::async_trait;
 use futures::future::try_join_all;
 
 use super::conduct::{Campaign, Participant};
@@ -11,22 +10,11 @@ use crate::lifecycle::Error;
 use crate::lifecycle::cluster::versions::read;
 use crate::lifecycle::cluster::{Permit, manifests, nodes};
 use crate::lifecycle::decide::etcd::{Condition, Etcd};
+use crate::lifecycle::decide::route;
 use crate::lifecycle::operation::not_yet;
 use crate::lifecycle::spec::ClusterSpec;
 use crate::talos::config::{Component, Objects, Role};
 use crate::talos::version::KubernetesVersion;
-
-/// Why Kubernetes cannot go from one version to another.
-pub fn version_obstacle(from: &KubernetesVersion, to: &KubernetesVersion) -> Option<String> {
-    let ((old_major, old_minor, _), (major, minor, _)) = (from.numbers(), to.numbers());
-    let is_supported = old_major == major && (old_minor..=old_minor + 1).contains(&minor);
-    (!is_supported).then(|| {
-        format!(
-            "from {from}, Kubernetes can only stay on {old_major}.{old_minor} or go to {old_major}.{}",
-            old_minor + 1
-        )
-    })
-}
 
 /// Before etcd exists nothing runs, so control planes can take any version at once.
 pub async fn preset(cluster: &ClusterSpec, etcd: &Etcd) -> Result<(), Error> {
@@ -37,7 +25,7 @@ pub async fn preset(cluster: &ClusterSpec, etcd: &Etcd) -> Result<(), Error> {
     try_join_all(empty.filter_map(|machine| machine.address).map(preset)).await.map(drop)
 }
 
-/// Moves each component in turn, one node at a time, so that nothing is ever newer than an API server.
+/// Moves each component in turn, one node and one minor at a time, so that nothing is ever newer than an API server.
 pub struct Upgrade {
     /// Asks for the waits and the manifests even if every config is there already, as after an interruption.
     pub is_due: bool,
@@ -45,13 +33,12 @@ pub struct Upgrade {
     pub syncs_manifests: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Stage {
-    Move(Component),
+    Move(Component, KubernetesVersion),
     ApplyManifests,
 }
 
-#[async_trait]
 impl Campaign for Upgrade {
     type Stage = Stage;
 
@@ -73,20 +60,37 @@ impl Campaign for Upgrade {
     ) -> Result<VecDeque<(Stage, &'a Participant)>, String> {
         let wanted = &cluster.settings.kubernetes_version;
         for Participant { owned, found, .. } in nodes {
-            let path =
-                found.config.kubernetes_version(Component::ApiServer).and_then(|from| version_obstacle(&from, wanted));
+            let path = found
+                .config
+                .kubernetes_version(Component::ApiServer)
+                .and_then(|from| route::kubernetes_obstacle(&from, wanted));
             if let Some(obstacle) = path.or(found.talos.supports(wanted).err().map(|fault| fault.to_string())) {
                 return Err(format!("{} cannot go to Kubernetes {wanted}: {obstacle}.", owned.marker.hostname));
             }
         }
-        let moves = Component::of(Role::ControlPlane).iter().flat_map(|&component| {
-            let runs_it =
-                move |node: &&Participant| node.owned.marker.is_control_plane() || component == Component::Kubelet;
-            nodes.iter().filter(runs_it).map(move |node| (Stage::Move(component), node))
-        });
-        Ok(moves
-            .chain(nodes.first().filter(|_| self.syncs_manifests).map(|node| (Stage::ApplyManifests, node)))
-            .collect())
+        let version = |node: &Participant, component| node.found.config.kubernetes_version(component);
+        let oldest =
+            nodes.iter().filter_map(|node| version(node, Component::ApiServer)).min().unwrap_or(wanted.clone());
+        // What an interruption has left behind the API servers catches up with them first.
+        let behind = (oldest.minor() < wanted.minor()).then(|| oldest.clone());
+        let mut steps = VecDeque::new();
+        for stop in behind.into_iter().chain(route::kubernetes_hops(&oldest, wanted)).chain([wanted.clone()]) {
+            let is_due = |has: KubernetesVersion| match stop == oldest {
+                _ if stop == *wanted => true,
+                true => has.minor() < stop.minor(),
+                false => has.minor() <= stop.minor(),
+            };
+            let before = steps.len();
+            for &component in Component::of(Role::ControlPlane) {
+                let runs_it =
+                    |node: &&Participant| node.owned.marker.is_control_plane() || component == Component::Kubelet;
+                let due = nodes.iter().filter(runs_it).filter(|node| version(node, component).is_none_or(is_due));
+                steps.extend(due.map(|node| (Stage::Move(component, stop.clone()), node)));
+            }
+            let applies = self.syncs_manifests && steps.len() > before;
+            steps.extend(nodes.first().filter(|_| applies).map(|node| (Stage::ApplyManifests, node)));
+        }
+        Ok(steps)
     }
 
     fn leave_out(&self, hostname: &str) -> Result<String, String> {
@@ -95,7 +99,7 @@ impl Campaign for Upgrade {
 
     async fn advance(&self, permit: &Permit<'_>, stage: Stage, node: &Participant) -> Result<(), Error> {
         match stage {
-            Stage::Move(component) => move_component(permit, node, component).await,
+            Stage::Move(component, version) => move_component(permit, node, component, &version).await,
             Stage::ApplyManifests => {
                 manifests::apply(permit.op, permit.cluster, &[node.address], &[Objects::All].into()).await
             }
@@ -107,16 +111,9 @@ async fn move_component(
     Permit { op, cluster, .. }: &Permit<'_>,
     node: &Participant,
     component: Component,
+    wanted: &KubernetesVersion,
 ) -> Result<(), Error> {
-    let (api, wanted, hostname) =
-        (cluster.kubernetes()?, &cluster.settings.kubernetes_version, &node.owned.marker.hostname);
-    let name = match component {
-        Component::ApiServer => "kube-apiserver",
-        Component::ControllerManager => "kube-controller-manager",
-        Component::Scheduler => "kube-scheduler",
-        Component::Proxy => "kube-proxy",
-        Component::Kubelet => "kubelet",
-    };
+    let (api, name, hostname) = (cluster.kubernetes()?, &component.to_string(), &node.owned.marker.hostname);
     // Whether it is there, or Ready, and whether it is at that version.
     let look = |_| async {
         let nodes = api.nodes().await.map_err(not_yet)?;

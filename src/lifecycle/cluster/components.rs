@@ -22,25 +22,40 @@ pub enum Applied {
     ToPods,
 }
 
-/// Applies a config at once, and waits for the kubelet if that restarts. It may be `expected` to restart something.
-pub async fn apply(op: &Operation, node: &Node, config: &str, expected: bool) -> Result<Applied, Error> {
+/// What a config is known to restart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Restarts {
+    Nothing,
+    /// The kubelet or a static pod, by its settings.
+    Something,
+    /// The kubelet and any static pods, by their CAs. Its settings do not show that.
+    Kubelet,
+}
+
+/// Applies a config at once, and waits for the kubelet if that restarts.
+pub async fn apply(op: &Operation, node: &Node, config: &str, expected: Restarts) -> Result<Applied, Error> {
     let (before, was) = tokio::try_join!(node.components(), kubelet(node))?;
     op.step("applying its config");
     if !node.apply(config, Applying::Now).await? {
         return Ok(Applied::Not);
     }
     let before = &before;
+    let shows = expected == Restarts::Something || (expected == Restarts::Kubelet && !before.pods.is_empty());
     let look = |waited: Waited| async move {
         match node.components().await.map_err(not_yet)? {
-            now if now == *before && expected && waited.is_within(SETTLING) => Err(not_yet("nothing has changed yet")),
+            now if now == *before && shows && waited.is_within(SETTLING) => Err(not_yet("nothing has changed yet")),
             now => Ok(now),
         }
     };
     let after = op.wait("Talos to take its config in").until(look).await?;
-    if let Some(was) = was.filter(|was| was.healthy && after.kubelet != before.kubelet) {
-        let is_back = |_| async {
-            let is_new = kubelet(node).await.map_err(not_yet)?.is_some_and(|now| now.healthy && now.since != was.since);
-            is_new.then_some(()).ok_or_else(|| not_yet("it is not healthy with its new settings"))
+    if let Some(was) =
+        was.filter(|was| was.healthy && (after.kubelet != before.kubelet || expected == Restarts::Kubelet))
+    {
+        let (was, is_certain) = (&was, after.kubelet != before.kubelet);
+        let is_back = |waited: Waited| async move {
+            let is_new = |now: &Service| now.since != was.since || !(is_certain || waited.is_within(10 * SETTLING));
+            let is_back = kubelet(node).await.map_err(not_yet)?.is_some_and(|now| now.healthy && is_new(&now));
+            is_back.then_some(()).ok_or_else(|| not_yet("it is not healthy with its new settings"))
         };
         op.wait("its kubelet to restart").advising("`talosctl logs kubelet` says why.").until(is_back).await?;
     }

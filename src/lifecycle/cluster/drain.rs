@@ -11,6 +11,7 @@ use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
 use crate::lifecycle::decide::{Etcd, Waited};
 use crate::lifecycle::operation::not_yet;
+use crate::lifecycle::spec::Drain;
 
 /// How far a drain has got.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +29,10 @@ impl Permit<'_> {
 
     /// Cordons a node that is mid-step and evicts its pods, as far as they have somewhere to go.
     pub async fn drain(&self, owned: &OwnedVm, limit: Duration) -> Result<Drained, Error> {
+        let manner = self.cluster.rollout.drain;
+        if manner == Drain::Skip {
+            return Ok(Drained::Wholly);
+        }
         let (api, hostname, pods) = (&self.cluster.kubernetes()?, &owned.marker.hostname, &OnceLock::new());
         let round = |waited: Waited| async move {
             let seen = match attempt(self.dc, api, owned, pods).await {
@@ -36,9 +41,14 @@ impl Permit<'_> {
                 Err(Error::Kubernetes(error)) => error.to_string(),
                 Err(error) => return Err(error.into()),
             };
+            if waited.time > limit && manner == Drain::Force {
+                tracing::warn!("{hostname}: going on, although {seen}");
+                return Ok(Drained::Wholly);
+            }
             let detail = format!(
-                "{hostname} was not drained within {}: {seen}\n\nIt is still running. Let the pod go, or raise \
-                 `rollout.drain_timeout`, and apply again; or take the edit back, and the next apply lifts the cordon.",
+                "{hostname} was not drained within {}: {seen}\n\nIt is still running. Let the pod go, raise \
+                 `rollout.drain_timeout` or set `drain = \"force\"`, and apply again; or take the edit back, and the next \
+                 apply lifts the cordon.",
                 humantime::format_duration(limit)
             );
             Err(if waited.time > limit { Error::refused("The drain is stuck", detail).into() } else { not_yet(seen) })

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use futures::future::join_all;
 
 use super::nodes;
@@ -113,10 +114,11 @@ async fn probe(talos: &Dialer, address: Option<IpAddr>) -> Reading {
 
 pub async fn ask(node: &api::Node) -> Result<Reading, TalosError> {
     let services = node.services().await?;
+    let led = async { node.etcd_status().await.ok().filter(|status| status.has_leader).ok_or(()) };
     // A service's health is up to twenty seconds old, so etcd is asked too.
     if services.iter().any(|service| service.id == "etcd" && service.healthy)
-        && let Ok(EtcdStatus { has_leader: true, alarms, data_minor }) = node.etcd_status().await
-        && let Ok(members) = node.etcd_members().await
+        && let Ok((EtcdStatus { alarms, data_minor, .. }, members)) =
+            tokio::try_join!(led, node.etcd_members().map_err(drop))
     {
         return Ok(Reading { condition: Condition::Healthy, members: Some(members), alarms, data_minor });
     }

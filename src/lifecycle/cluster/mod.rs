@@ -1,5 +1,8 @@
 //! A running cluster: the members of its etcd, its Kubernetes Nodes, and leave to take one of them down.
 
+mod add_ons;
+mod backup;
+mod checks;
 pub mod components;
 mod drain;
 pub mod etcd;
@@ -11,26 +14,11 @@ mod permit;
 mod snapshot;
 pub mod versions;
 pub mod vip;
+mod watch;
+pub mod ways;
 
-use std::time::Duration;
-
+pub use self::add_ons::prune_add_ons;
+pub use self::backup::Backup;
 pub use self::drain::Drained;
 pub use self::permit::{Permit, Procedure, View};
 pub use self::snapshot::Snapshot;
-use crate::kubernetes;
-use crate::lifecycle::Error;
-use crate::lifecycle::spec::ClusterSpec;
-use crate::talos::api::Dialer;
-use crate::talos::credentials::ClientCredentials;
-
-impl ClusterSpec {
-    pub fn talos(&self) -> Result<Dialer, Error> {
-        Ok(Dialer::new(&self.secrets)?)
-    }
-
-    /// Its API, with a certificate that is minted for this run.
-    pub fn kubernetes(&self) -> Result<kubernetes::Client, Error> {
-        let admin = ClientCredentials::kubernetes_admin(&self.secrets, Duration::from_secs(48 * 3600))?;
-        Ok(kubernetes::Client::new(self.settings.endpoint.clone(), admin.tls_client_config()?)?)
-    }
-}

@@ -9,6 +9,7 @@ use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::decide::Waited;
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
 use crate::lifecycle::spec::{ClusterSpec, Member, NodeSpec, short_name};
+use crate::talos::config::Role;
 
 /// How long the API of a cluster with quorum may be away, as while the VIP moves.
 const API_PATIENCE: Duration = Duration::from_secs(30);
@@ -36,7 +37,21 @@ pub async fn label(op: &Operation, cluster: &ClusterSpec, member: &Member) -> Re
     op.wait(format!("{} to register with Kubernetes, to label it", member.hostname)).until(attempt).await
 }
 
-/// Brings a worker's restricted labels and its taints from `known` to `wanted`. Its kubelet may change neither.
+/// Whether a Node lacks a label or a taint of ours that Talos would not put back.
+pub fn has_lost_labels(nodes: &[Node], node: &NodeSpec) -> bool {
+    // Talos gives a control plane its role and its taints in one write.
+    let is_dressed = |found: &&Node| node.role == Role::Worker || found.is_control_plane();
+    find(nodes, &node.hostname).filter(is_dressed).is_some_and(|found| {
+        !(node.admin_labels().iter().all(|(key, value)| found.has_label(key, value))
+            && taints(node).all(|taint| found.has_taint(&taint)))
+    })
+}
+
+fn taints(node: &NodeSpec) -> impl Iterator<Item = NodeTaint> {
+    node.taints.iter().map(|(key, taint)| NodeTaint::new(key, taint.value(), taint.effect()))
+}
+
+/// Brings a node's restricted labels and its taints from `known` to `wanted`. A worker's kubelet may change neither.
 pub async fn set_labels(op: &Operation, known: &NodeSpec, wanted: &NodeSpec) -> Result<(), Error> {
     let dropped = known.admin_labels().into_keys().map(|key| (key, None));
     let labels = dropped.chain(wanted.admin_labels().into_iter().map(|(key, value)| (key, Some(value)))).collect();
@@ -46,8 +61,7 @@ pub async fn set_labels(op: &Operation, known: &NodeSpec, wanted: &NodeSpec) -> 
     wait.until(|_| async {
         let node = registered(&api, &wanted.hostname).await?;
         let others = node.taints().iter().filter(|taint| !is_ours(&taint.key)).cloned();
-        let ours = wanted.taints.iter().map(|(key, taint)| NodeTaint::new(key, taint.value(), taint.effect()));
-        let taints: Vec<_> = others.chain(ours).collect();
+        let taints: Vec<_> = others.chain(taints(wanted)).collect();
         api.set_labels_and_taints(&node, &labels, &taints).await.map_err(not_yet)
     })
     .await
@@ -81,17 +95,18 @@ pub async fn delete(api: &Client, hostname: &str) -> Result<(), KubernetesError>
     }
 }
 
-/// Deletes the Node that a drained machine of this name has left, should its delete not have got that far. The new
-/// kubelet would take it over with its cordon, and the marker that said whose that was went with the old VM.
-pub async fn delete_drained(
+/// Deletes the Node that a machine of this name has left, if it `is_stale`. The new kubelet would take it over with its
+/// cordon, and the marker that said whose that was goes with the old installation.
+pub async fn forget(
     dc: &Datacenter,
     op: &Operation,
     cluster: &ClusterSpec,
     hostname: &str,
+    is_stale: fn(&Node) -> bool,
 ) -> Result<(), Error> {
     let api = &cluster.kubernetes()?;
     let forget = move || async move {
-        match find(&api.nodes().await?, hostname).filter(|node| node.is_cordoned()) {
+        match find(&api.nodes().await?, hostname).filter(|node| is_stale(node)) {
             Some(node) => api.delete_node(node.name()).await,
             None => Ok(()),
         }

@@ -6,16 +6,15 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{lease, membership};
+use super::{lease, membership, watch};
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
 use crate::lifecycle::decide::etcd::Condition;
 use crate::lifecycle::decide::{Etcd, Hold, Leave, Next, Request, Standing, Waited};
 use crate::lifecycle::operation::{Group, Operation, Setback, Turn, not_yet};
-use crate::lifecycle::spec::{ClusterSpec, Marker, Step};
+use crate::lifecycle::spec::{ClusterSpec, Marker, Phase, Step};
 use crate::proxmox::VmId;
 
 /// What every look shows.
@@ -31,6 +30,11 @@ pub struct View {
 }
 
 impl View {
+    /// The phase of the step in its marker, and whether the node has left that step's boot, as a silent one may have.
+    pub fn step_taken(&self, boot_id: Option<&str>) -> Option<(Phase, bool)> {
+        self.owned.marker.step.as_ref().map(|step| (step.phase, boot_id != Some(&step.boot_id)))
+    }
+
     /// Whether it is a control plane that has left etcd.
     pub(super) fn is_idle(&self) -> bool {
         self.etcd.outsider(&self.owned.marker.hostname) == Some(&Condition::Left)
@@ -38,26 +42,29 @@ impl View {
 }
 
 /// Work that may disturb a node.
-#[async_trait]
 pub trait Procedure: Send + Sync {
     /// What else a look shows.
     type Seen: Send + Sync;
     type Action: Send;
 
     /// While it `is_waiting` to claim the node, it has to read the markers afresh to see what other processes do.
-    async fn observe(&self, permit: &Permit<'_>, is_waiting: bool) -> Result<(View, Self::Seen), Error>;
+    fn observe(
+        &self,
+        permit: &Permit<'_>,
+        is_waiting: bool,
+    ) -> impl Future<Output = Result<(View, Self::Seen), Error>> + Send;
 
     /// Asks its planner, in `decide`.
     fn next(&self, request: Request<'_>, view: &View, seen: &Self::Seen) -> Next<Self::Action>;
 
     /// An action that ends in `NotYet` is part of a wait, whose time goes on.
-    async fn act(
+    fn act(
         &mut self,
         permit: &Permit<'_>,
         action: Self::Action,
         view: &View,
         seen: &Self::Seen,
-    ) -> Result<(), Setback>;
+    ) -> impl Future<Output = Result<(), Setback>> + Send;
 
     fn awaits(&self) -> String;
 
@@ -101,7 +108,7 @@ impl<'a> Permit<'a> {
                 }
             }
         };
-        lease::keep(dc, id, rounds).await?;
+        watch::during(dc, cluster, lease::keep((dc, op), id, rounds)).await?;
         permit.turn.into_inner().into_iter().for_each(Turn::finish);
         Ok(())
     }
@@ -145,12 +152,26 @@ impl<'a> Permit<'a> {
                 *self.turn.lock() = Some(turn);
                 self.standing.lock().queued = true;
             }
-            Leave::Claim => {
-                let claimed = lease::claim(dc, cluster, view).await?;
+            Leave::Claim { stops } => {
+                // Without quorum there is no Kubernetes to ask, and nothing left for a check to protect.
+                let is_checked = stops && !cluster.rollout.checks.is_empty() && etcd.members.is_some();
+                if is_checked && !self.pass_checks(&owned.marker.hostname).await? {
+                    return Ok(());
+                }
+                let claimed = lease::claim(dc, cluster, view, true).await?;
+                self.standing.lock().claimed = claimed;
+            }
+            Leave::Visit => {
+                let claimed = lease::claim(dc, cluster, view, false).await?;
                 self.standing.lock().claimed = claimed;
             }
             Leave::Lease => {
-                dc.index.update_marker(owned, |marker| marker.lease = lease::fresh(dc, view.is_exclusive)).await?;
+                let leased =
+                    dc.index.update_marker(owned, |marker| marker.lease = lease::fresh(dc, view.is_exclusive)).await?;
+                // A step may follow, of which a watcher has to hear.
+                if watch::may_be_watched(&view.listing) {
+                    watch::after_claim(dc, cluster, &leased).await?;
+                }
                 self.standing.lock().claimed = true;
             }
             Leave::Evict(id) => membership::evict(cluster, etcd, id).await?,
@@ -158,14 +179,28 @@ impl<'a> Permit<'a> {
         Ok(())
     }
 
+    /// The markers as this process knows them, or while it `is_waiting` as they are now.
+    pub async fn listing(&self, is_waiting: bool) -> Result<VmListing, Error> {
+        if is_waiting { watch::look(self.dc, self.cluster).await } else { self.dc.index.listing(false).await }
+    }
+
     pub fn standing(&self) -> Standing {
         *self.standing.lock()
+    }
+
+    /// Records that a node which is claimed has to leave the boot with this id.
+    pub async fn begin_restart(&self, View { owned, step, .. }: &View, boot_id: &str) -> Result<(), Error> {
+        let begin = |marker: &mut Marker| {
+            let step = marker.step.take().or(step.clone());
+            marker.step = step.map(|step| Step { phase: Phase::Restarting, boot_id: boot_id.to_owned(), ..step });
+        };
+        self.dc.index.update_marker(owned, begin).await.map(drop)
     }
 
     /// Gives up the lease, and makes a `change` to the marker in the same write.
     pub async fn release(&self, owned: &OwnedVm, change: impl Fn(&mut Marker) + Send + Sync) -> Result<(), Error> {
         let clear = |marker: &mut Marker| {
-            marker.lease = None;
+            (marker.lease, marker.activity) = (None, None);
             change(marker);
         };
         self.dc.index.update_marker(owned, clear).await.map(|_| self.standing.lock().claimed = false)

@@ -77,14 +77,11 @@ impl Configured {
     }
 }
 
-/// The version of the oldest API server, which a new node must not be ahead of; `None` where there is none.
-pub async fn joining_version(
-    dc: &Datacenter,
-    op: &Operation,
-    cluster: &ClusterSpec,
-) -> Result<Option<KubernetesVersion>, Error> {
+/// The config of the control plane with the oldest API server. A new node must not be ahead of that, in its version, its
+/// CAs or its endpoint. `None` where there is nothing to be ahead of.
+pub async fn to_join(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec) -> Result<Option<Config>, Error> {
     let id = &cluster.id();
-    if !dc.index.is_bootstrapped(cluster).await? {
+    if !cluster.has_past() && !dc.index.is_bootstrapped(cluster).await? {
         return Ok(None);
     }
     let wait = op.wait("a control plane to say which Kubernetes it runs");
@@ -94,9 +91,15 @@ pub async fn joining_version(
             listing.of(id).filter(|each| each.marker.is_control_plane() && each.marker.stage == Stage::Ready).collect();
         let answers =
             join_all(ready.iter().filter_map(|each| each.marker.address).map(|address| read(cluster, address))).await;
-        let oldest =
-            answers.iter().flatten().filter_map(|node| node.config.kubernetes_version(Component::ApiServer)).min();
-        let Some(Err(error)) = answers.into_iter().next().filter(|_| oldest.is_none()) else { return Ok(oldest) };
+        let (mut configs, mut silence) = (Vec::new(), None);
+        for answer in answers {
+            match answer {
+                Ok(node) => configs.push(node.config),
+                Err(error) => silence = silence.or(Some(error)),
+            }
+        }
+        let oldest = configs.into_iter().min_by_key(|config| config.kubernetes_version(Component::ApiServer));
+        let Some(error) = silence.filter(|_| oldest.is_none()) else { return Ok(oldest) };
         let powers = join_all(ready.iter().map(|each| each.vm.is_running())).await;
         if !powers.into_iter().any(|running| running.unwrap_or(false)) {
             return Ok(None);

@@ -64,8 +64,12 @@ impl VmIndex {
 
     /// Looks at the listing that this process took first and has kept up with its own writes.
     pub async fn cached<T>(&self, look: impl FnOnce(&VmListing) -> T) -> Result<T, Error> {
-        self.loaded.get_or_try_init(|| self.read_all()).await?;
+        self.load().await?;
         Ok(look(&self.listing.lock()))
+    }
+
+    async fn load(&self) -> Result<(), Error> {
+        self.loaded.get_or_try_init(|| self.read_all(&|_| false)).await.copied()
     }
 
     /// A copy of that, or with `is_fresh` a new reading.
@@ -78,12 +82,17 @@ impl VmIndex {
     }
 
     pub async fn reload(&self) -> Result<VmListing, Error> {
-        self.read_all().await?;
+        self.reload_but(|_| false).await
+    }
+
+    /// The same without reading the VMs whose markers are known to be `unchanged`, and that are where they were.
+    pub async fn reload_but(&self, unchanged: impl Fn(&Marker) -> bool + Sync) -> Result<VmListing, Error> {
+        self.read_all(&unchanged).await?;
         let _ = self.loaded.set(());
         Ok(self.listing.lock().clone())
     }
 
-    async fn read_all(&self) -> Result<(), Error> {
+    async fn read_all(&self, unchanged: &(dyn Fn(&Marker) -> bool + Sync)) -> Result<(), Error> {
         let _alone = self.writes.write().await;
         let (guests, hosts) = tokio::try_join!(self.proxmox.guests(), self.proxmox.hosts())?;
         let offline = |guest: &Guest| hosts.iter().any(|host| host.name == guest.host && host.is_offline());
@@ -91,9 +100,15 @@ impl VmIndex {
         let mut readings = Vec::new();
         for guest in guests.iter().filter(|guest| guest.is_vm()) {
             let before = self.listing.lock();
+            let is_unchanged =
+                |known: &&OwnedVm| known.vm.host == guest.host && !offline(guest) && unchanged(&known.marker);
+            let footprint = || before.footprints.get(&guest.id).map(|taken| (guest.id, taken.clone()));
             if let Some(known) = before.unmarked.get(&guest.id).filter(|known| known.vm.host == guest.host) {
                 listing.unmarked.insert(guest.id, known.clone());
-                listing.footprints.extend(before.footprints.get(&guest.id).map(|taken| (guest.id, taken.clone())));
+                listing.footprints.extend(footprint());
+            } else if let Some(known) = before.owned.get(&guest.id).filter(is_unchanged) {
+                listing.enter(known.clone());
+                listing.footprints.extend(footprint());
             } else if !offline(guest) {
                 readings.push(self.read(guest));
             } else if !self.lost_hosts.contains(&guest.host) {
@@ -250,7 +265,7 @@ impl VmIndex {
             change(marker);
             ConfigEdit::default()
         };
-        self.rewrite(owned, None, edit).await
+        self.rewrite(owned, None, &edit).await
     }
 
     /// The same, unless it is known to say that already.
@@ -266,7 +281,7 @@ impl VmIndex {
         &self,
         owned: &OwnedVm,
         text: Option<&str>,
-        change: impl Fn(&mut Marker, &VmConfig) -> ConfigEdit + Send + Sync,
+        change: &(dyn Fn(&mut Marker, &VmConfig) -> ConfigEdit + Sync),
     ) -> Result<OwnedVm, Error> {
         let (OwnedVm { vm, marker: known }, pace) = (owned, Pace::start());
         let mut written: Option<Marker> = None;
@@ -276,7 +291,8 @@ impl VmIndex {
             let mut obstacle = None;
             vm.edit(|live| {
                 let found = Notes::parse(live.description(), vm.id);
-                let mut marker = found.marker.clone().unwrap_or_else(|| known.clone());
+                // Whoever came while it was erased found no watcher to tell.
+                let mut marker = found.marker.clone().unwrap_or_else(|| known.clone().unwatched());
                 // After a lost reply the token may already be the one that `change` gave it.
                 let is_ours = [Some(known), written.as_ref()].into_iter().flatten().any(|it| it.token == marker.token);
                 if found.unreadable || !is_ours {
@@ -284,7 +300,8 @@ impl VmIndex {
                     return ConfigEdit::default();
                 }
                 let edit = change(&mut marker, live);
-                let notes = Notes::new(text.unwrap_or(&found.text), written.insert(marker).clone());
+                let notes = Notes::new(text.unwrap_or(&found.text), marker);
+                written.clone_from(&notes.marker);
                 let edit = if notes == found { edit } else { edit.with("description", notes) };
                 obstacle = Obstacle::to(&edit, live);
                 if obstacle.is_some() { ConfigEdit::default() } else { edit }

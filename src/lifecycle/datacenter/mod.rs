@@ -41,8 +41,7 @@ pub struct Datacenter {
     pub vm_ids: tokio::sync::Mutex<BTreeSet<VmId>>,
     /// Files that are known to be on a host; on every host, for a shared storage.
     pub files: Keyed<(Option<HostName>, VolumeId), tokio::sync::OnceCell<()>>,
-    /// Held while one of them is deleted.
-    pub images: tokio::sync::Mutex<Images>,
+    pub images: Images,
     pub clusters: Keyed<ClusterId, ClusterWork>,
     pub turns: Turns,
     bookings: parking_lot::Mutex<bookings::Bookings>,
@@ -51,11 +50,14 @@ pub struct Datacenter {
 /// What this process knows of the factory's images that nodes are made from.
 #[derive(Default)]
 pub struct Images {
-    /// Those that it wants to keep, each with what a marker would call it. Without that, someone else wants it.
-    pub wanted: BTreeMap<(Option<HostName>, VolumeId), Option<String>>,
+    /// Those that it wants to keep, by the host that has them unless they are shared. Locked while one there is deleted.
+    pub wanted: Keyed<Option<HostName>, tokio::sync::Mutex<WantedImages>>,
     /// What markers call those that it has fetched, or has seen in the marker of a VM that is gone.
-    pub fetched: BTreeSet<String>,
+    pub fetched: parking_lot::Mutex<BTreeSet<String>>,
 }
+
+/// Each with what a marker would call it. Without that, someone else wants it.
+pub type WantedImages = BTreeMap<VolumeId, Option<String>>;
 
 /// What this process remembers of one cluster.
 #[derive(Default)]
@@ -63,10 +65,14 @@ pub struct ClusterWork {
     /// How many voters etcd had when this process first looked.
     pub initial_voters: OnceLock<usize>,
     pub vacancies: Vacancies,
+    /// The VM whose marker names this process as the watcher. Each node that is being worked on holds a clone.
+    pub watch: Arc<tokio::sync::Mutex<Option<VmId>>>,
     /// Held while members without a VM are removed from etcd, which takes one change at a time.
     pub evicting: tokio::sync::Mutex<()>,
     /// Set once this apply has its snapshot.
     pub snapshot: tokio::sync::OnceCell<()>,
+    /// Its Nodes, as one refresh has read them for all; none if the API did not say.
+    pub nodes: tokio::sync::OnceCell<Vec<crate::kubernetes::Node>>,
 }
 
 impl Datacenter {
@@ -86,7 +92,7 @@ impl Datacenter {
             allow_destroy,
             vm_ids: tokio::sync::Mutex::default(),
             files: Keyed::default(),
-            images: tokio::sync::Mutex::default(),
+            images: Images::default(),
             clusters: Keyed::default(),
             turns: Turns::default(),
             bookings: Default::default(),

@@ -17,10 +17,13 @@ pub struct Departure<'a> {
     pub removal: Removal<'a>,
     /// It is a control plane, and has been started.
     pub has_etcd: bool,
-    /// It was shut out of etcd when its delete began. Whoever has the turn may be waiting for it to join or to go.
+    /// It was shut out of etcd when this began, or is to return and was down already. Whoever has the turn may be waiting
+    /// for it to join or to go.
     pub is_outside: bool,
     /// It runs in a cluster that may have given it pods.
     pub is_serving: bool,
+    /// Its VM stays, and Talos is installed on it anew before anyone else may go.
+    pub returns: bool,
 }
 
 /// Whether a node that is serving can be drained.
@@ -71,6 +74,15 @@ impl Departure<'_> {
         match () {
             () if progress.destroyed => return Next::Done,
             () if self.takes_turn() && !request.standing.queued => return Next::Ask(Leave::Turn { in_rollout }),
+            () if self.returns && request.is_taken => return Next::Wait(Hold::Busy(request.hostname.to_owned())),
+            // Another that is on its way back would be counted as gone.
+            () if self.returns
+                && self.has_etcd
+                && !request.standing.claimed
+                && let Some(busy) = gate::room(request.peers, request.limit, true) =>
+            {
+                return busy;
+            }
             () if progress.asked.is_some() && etcd.members.is_none() && is_settling => {
                 return Next::Wait(Hold::Recovering("etcd is electing a leader".to_owned()));
             }
@@ -104,6 +116,7 @@ impl Departure<'_> {
         match (verdict, reach, &progress.asked) {
             (_, Reach::Unreachable(seen), _) if must_drain => Next::Refuse(Hold::Unreachable(seen.clone())),
             (_, Reach::Answers, _) if must_drain => Next::Do(Action::Drain),
+            (removal::Next::Proceed, ..) if self.returns && !request.standing.claimed => Next::Ask(Leave::Lease),
             (removal::Next::Proceed, ..) => Next::Do(Action::Destroy),
             (.., Some(Err(_))) if !is_settling && is_teardown => Next::Do(Action::Destroy),
             (.., Some(Err(error))) if !is_settling => Next::Refuse(Hold::Etcd(error.clone())),
@@ -120,7 +133,7 @@ impl Departure<'_> {
         let third = gate::third(etcd, request).map(|third| Next::Wait(Hold::Busy(third.clone())));
         live.or_else(|| {
             let wait = gate::leave(request, in_rollout).or(third);
-            must_claim.then(|| wait.unwrap_or(Next::Ask(Leave::Claim)))
+            must_claim.then(|| wait.unwrap_or(Next::Ask(Leave::Claim { stops: !request.has_step && !self.is_outside })))
         })
     }
 }
@@ -134,13 +147,14 @@ mod tests {
     #[test]
     fn quorum_that_our_own_work_takes_away_is_waited_for() {
         let removal = Removal {
+            is_named: false,
             hostname: "cp-1",
             allowed: false,
             is_replacement: true,
             never_finished: false,
             initial_voters: 2,
         };
-        let departure = Departure { removal, has_etcd: true, is_outside: false, is_serving: true };
+        let departure = Departure { returns: false, removal, has_etcd: true, is_outside: false, is_serving: true };
         let beside = |absence| {
             let request = Request {
                 hostname: "cp-1",

@@ -68,6 +68,25 @@ pub fn leave<A>(request: &Request<'_>, in_rollout: bool) -> Option<Next<A>> {
     room(request.peers, request.limit, is_down)
 }
 
+/// The same for work that takes nothing down. It has its turn, and is not held up by a change that has failed.
+pub fn visit<A>(request: &Request<'_>) -> Option<Next<A>> {
+    if !request.standing.queued {
+        return Some(Next::Ask(Leave::Turn { in_rollout: false }));
+    }
+    leave(&Request { is_idle: true, ..*request }, false)
+}
+
+/// What keeps etcd from doing without any one member for a moment.
+pub fn all_well<A>(etcd: &Etcd) -> Option<Next<A>> {
+    let Some(members) = &etcd.members else { return Some(Next::Refuse(Hold::NoQuorum(etcd.summary()))) };
+    let unwell = members.iter().find(|member| member.is_learner || !etcd.is_healthy(member))?;
+    let why = match etcd.machine_of(unwell) {
+        Some((_, machine)) if !unwell.is_learner => machine.condition.to_string(),
+        _ => "it is no healthy voter".to_owned(),
+    };
+    Some(Next::Refuse(Hold::Unwell(unwell.hostname.clone(), why)))
+}
+
 /// What keeps a role from having one more node down. A node that `is_down` itself takes no more room, and has only to
 /// keep out of the way of those at work.
 pub fn room<A>(peers: &[Peer], limit: usize, is_down: bool) -> Option<Next<A>> {

@@ -20,14 +20,17 @@ impl Mandate {
     /// For putting back what an edit has begun.
     pub const ANY: Self = Self { restart: true, second_restart: true, system: true, migration: true, outage: true };
 
-    pub fn of(edits: &[Edit], memo: &Memo) -> Self {
+    pub fn of(edits: &[Edit], memo: &Memo, is_held: bool) -> Self {
         let about = |name| edits.iter().filter(move |edit| edit.subject == Subject::Setting(name));
-        let restart = diff::restarts(edits) || memo.drift.iter().any(Drift::may_restart);
+        // A node that does not serve is mended even while reboots are held.
+        let is_due = |drift: &&Drift| !is_held || drift.is_outage();
+        let restart = diff::restarts(edits) || memo.drift.iter().filter(is_due).any(Drift::may_restart);
         Self {
             restart,
             second_restart: memo.has(&Drift::Step)
                 || edits.iter().any(|edit| edit.subject == Subject::Whole && edit.effect == Effect::Restart),
-            system: about("talos_version").any(|edit| edit.effect == Effect::Restart),
+            system: about("talos_version").any(|edit| edit.effect == Effect::Restart)
+                || (memo.has(&Drift::HeldInstaller) && !is_held),
             migration: about("host").next().is_some(),
             // One that is outside etcd restarts in order to join it, and at no cost.
             outage: restart && memo.foresees_outage() && !memo.has(&Drift::OutsideEtcd),

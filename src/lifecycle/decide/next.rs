@@ -33,8 +33,11 @@ impl<Action> Next<Action> {
 pub enum Leave {
     /// Wait for this process's turn. In a rollout, the first failure stops all that follow.
     Turn { in_rollout: bool },
-    /// Take the lease and record a step, unless another process got in first.
-    Claim,
+    /// Take the lease and record a step, unless another process got in first. If the work `stops` a node that is up, the
+    /// cluster's checks have to hold.
+    Claim { stops: bool },
+    /// Take the lease for work that stops nothing, unless another process got in first.
+    Visit,
     /// Take the lease alone, for a node that is down already.
     Lease,
     /// Remove this member of etcd, whose VM is gone.
@@ -54,8 +57,8 @@ pub enum Hold {
     )]
     Vacant(String),
     #[error(
-        "etcd has the alarm {0}, and takes no writes. Run `talosctl etcd defrag` on each control plane or raise \
-         `quota-backend-bytes`, then `talosctl etcd alarm disarm`, and apply again"
+        "etcd has the alarm {0}, and takes no writes. Run `talos_etcd_defragment`, or raise `quota-backend-bytes` and \
+         run `talosctl etcd alarm disarm`; then apply again"
     )]
     Alarm(String),
     #[error("Proxmox has locked its VM for `{0}`. If no task holds that lock any more, `qm unlock` ends it")]

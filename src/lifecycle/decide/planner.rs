@@ -53,8 +53,9 @@ pub struct Gaps {
     pub system: bool,
     /// Its Talos can install another without rebooting, so that one restart does for a `power_cycle` too.
     pub installs_quietly: bool,
-    /// The channel of its guest agent. A Talos that has the agent never finishes a boot without it.
-    pub channel: bool,
+    /// It would not boot well before its `power_cycle`: Talos never finishes a boot without the channel of its guest
+    /// agent, nor etcd one at an address that its config rules out.
+    pub vm_first: bool,
     pub config: ConfigGap,
     /// That config restarts its kubelet or a static pod.
     pub components: bool,
@@ -69,6 +70,7 @@ pub struct Gaps {
 pub struct Progress {
     pub checked: bool,
     pub pulled: bool,
+    pub prefetched: bool,
     pub drained: bool,
     pub upgraded: bool,
     /// It was started, restarted or reconfigured, and has to prove itself before anything more is done.
@@ -105,6 +107,8 @@ pub enum Action {
     Check,
     /// Fetch the installer, so that a bad one fails before anything goes down.
     Pull,
+    /// The same ahead of its turn. A failure is left for that, where it stops the rollout.
+    Prefetch,
     ConfigureVm,
     Reconfigure,
     Drain,
@@ -201,16 +205,20 @@ fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next<Action> {
         if request.standing.claimed {
             return Next::Do(Action::Release);
         }
+        if upgrades && !(progress.pulled || progress.prefetched || request.standing.queued) {
+            return Next::Do(Action::Prefetch);
+        }
         let live = || if goes_down { spare(now) } else { gate::alarm(now.etcd).filter(|_| gaps.components) };
         let obstacle = gate::leave(request, true).or_else(live);
-        return obstacle.or(precaution.map(Next::Do)).unwrap_or(Next::Ask(Leave::Claim));
+        let stops = goes_down && !request.has_step && !request.is_idle;
+        return obstacle.or(precaution.map(Next::Do)).unwrap_or(Next::Ask(Leave::Claim { stops }));
     }
     if goes_down {
         return spare(now).unwrap_or(Next::Do(match () {
             () if let Some(precaution) = precaution => precaution,
             () if !progress.drained => Action::Drain,
             () if upgrades && gaps.power_cycle && gaps.installs_quietly => Action::UpgradeAndStop,
-            () if upgrades && !gaps.channel => Action::Upgrade,
+            () if upgrades && !gaps.vm_first => Action::Upgrade,
             () if gaps.power_cycle || !now.should_run => Action::Stop,
             () => Action::Reboot,
         }));

@@ -25,30 +25,31 @@ impl Datacenter {
     /// Has a host fetch an image for a node, unless it has it.
     pub(super) async fn fetch_image(&self, host: &HostName, file: &VolumeId, url: &Url) -> Result<(), Error> {
         let place = self.place_of(host, file).await?;
+        let wanted = self.images.wanted.get(place.0.clone());
         // From here on no other node's end takes it away.
-        self.images.lock().await.wanted.entry(place.clone()).or_insert(Some(String::new()));
+        wanted.lock().await.entry(file.clone()).or_insert(Some(String::new()));
         let is_fetched = self.proxmox.download(host, file, url).await?;
         let label = label(&place, &self.proxmox.stamp(host, file).await?.unwrap_or_default());
-        let mut images = self.images.lock().await;
-        images.fetched.extend(is_fetched.then(|| label.clone()));
-        images.wanted.entry(place).and_modify(|known| *known = known.as_ref().map(|_| label));
+        self.images.fetched.lock().extend(is_fetched.then(|| label.clone()));
+        wanted.lock().await.entry(place.1).and_modify(|known| *known = known.as_ref().map(|_| label));
         Ok(())
     }
 
     /// What the marker of a guest that is made now says of its image.
     pub async fn image_label(&self, guest: &Blueprint) -> Result<Option<String>, Error> {
         let Some(image) = guest.talos() else { return Ok(None) };
-        let (place, images) = (self.place_of(&guest.vm.host, &image.file()).await?, self.images.lock().await);
-        let Some(label) = images.wanted.get(&place).cloned().flatten() else { return Ok(None) };
-        let is_ours =
-            images.fetched.contains(&label) || self.index.cached(|all| users(all, &label).next().is_some()).await?;
+        let (holder, file) = self.place_of(&guest.vm.host, &image.file()).await?;
+        let wanted = self.images.wanted.get(holder).lock_owned().await;
+        let Some(label) = wanted.get(&file).cloned().flatten() else { return Ok(None) };
+        let is_fetched = self.images.fetched.lock().contains(&label);
+        let is_ours = is_fetched || self.index.cached(|all| users(all, &label).next().is_some()).await?;
         Ok(is_ours.then_some(label))
     }
 
     /// Makes sure that a file which someone has named does not go with the nodes that it was fetched for.
     pub(super) async fn keep_image(&self, host: &HostName, file: &VolumeId) -> Result<(), Error> {
         let place = self.place_of(host, file).await?;
-        if self.images.lock().await.wanted.insert(place.clone(), None) == Some(None) {
+        if self.images.wanted.get(place.0.clone()).lock().await.insert(file.clone(), None) == Some(None) {
             return Ok(());
         }
         let Some(stamp) = self.proxmox.stamp(host, file).await? else { return Ok(()) };
@@ -71,16 +72,17 @@ impl Datacenter {
         let (Some(own), Some(image), host) = (&owned.marker.image, known.talos(), &known.vm.host) else {
             return Ok(());
         };
-        let images = self.images.lock().await;
+        let holder = self.place_of(host, &image.file()).await?.0;
+        let wanted = self.images.wanted.get(holder.clone()).lock_owned().await;
         let is_own = |each: &OwnedVm| each.marker.token == owned.marker.token;
         let is_used = |listing: &VmListing| !listing.unread.is_empty() || !users(listing, own).all(is_own);
         if !self.index.cached(is_used).await? {
-            let (shared, content) = (self.place_of(host, &image.file()).await?.0, ImageSpec::content(image.install));
+            let content = ImageSpec::content(image.install);
             for (file, stamp) in self.proxmox.stamps(host, &image.storage, Some(content)).await? {
-                let place = (shared.clone(), file);
+                let place = (holder.clone(), file);
                 // Another process may have made a node of it since this one first looked.
                 if label(&place, &stamp) == *own
-                    && !images.wanted.contains_key(&place)
+                    && !wanted.contains_key(&place.1)
                     && !is_used(&self.index.reload().await?)
                 {
                     self.discard_image(op, (host, &place.1), Some(&stamp)).await?;

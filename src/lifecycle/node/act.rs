@@ -3,23 +3,25 @@
 use std::time::Duration;
 
 use super::boot::remove_seed;
-use super::create::creation;
+use super::create::{creation, first_seed};
 use super::look::Observation;
 use super::observe::{Comparison, Live};
+use super::reboot::await_reboot;
 use super::update::{Memory, Mode, Update};
-use crate::lifecycle::cluster::components::{self, Applied};
+use crate::lifecycle::cluster::components::{self, Applied, Restarts};
 use crate::lifecycle::cluster::{Drained, Permit, View, nodes};
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm};
+use crate::lifecycle::decide::Hold;
 use crate::lifecycle::decide::planner::{Action, ConfigGap, Presence};
-use crate::lifecycle::decide::{Hold, Waited};
 use crate::lifecycle::error::Subject;
-use crate::lifecycle::operation::{Operation, not_yet};
-use crate::lifecycle::spec::{INSTALLER_DRIVE, Marker, Phase, SEED_DRIVE, Step, free_drive};
+use crate::lifecycle::operation::Operation;
+use crate::lifecycle::spec::{INSTALLER_DRIVE, Phase, SEED_DRIVE, Step, free_drive};
 use crate::lifecycle::{Error, vm};
 use crate::nocloud::Seed;
-use crate::proxmox::{ConfigEdit, VmConfig};
-use crate::talos::api::{Applying, Stage, TalosError};
+use crate::proxmox::{ConfigEdit, Vm, VmConfig};
+use crate::talos::api::{Applying, TalosError};
 use crate::talos::factory::Install;
+use crate::talos::version::TalosVersion;
 
 /// How long a drained node gets to stop its services.
 const SHUTDOWN: Duration = Duration::from_secs(120);
@@ -51,12 +53,10 @@ impl Update<'_> {
                 dc.require_now(&self.wanted.vm.host, self.wanted.vm.requisites()).await?;
                 progress.checked = true;
             }
-            Action::Pull => {
-                let (image, (live, _)) = (&self.wanted.image, live()?);
-                image.register(dc, op).await?;
-                op.step(format!("pulling {}", image.installer));
-                live.api.pull_installer(&live.version, &image.installer).await?;
-                progress.pulled = true;
+            Action::Pull => memory.pulled = Some(self.pull(dc, op, &live()?.0).await?),
+            Action::Prefetch => {
+                memory.pulled = self.pull(dc, op, &live()?.0).await.ok();
+                progress.prefetched = true;
             }
             Action::Drain => {
                 if permit.has_api(&view.etcd).await? {
@@ -67,7 +67,8 @@ impl Update<'_> {
             }
             Action::Reconfigure => {
                 let (live, comparison) = live()?;
-                let applied = components::apply(op, &live.api, comparison.wanted.text(), seen.gaps.components).await?;
+                let expected = if seen.gaps.components { Restarts::Something } else { Restarts::Nothing };
+                let applied = components::apply(op, &live.api, comparison.wanted.text(), expected).await?;
                 memory.must_boot = applied == Applied::Not;
                 memory.pods_restart |= applied == Applied::ToPods;
                 progress.touched |= applied != Applied::Not;
@@ -78,7 +79,9 @@ impl Update<'_> {
                 }
                 let has_restarted = self.restart(permit, (action, memory.has_pods), view, live()?).await?;
                 memory.booted_twice |= has_restarted && seen.gaps.second_boot;
-                progress.upgraded |= has_restarted && upgrades;
+                if has_restarted && upgrades {
+                    memory.installed = Some(live()?.0.next_image(self.wanted).build.version);
+                }
                 progress.touched |= has_restarted;
             }
             Action::PowerOff => {
@@ -104,7 +107,7 @@ impl Update<'_> {
                 memory.labelled = true;
             }
             Action::Release => {
-                if let Some((live, _)) = seen.live.as_ref().filter(|_| progress.upgraded) {
+                if let Some((live, _)) = seen.live.as_ref().filter(|_| memory.installed.is_some()) {
                     let mut faults = self.wanted.check_boot(&live.api).await.into_iter().flatten();
                     memory.unheeded = faults.find(|fault| fault.subject == Subject::Setting("kernel_args"));
                 }
@@ -113,6 +116,15 @@ impl Update<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns the release of the installer, and the boot that has it now.
+    async fn pull(&self, dc: &Datacenter, op: &Operation, live: &Live) -> Result<(TalosVersion, String), Error> {
+        let image = live.next_image(self.wanted);
+        image.register(dc, op).await?;
+        op.step(format!("pulling {}", image.installer));
+        live.api.pull_installer(&live.version, &image.installer).await?;
+        Ok((image.build.version, live.boot_id.clone()))
     }
 
     /// An adopted VM may still hold the ISO that it was installed from. That halts Talos if it boots first, and blocks a
@@ -128,17 +140,13 @@ impl Update<'_> {
     /// Stages the config and takes the node down. Returns whether it went: a call can get lost.
     async fn restart(
         &self,
-        permit @ Permit { dc, op, cluster, .. }: &Permit<'_>,
+        permit @ Permit { op, cluster, .. }: &Permit<'_>,
         (action, has_pods): (Action, bool),
         view: &View,
         (live, comparison): &(Live, Comparison),
     ) -> Result<bool, Error> {
-        let (owned, image) = (&view.owned, &self.wanted.image);
-        let begin = |marker: &mut Marker| {
-            let step = marker.step.take().or(view.step.clone());
-            marker.step = step.map(|step| Step { phase: Phase::Restarting, boot_id: live.boot_id.clone(), ..step });
-        };
-        dc.index.update_marker(owned, begin).await?;
+        let (owned, image) = (&view.owned, &live.next_image(self.wanted));
+        permit.begin_restart(view, &live.boot_id).await?;
         let upgrades = matches!(action, Action::Upgrade | Action::UpgradeAndStop);
         let active = live.active(&self.wanted.hostname)?;
         if let Some(config) = active.for_installer(comparison.wanted.config(), &image.kernel_args).filter(|_| upgrades)
@@ -173,40 +181,29 @@ impl Update<'_> {
             }
             _ => live.api.reboot().await,
         };
-        let is_certain = match called {
-            Err(TalosError::Unreachable(..)) => false,
-            result => result.map(|()| true)?,
-        };
-
-        let (Some(address), talos) = (owned.marker.address, &self.wanted.cluster.talos()?) else { return Ok(true) };
-        let look = |waited: Waited| async move {
-            let ask = async {
-                let node = talos.dial(address).await?;
-                Ok::<_, TalosError>((node.boot_id().await?, node.stage().await?))
-            };
-            match ask.await {
-                Ok((boot_id, _)) if boot_id != live.boot_id => Ok(true),
-                Ok((_, Stage::Running)) if !is_certain && !waited.is_within(Duration::from_secs(10)) => Ok(false),
-                Ok(_) => Err(not_yet("it is still in the old boot")),
-                // DHCP may give it another address, which only the next look finds.
-                Err(_) if self.wanted.static_address().is_none() && is_certain => Ok(true),
-                Err(error) => Err(not_yet(error)),
-            }
-        };
-        op.wait(format!("{} to reboot", self.wanted.hostname)).advising(self.wanted.boot_advice()).until(look).await
+        let Some(address) = owned.marker.address else { return Ok(called.map(|()| true)?) };
+        let wait = op.wait(format!("{} to reboot", self.wanted.hostname)).advising(self.wanted.boot_advice());
+        await_reboot(wait, cluster, (address, self.wanted.static_address().is_none()), &live.boot_id, called).await
     }
 
     /// Makes the VM's changes. Those that need it off are asked for only while it is.
     async fn configure_vm(&self, dc: &Datacenter, op: &Operation, found: &Found, owned: &OwnedVm) -> Result<(), Error> {
         let specs = (&self.known.vm, &self.wanted.vm);
         let owned = vm::reshape(dc, op, (found, owned), specs, Some(&self.wanted.image)).await?;
-        if self.mode != Mode::Adoption && !self.wanted.drive_edit(self.known, &found.config).is_empty() {
+        if !matches!(self.mode, Mode::Adoption | Mode::Hold)
+            && !self.wanted.drive_edit(self.known, &found.config).is_empty()
+        {
             owned.vm.edit(|live| self.wanted.drive_edit(self.known, live)).await?;
         }
         if self.needs_seed(&owned) {
             self.insert(dc, op, &owned, &self.wanted.network_seed()).await?;
         } else if owned.marker.seed.is_some() && owned.vm.host != found.vm.host {
-            self.insert(dc, op, &owned, &self.first_seed()?).await?;
+            self.insert(dc, op, &owned, &first_seed(dc, op, self.wanted).await?).await?;
+        }
+        // Its VM is off by now, and comes back there.
+        let is_due = self.is_renumbered() || self.mode == Mode::WayBack;
+        if let Some(address) = self.wanted.static_address().filter(|_| is_due) {
+            dc.index.update_marker(&owned, |marker| marker.address = Some(address)).await?;
         }
         Ok(())
     }
@@ -216,27 +213,36 @@ impl Update<'_> {
     async fn rebuild(&self, dc: &Datacenter, op: &Operation, found: &Found, view: &View) -> Result<(), Error> {
         let node = self.wanted;
         dc.index.update_marker(&view.owned, |marker| marker.step = view.step.clone()).await?;
-        let disk = node.vm.hardware.disk.key();
-        let mut fresh = creation(dc, op, node).await?.set;
+        let fresh = creation(dc, op, node).await?;
         self.configure_vm(dc, op, found, &view.owned).await?;
         let owned = OwnedVm { vm: dc.index.require(self.vm).await?.vm, marker: view.owned.marker.clone() };
-        op.step(format!("making a new boot disk for {}", owned.vm));
-        owned.vm.wipe_slot(&disk).await?;
-
-        fresh.retain(|key, _| [disk.as_str(), INSTALLER_DRIVE, "boot"].contains(&key.as_str()));
-        let set = |live: &VmConfig| {
-            if live.get(&disk).is_some() { Default::default() } else { fresh.clone() }
-        };
-        owned.vm.edit(|live| ConfigEdit { set: set(live), delete: Vec::new() }).await?;
-        vm::fit(op, &owned.vm, &node.vm, node.image.install == Install::DiskImage).await?;
-        self.insert(dc, op, &owned, &self.first_seed()?).await
+        self.renew_boot_disk(op, &owned.vm, fresh, &[INSTALLER_DRIVE]).await?;
+        self.insert(dc, op, &owned, &first_seed(dc, op, node).await?).await
     }
 
-    fn first_seed(&self) -> Result<Seed, Error> {
-        Ok(self.wanted.seed(&self.wanted.render().map_err(Error::Refused)?.0))
+    /// Erases the boot disk of a VM that is off. It gets a new one, and these `keys` too, as a `fresh` VM would.
+    pub(super) async fn renew_boot_disk(
+        &self,
+        op: &Operation,
+        vm: &Vm,
+        mut fresh: ConfigEdit,
+        keys: &[&str],
+    ) -> Result<(), Error> {
+        let (node, disk) = (self.wanted, self.wanted.vm.hardware.disk.key());
+        op.step(format!("making a new boot disk for {vm}"));
+        vm.wipe_slot(&disk).await?;
+        fresh.set.retain(|key, _| *key == disk || key == "boot" || keys.contains(&key.as_str()));
+        vm.edit(|live| if live.get(&disk).is_some() { ConfigEdit::default() } else { fresh.clone() }).await?;
+        vm::fit(op, vm, &node.vm, node.image.install == Install::DiskImage).await
     }
 
-    async fn insert(&self, dc: &Datacenter, op: &Operation, owned: &OwnedVm, seed: &Seed) -> Result<(), Error> {
+    pub(super) async fn insert(
+        &self,
+        dc: &Datacenter,
+        op: &Operation,
+        owned: &OwnedVm,
+        seed: &Seed,
+    ) -> Result<(), Error> {
         let OwnedVm { vm, marker } = vm::store_seed(dc, op, owned, &self.wanted.blueprint(), (seed, false)).await?;
         op.step(format!("inserting the seed into {vm}"));
         let load = |live: &VmConfig| {

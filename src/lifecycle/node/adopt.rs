@@ -5,9 +5,7 @@ use super::candidate::Candidate;
 use super::update::{Mode, Update};
 use crate::lifecycle::cluster::etcd;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm};
-use crate::lifecycle::decide::diff::Effect;
 use crate::lifecycle::decide::{Mandate, diff};
-use crate::lifecycle::error::Subject;
 use crate::lifecycle::operation::{Group, Operation};
 use crate::lifecycle::spec::{Bootstrap, Limits, Marker, Memo, NodeSpec, VmRef, VmSpec};
 use crate::lifecycle::{Error, Severity};
@@ -36,7 +34,12 @@ impl Candidate {
         let id = cluster.id();
         let (owned, has_api) =
             dc.index.cached(|listing| (listing.owned.get(&vm.id).cloned(), listing.is_bootstrapped(&id))).await?;
+        // A later state may come to have the revision that this was for.
+        if let Some(owned) = &owned {
+            dc.index.record(owned, |marker| drop(marker.reinstall.take_if(|reinstall| reinstall.is_done))).await?;
+        }
         // Talos remembers what a seed has told it.
+
         if let Some(owned) = owned.filter(|owned| owned.marker.seed.is_some() && owned.marker.step.is_none()) {
             remove_seed(dc, op, cluster, owned, address, &node.boot_advice()).await?;
         }
@@ -44,13 +47,7 @@ impl Candidate {
         if has_api {
             (known.labels, known.taints) = Default::default();
         }
-        let mut wanted = NodeSpec { vm: diff::undisturbed(has, &node.vm), ..node.clone() };
-        for edit in diff::of_node_vm(has, &wanted, &Limits::default()) {
-            if let (Subject::Disk(serial, "size_gib"), Effect::Restart) = (edit.subject, edit.effect) {
-                wanted.vm.hardware.keep_size(serial.as_deref(), &has.hardware);
-            }
-        }
-        let wanted = &wanted;
+        let wanted = &NodeSpec { vm: diff::without_restart(has, node, &Limits::default(), false), ..node.clone() };
         let update =
             Update { known: &known, wanted, vm, address: Some(address), memo: &Memo::default(), mode: Mode::Adoption };
         Box::pin(update.carry_out(dc, op, Mandate::default())).await

@@ -13,7 +13,7 @@ use crate::lifecycle::spec::{Adopted, ClusterSpec, Limits, Marker, NetworkSource
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::Properties;
 use crate::talos::api::{Identity, TalosError};
-use crate::talos::config::Config;
+use crate::talos::config::{Config, Role};
 use crate::talos::factory::{Platform, SchematicId};
 
 const DISAGREES: &str = "This disagrees with the running node";
@@ -224,6 +224,16 @@ impl Candidate {
                 fixed.path
             );
             findings.push(Finding::error(Subject::Setting("cluster"), DISAGREES, detail));
+        }
+        if let Some(issuer) = answer
+            .config
+            .issuer()
+            .filter(|issuer| node.role == Role::ControlPlane && wanted.config().issuer() != Some(issuer))
+        {
+            let detail =
+                format!("The tokens of this cluster come from {issuer}. Give it that as `service_account_issuer`.");
+            findings
+                .extend(findings.is_empty().then(|| Finding::error(Subject::Setting("cluster"), DISAGREES, detail)));
         }
         if let Some(address) = self.address.filter(|address| answer.config.assigns(*address))
             && node.network_source() == NetworkSource::Config

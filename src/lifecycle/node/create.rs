@@ -5,12 +5,14 @@ use std::net::IpAddr;
 use super::boot::bring_up;
 use super::predecessor;
 use super::remove::{Deletion, remove};
+use crate::kubernetes::Node;
 use crate::lifecycle::Error;
 use crate::lifecycle::cluster::{lease, membership, nodes, versions};
 use crate::lifecycle::datacenter::{Arrival, Datacenter, OwnedVm};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{Bootstrap, INSTALLER_DRIVE, Marker, Memo, NodeSpec, SEED_DRIVE, Stage, Token, VmRef};
 use crate::lifecycle::vm::{self, Making, Receipt};
+use crate::nocloud::Seed;
 use crate::proxmox::{ConfigEdit, Content, VmId, VolumeId};
 use crate::talos::config::{Component, Role};
 use crate::talos::factory::Install;
@@ -21,7 +23,7 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
     let mut arrival = work.vacancies.arrive(&node.hostname, node.role);
     op.step("checking Proxmox and the image factory");
     dc.require(|| guest.check(dc, None, true)).await?;
-    let seed = first_seed(dc, op, node).await?;
+    let seed = first_seed(dc, op, node).await?.to_iso()?;
     let recipe = node.vm.recipe(&[node.image.file().to_string().as_bytes(), &seed]);
     let token = Token::generate();
 
@@ -41,7 +43,7 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
         None => {
             let (config, ()) = tokio::try_join!(creation(dc, op, node), predecessor::ensure_addresses_are_free(node))?;
             if is_bootstrapped {
-                nodes::delete_drained(dc, op, cluster, &node.hostname).await?;
+                nodes::forget(dc, op, cluster, &node.hostname, Node::is_cordoned).await?;
             }
             let storage = guest.seed_storage(&*dc.host(&node.vm.host).await?)?;
             let image = dc.image_label(&guest).await?;
@@ -58,7 +60,7 @@ pub async fn create(dc: &Datacenter, op: &Operation, node: &NodeSpec, receipt: &
             vm::allocate(dc, op, &node.vm, Making::Fresh(&config), marker_for, receipt).await?
         }
     };
-    lease::keep(dc, owned.vm.id, complete(dc, op, node, (owned, &seed), arrival, receipt)).await
+    lease::keep((dc, op), owned.vm.id, complete(dc, op, node, (owned, &seed), arrival, receipt)).await
 }
 
 /// Finishes a node that a state holds although its creation did not end, and returns its address.
@@ -68,12 +70,12 @@ pub async fn finish(dc: &Datacenter, op: &Operation, node: &NodeSpec, held: &VmR
     vm::outlast_lock(op, &found.vm, &found.config).await?;
     let arrival = dc.clusters.get(node.cluster.id()).vacancies.arrive(&node.hostname, node.role);
     make_room(dc, op, node).await?;
-    let (owned, seed) = (OwnedVm { vm: found.vm, marker }, first_seed(dc, op, node).await?);
+    let (owned, seed) = (OwnedVm { vm: found.vm, marker }, first_seed(dc, op, node).await?.to_iso()?);
     complete(dc, op, node, (owned, &seed), arrival, &Receipt::default()).await.map(Some)
 }
 
 /// Clears etcd for a control plane that is to join it. Returns whether the cluster has been bootstrapped.
-async fn make_room(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<bool, Error> {
+pub async fn make_room(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<bool, Error> {
     let is_bootstrapped = dc.index.is_bootstrapped(&node.cluster).await?;
     if is_bootstrapped && node.role == Role::ControlPlane {
         membership::evict_members_without_vm(dc, op, &node.cluster).await?;
@@ -81,12 +83,19 @@ async fn make_room(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<b
     Ok(is_bootstrapped)
 }
 
-async fn first_seed(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Vec<u8>, Error> {
-    let mut rendered = node.render().map_err(Error::Refused)?.0;
-    if let Some(version) = versions::joining_version(dc, op, &node.cluster).await? {
-        Component::of(node.role).iter().for_each(|component| rendered.set_kubernetes_version(*component, &version));
+/// The seed of a node that joins its cluster as that is now.
+pub async fn first_seed(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Seed, Error> {
+    let Some(peer) = versions::to_join(dc, op, &node.cluster).await? else {
+        return Ok(node.seed(&node.render().map_err(Error::Refused)?.0));
+    };
+    let mut rendered = node.render_beside(&peer).map_err(Error::Refused)?;
+    // Before the bootstrap, all get the cluster's version.
+    let is_running = dc.index.is_bootstrapped(&node.cluster).await?;
+    if let Some(version) = peer.kubernetes_version(Component::ApiServer).filter(|_| is_running) {
+        rendered
+            .edit(|config| Component::of(node.role).iter().for_each(|it| config.set_kubernetes_version(*it, &version)));
     }
-    Ok(node.seed(&rendered).to_iso()?)
+    Ok(node.seed(&rendered))
 }
 
 /// From a VM that exists to a node in its cluster.
@@ -119,7 +128,7 @@ async fn complete(
             marker.stage = Stage::Booting;
             load.clone()
         };
-        owned = dc.index.rewrite(&owned, None, boot).await?;
+        owned = dc.index.rewrite(&owned, None, &boot).await?;
     } else {
         // The recipe does not cover the rules of a firewall.
         vm::fit(op, &owned.vm, &node.vm, false).await?;

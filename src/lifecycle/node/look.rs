@@ -2,19 +2,23 @@
 
 use std::net::IpAddr;
 
+use futures::future::OptionFuture;
+
 use super::boot::{leased_address, remove_seed};
+use super::health::{Watch, step};
 use super::observe::{Comparison, Live};
 use super::update::{Memory, Mode, Update};
 use crate::kubernetes::Node;
-use crate::lifecycle::cluster::{View, components, etcd, nodes};
+use crate::lifecycle::cluster::{Permit, View, etcd, nodes};
 use crate::lifecycle::datacenter::{Datacenter, Found, OwnedVm, VmListing};
-use crate::lifecycle::decide::diff::{self, Edit, Effect};
+use crate::lifecycle::decide::diff;
+use crate::lifecycle::decide::diff::{Edit, Effect};
 use crate::lifecycle::decide::etcd::{Condition, Etcd};
 use crate::lifecycle::decide::planner::{ConfigGap, Gaps, Presence};
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::spec::{Bootstrap, Drift, NetworkSource, NodeSpec, Phase, Stage, Step, unset_mtu};
 use crate::lifecycle::{Error, Subject, vm};
-use crate::talos::api::{self, TalosError};
+use crate::talos::api::TalosError;
 use crate::talos::config::Role;
 
 /// What a look shows of the node itself.
@@ -28,31 +32,46 @@ pub struct Observation {
 impl Update<'_> {
     pub(super) async fn look(
         &self,
-        dc: &Datacenter,
-        op: &Operation,
+        permit: &Permit<'_>,
         memory: &Memory,
         is_waiting: bool,
     ) -> Result<(View, Observation), Error> {
-        let (cluster, node) = (&self.wanted.cluster, self.wanted);
+        let (Permit { dc, op, .. }, cluster, node) = (permit, &self.wanted.cluster, self.wanted);
         let found = dc.index.require(self.vm).await?;
-        let mut listing = dc.index.listing(is_waiting).await?;
-        let mut owned = self.restore_marker(dc, op, &found).await?;
-        let is_running = owned.vm.is_running().await?;
-        let mut answer = None;
-        if is_running {
-            (owned, answer) = self.reach(dc, op, owned, memory.progress.touched).await?;
-        }
+        let mut listing = permit.listing(is_waiting).await?;
+        let marked = self.restore_marker(dc, op, &found).await?;
+        let ask_node = async {
+            let is_running = marked.vm.is_running().await?;
+            let reach = is_running.then(|| self.reach(dc, op, marked.clone(), memory.progress.touched));
+            OptionFuture::from(reach).await.transpose()
+        };
+        // A control plane's part in etcd is read after its boot id, or it could be that of the boot before.
+        let is_worker = node.role == Role::Worker && !marked.marker.is_control_plane();
+        listing.owned.insert(self.vm.id, marked.clone());
+        let ask_etcd = OptionFuture::from(is_worker.then(|| etcd::observe(dc, cluster, &listing)));
+        let (reached, meanwhile) = tokio::join!(ask_node, ask_etcd);
+        let reached = reached?;
+        let is_running = reached.is_some();
+        let (owned, answer) = reached.unwrap_or_else(|| (marked.clone(), None));
 
+        // Its silence, or work on its marker, may have taken long.
+        let is_prompt = !matches!(answer, Some(Err(_))) && owned.marker == marked.marker;
         listing.owned.insert(self.vm.id, owned.clone());
-        let etcd = etcd::observe(dc, cluster, &listing).await?;
+        let etcd = match meanwhile.filter(|_| is_prompt) {
+            Some(etcd) => etcd?,
+            None => etcd::observe(dc, cluster, &listing).await?,
+        };
 
         let (presence, live) = match answer {
             None if !is_running => (Presence::Off, None),
             None => (Presence::Unreachable("it has no address".to_owned()), None),
             Some(Ok(live)) => {
-                let comparison = live.compare(node)?;
+                let mut comparison = live.compare(node)?;
                 live.guard(node, &comparison)?;
                 live.guard_etcd(node).await?;
+                if self.mode == Mode::Hold {
+                    comparison = live.without_boot(&node.hostname, comparison)?;
+                }
                 (self.health(&live, &owned, &etcd, memory).await, Some((live, comparison)))
             }
             Some(Err(error)) => (self.absence(&error, &owned, &listing, &etcd, memory).await?, None),
@@ -98,7 +117,8 @@ impl Update<'_> {
         mut owned: OwnedVm,
         is_touched: bool,
     ) -> Result<(OwnedVm, Option<Result<Live, TalosError>>), Error> {
-        let (cluster, mut address) = (&self.wanted.cluster, self.address.or(owned.marker.address));
+        let arrived = owned.marker.address.filter(|_| owned.marker.address == self.wanted.static_address());
+        let (cluster, mut address) = (&self.wanted.cluster, arrived.or(self.address).or(owned.marker.address));
         let read = async |address: Option<IpAddr>| Some(Live::read(cluster, address?).await);
         let mut answer = read(address).await;
         if !matches!(answer, Some(Ok(_))) && self.wanted.static_address().is_none() {
@@ -121,34 +141,23 @@ impl Update<'_> {
     }
 
     async fn health(&self, live: &Live, owned: &OwnedVm, etcd: &Etcd, memory: &Memory) -> Presence {
-        let stage = format!("it is in stage {}", live.stage);
-        if !matches!(live.stage, api::Stage::Booting | api::Stage::Running) {
-            return Presence::InTransit(stage);
-        }
-        let step = owned.marker.step.as_ref();
-        // Without quorum a node cannot finish its boot, and what brings quorum back may not have started.
-        if etcd.members.is_none() && !step.is_some_and(|step| step.had_quorum) {
-            return Presence::Up(None);
-        }
-        let hostname = &self.wanted.hostname;
-        let is_voter = etcd.lag(hostname).is_none();
-        let is_tolerated =
-            |name: &str| step.map_or(name == "nodeReady", |step| step.tolerated.iter().any(|it| it == name));
-        let is_control_plane = self.wanted.role == Role::ControlPlane;
-        // An earlier run may have got no further than to apply a config.
-        let is_resumed = self.memo.has(&Drift::Step) && step.is_some_and(|step| step.phase == Phase::Begun);
-        let has_news = step.is_some() && (memory.progress.touched || self.memo.has(&Drift::Step));
-        // A Talos with the agent never ends a boot without its channel, which a stopped VM loses before the upgrade.
-        let may_hang = !self.wanted.vm.hardware.settings.agent && live.runs_other_system(self.wanted);
-        Presence::Up(match live.unmet.iter().find(|unmet| !is_tolerated(&unmet.name)) {
-            _ if is_control_plane && !is_voter => Some("it is no healthy member of etcd".to_owned()),
-            Some(unmet) => Some(unmet.reason.clone()),
-            None if live.stage != api::Stage::Running && !may_hang => Some(stage),
-            None if is_control_plane && has_news && !is_tolerated("staticPods") => {
-                components::lag(&self.wanted.cluster, &live.api, memory.pods_restart || is_resumed).await
+        let (step, is_resumed) = (owned.marker.step.as_ref(), self.memo.has(&Drift::Step));
+        let watch = Watch {
+            has_news: memory.progress.touched || is_resumed,
+            // An earlier run may have got no further than to apply a config.
+            pods_may_be_old: memory.pods_restart || (is_resumed && step.is_some_and(|step| step.phase == Phase::Begun)),
+            // A Talos with the agent never ends a boot without its channel, which a stopped VM loses before the upgrade.
+            may_hang: !self.wanted.vm.hardware.settings.agent && live.runs_other_system(self.wanted),
+        };
+        let member = etcd.member(&self.wanted.hostname).filter(|_| self.is_renumbered() && memory.vm_configured);
+        match live.health(&self.wanted.cluster, &owned.marker, etcd, watch).await {
+            Presence::Up(None)
+                if member.zip(owned.marker.address).is_some_and(|(own, at)| !own.addresses.contains(&at)) =>
+            {
+                Presence::Up(Some("etcd still has its old address".to_owned()))
             }
-            None => None,
-        })
+            presence => presence,
+        }
     }
 
     async fn absence(
@@ -200,11 +209,15 @@ impl Update<'_> {
             marker.step.is_some() || known.image.build != wanted.image.build || seed(known) != seed(wanted)
         };
         let gap = live.map_or(ConfigGap::None, |(_, comparison)| comparison.gap);
-        let other_installer = diff::has_other_installer(known, wanted) && !memory.progress.upgraded;
-        let has_other_network = self.needs_seed(owned) || !wanted.drive_edit(known, &found.config).is_empty();
+        let other_installer = (diff::has_other_installer(known, wanted) || self.memo.has(&Drift::HeldInstaller))
+            && memory.installed.is_none();
+        let has_other_network =
+            self.needs_seed(owned) || !wanted.drive_edit(known, &found.config).is_empty() || self.is_renumbered();
         // What was changed in Proxmox since the plan waits for the next one, which names the reboot.
         let is_pending = (found.is_pending() && self.memo.drift.iter().any(Drift::takes_power_cycle))
             || self.memo.drift.iter().any(Drift::is_detachment);
+        let has_other_labels = wanted.role == Role::Worker
+            && (known.admin_labels() != wanted.admin_labels() || known.taints != wanted.taints);
         let gaps = Gaps {
             vm: edits.iter().any(|edit| edit.effect == Effect::Live),
             host: !wanted.vm.may_stay_on(&found.vm.host),
@@ -215,12 +228,11 @@ impl Update<'_> {
                 && unset_mtu(&known.interfaces, &wanted.interfaces).is_some(),
             system: live.is_some_and(|(live, _)| live.runs_other_system(wanted) || other_installer),
             installs_quietly: live.is_some_and(|(live, _)| live.version.installs_quietly()),
-            channel: wanted.vm.hardware.settings.agent && !seen.hardware.settings.agent && !memory.vm_configured,
+            vm_first: ((wanted.vm.hardware.settings.agent && !seen.hardware.settings.agent) || self.is_renumbered())
+                && !memory.vm_configured,
             config: if gap == ConfigGap::Live && memory.must_boot { ConfigGap::AtBoot } else { gap },
             components: live.is_some_and(|(_, comparison)| comparison.restarts_component()),
-            labels: wanted.role == Role::Worker
-                && !memory.labelled
-                && (known.admin_labels() != wanted.admin_labels() || known.taints != wanted.taints),
+            labels: !memory.labelled && (has_other_labels || self.memo.has(&Drift::Labels)),
             reinstall: awaits_bootstrap && !memory.vm_configured && is_outdated(),
         };
         let config = if gaps.config == ConfigGap::Live { ConfigGap::Live } else { ConfigGap::None };
@@ -229,29 +241,33 @@ impl Update<'_> {
             Mode::Adoption => {
                 Gaps { vm: gaps.vm, labels: gaps.labels, config, components: gaps.components, ..Gaps::default() }
             }
+            Mode::Hold => Gaps {
+                vm: gaps.vm,
+                host: gaps.host,
+                labels: gaps.labels,
+                config,
+                components: gaps.components,
+                ..Gaps::default()
+            },
             Mode::WayBack => Gaps { vm: gaps.vm, power_cycle: !memory.vm_configured, config, ..Gaps::default() },
         }
     }
 
     fn has_other_network(&self) -> bool {
-        self.known.interfaces != self.wanted.interfaces
+        self.known.interfaces != self.wanted.interfaces || self.is_renumbered() || self.memo.has(&Drift::HeldNetwork)
+    }
+
+    /// Whether it has to get to another address than it was last seen at.
+    pub fn is_renumbered(&self) -> bool {
+        let (was, is) = (self.known.static_address(), self.wanted.static_address());
+        self.memo.has(&Drift::Renumbered) || (was != is && (is.is_none() || is != self.address))
     }
 
     /// A seed that an interrupted run left may hold a network that is no longer the wanted one.
     pub fn needs_seed(&self, owned: &OwnedVm) -> bool {
         owned.marker.stage == Stage::Ready
+            && self.mode != Mode::Hold
             && self.wanted.network_source() == NetworkSource::Seed
             && (self.has_other_network() || owned.marker.seed.is_some())
-    }
-}
-
-/// The record of how a node was before anything was done to it.
-fn step(live: Option<&Live>, etcd: &Etcd) -> Step {
-    Step {
-        phase: Phase::Begun,
-        boot_id: live.map(|live| live.boot_id.clone()).unwrap_or_default(),
-        had_quorum: etcd.members.is_some(),
-        tolerated: live.iter().flat_map(|live| &live.unmet).map(|unmet| unmet.name.clone()).collect(),
-        cordoned: false,
     }
 }

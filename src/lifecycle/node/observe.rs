@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use crate::lifecycle::decide::diff::{etcd_obstacle, upgrade_obstacle};
+use crate::lifecycle::decide::diff::{etcd_obstacle, hops};
 use crate::lifecycle::decide::planner::ConfigGap;
-use crate::lifecycle::spec::{ClusterSpec, NodeSpec};
+use crate::lifecycle::decide::route::Versions;
+use crate::lifecycle::spec::{ClusterSpec, ImageSpec, NodeSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::talos::api::{self, Stage, TalosError, Unmet};
-use crate::talos::config::{Component, Config, Difference, Release, Rendered};
+use crate::talos::config::{Component, Config, Difference, Release, Rendered, Role};
 use crate::talos::factory::SchematicId;
 use crate::talos::version::TalosVersion;
 
@@ -71,13 +72,20 @@ impl Live {
         let active = self.active(&node.hostname)?;
         let release = active.release();
         let wanted = node.render_over(&active).map_err(Error::Refused)?;
+        // A config that was staged by hand would take over at the next boot.
+        let saved = self
+            .saved_config
+            .iter()
+            .filter(|saved| **saved != self.config)
+            .find_map(|saved| Config::parse(release, saved).ok());
+        let is_staged = saved.is_some_and(|saved| !saved.differences(&active).is_empty());
+        if wanted.text() == self.config && self.version == node.image.build.version && !is_staged {
+            return Ok(Comparison { wanted, differences: Vec::new(), gap: ConfigGap::None });
+        }
         let readable = Config::parse(release, wanted.text())
             .ok()
             .filter(|config| config.validate(&self.version).errors.is_empty());
         let differences = active.differences(readable.as_ref().unwrap_or(wanted.config()));
-        // A config that was staged by hand would take over at the next boot.
-        let saved = self.saved_config.as_ref().and_then(|saved| Config::parse(release, saved).ok());
-        let is_staged = saved.is_some_and(|saved| !saved.differences(&active).is_empty());
         let gap = match readable {
             None if self.version != node.image.build.version => ConfigGap::AfterUpgrade,
             _ if differences.iter().any(Difference::takes_boot) => ConfigGap::AtBoot,
@@ -89,7 +97,7 @@ impl Live {
 
     /// Refuses a Talos whose etcd would not start on the node's data.
     pub async fn guard_etcd(&self, node: &NodeSpec) -> Result<(), Finding> {
-        if etcd_obstacle(&self.version, node, None).is_none() {
+        if node.role == Role::Worker || self.version.etcd_minor() == node.image.build.version.etcd_minor() {
             return Ok(());
         }
         let data_minor = self.api.etcd_status().await.ok().and_then(|status| status.data_minor);
@@ -107,13 +115,34 @@ impl Live {
             return Err(Finding::error(Subject::Setting("cluster"), "The node has other secrets", detail));
         }
         let config = comparison.wanted.config();
-        let running: Vec<_> =
-            Component::of(node.role).iter().filter_map(|each| config.kubernetes_version(*each)).collect();
-        let version = &node.image.build.version;
-        match upgrade_obstacle(&self.version, version, &running).filter(|_| self.version != *version) {
+        let (image, talos) = (&node.image, &self.version);
+        let running = Component::of(node.role).iter().filter_map(|each| config.kubernetes_version(*each));
+        let mut running = running
+            .map(|kubernetes| Versions { talos: talos.clone(), kubernetes })
+            .filter(|_| *talos != image.build.version);
+        match running.find_map(|versions| versions.obstacle(&image.build.version, image.is_factory_installer)) {
             Some(obstacle) => Err(refused_upgrade(node, &obstacle)),
             None => Ok(()),
         }
+    }
+
+    /// The system that it has to install next on the way to the node's.
+    pub fn next_image(&self, node: &NodeSpec) -> ImageSpec {
+        hops(&self.version, node).first().map_or_else(|| node.image.clone(), |hop| node.image.at(hop))
+    }
+
+    /// What is left of a comparison when all that takes a boot is left out.
+    pub fn without_boot(&self, hostname: &str, mut comparison: Comparison) -> Result<Comparison, Error> {
+        let active = self.active(hostname)?;
+        let partial = active.with_live_edits_of(comparison.wanted.config()).ok();
+        let partial = partial.filter(|config| config.validate(&self.version).errors.is_empty());
+        if matches!(comparison.gap, ConfigGap::AtBoot | ConfigGap::AfterUpgrade) {
+            // The rest may make sense only with what waits, and then waits too.
+            comparison.wanted.edit(|config| *config = partial.unwrap_or_else(|| active.clone()));
+            comparison.differences = active.differences(comparison.wanted.config());
+            comparison.gap = if comparison.differences.is_empty() { ConfigGap::None } else { ConfigGap::Live };
+        }
+        Ok(comparison)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
 use crate::lifecycle::operation::{Group, Operation};
 use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, NodeSpec, short_name};
 use crate::lifecycle::{Error, Finding, Subject, vm};
+use crate::proxmox::VmId;
 use crate::talos::api::TalosError;
 use crate::talos::config::Role;
 
@@ -32,7 +33,7 @@ pub async fn find(dc: &Datacenter, op: &Operation, node: &NodeSpec) -> Result<Op
     match dc.index.cached(look).await? {
         (Some(clash), _) => Err(clash),
         (_, Some(twin)) if twin.marker.stage.is_finished() => {
-            Err(Error::about("hostname", "The node exists already", vm::exists_already(&twin)))
+            Err(Error::about("hostname", "The node exists already", vm::exists_already(&twin, true)))
         }
         (_, twin) => Ok(twin),
     }
@@ -44,10 +45,11 @@ fn unmarked_twin(listing: &VmListing, node: &NodeSpec) -> Option<Finding> {
     let mac = hardware.nics.first()?.mac;
     let vm = &unmarked.find(|each| each.name == hardware.name && each.mac == Some(mac))?.vm;
     let detail = format!(
-        "{vm} has the name and the MAC address of {}, but no marker, and this resource's state does not hold it. If Talos \
-         runs on it, add an `import` block for it with the line\n\n  id = \"{}\"\n\nOtherwise delete that VM and any file \
-         `talos-seed-{1}-*.iso`, and apply again.",
-        node.hostname, vm.id
+        "{vm} has the name and the MAC address of {}, but no marker, and this resource's state does not hold it. Unless \
+         Talos runs on it, delete that VM and any file `talos-seed-{}-*.iso`, and apply again. If it does, {}",
+        node.hostname,
+        vm.id,
+        vm::import_block(true, &node.hostname, vm.id)
     );
     Some(Finding::error(Subject::Setting("name"), "The node exists already", detail))
 }
@@ -76,7 +78,7 @@ pub fn clash(node: &NodeSpec, other: &OwnedVm) -> Option<Error> {
 }
 
 /// The same for the VIP that a control plane is to share with its siblings.
-pub fn vip_clash(node: &NodeSpec, OwnedVm { vm, marker }: &OwnedVm) -> Option<Finding> {
+fn vip_clash(node: &NodeSpec, OwnedVm { vm, marker }: &OwnedVm) -> Option<Finding> {
     let vip = node.cluster.settings.vip.filter(|_| node.role == Role::ControlPlane)?;
     let is_taken =
         marker.address == Some(vip) || (!marker.is_in(&node.cluster.id()) && marker.addresses().any(|its| its == vip));
@@ -89,6 +91,23 @@ fn vip_in_use(cause: String) -> Finding {
         "The VIP is in use",
         format!("{cause}. Give this cluster another `vip`."),
     )
+}
+
+/// Refuses a name, an address or a VIP that a node is to get in the place of another, and that some other VM has.
+pub async fn require_room(dc: &Datacenter, (known, node): (&NodeSpec, &NodeSpec), own: VmId) -> Result<(), Error> {
+    let claims = |node: &NodeSpec| (node.hostname.clone(), node.role, node.static_address(), node.cluster.settings.vip);
+    if claims(known) == claims(node) {
+        return Ok(());
+    }
+    let listing = dc.index.reload().await?;
+    listing
+        .owned
+        .values()
+        .filter(|other| other.vm.id != own)
+        .find_map(|other| clash(node, other))
+        .map_or(Ok(()), Err)?;
+    let is_there = listing.owned.get(&own).is_some_and(|own| own.marker.address == node.static_address());
+    if is_there { Ok(()) } else { ensure_addresses_are_free(node).await }
 }
 
 /// Catches a Talos machine that no marker tells of, such as one on another Proxmox cluster.
@@ -127,7 +146,8 @@ async fn clear_namesakes(dc: &Datacenter, op: &Operation, cluster: &ClusterSpec)
         return Ok(());
     } else if namesakes.iter().any(|each| each.marker.bootstrap.is_some()) {
         "That cluster has been bootstrapped, so it is never rebuilt. Restore its state or its `machine_secrets`, give \
-         this one another name, or delete those VMs by hand. If this apply is deleting them, the next builds the node."
+         this one another name, or delete those VMs by hand. `talosctl gen secrets --from-controlplane-config` gets the \
+         secrets from a node. If this apply is deleting the VMs, the next builds the node."
             .to_owned()
     } else if !listing.unread.is_empty() {
         "They could be rebuilt if none of them was ever bootstrapped, but some VMs cannot be read. Bring every Proxmox \

@@ -7,7 +7,7 @@ use futures::FutureExt;
 
 use super::boot::leased_address;
 use super::observe::Live;
-use crate::lifecycle::cluster::etcd;
+use crate::lifecycle::cluster::{etcd, nodes};
 use crate::lifecycle::datacenter::{Datacenter, VmListing};
 use crate::lifecycle::decide::planner::ConfigGap;
 use crate::lifecycle::decide::{Etcd, Hold, diff};
@@ -33,9 +33,19 @@ pub async fn refresh(
     address: Option<IpAddr>,
 ) -> Result<Option<Refreshed>, Error> {
     let Some((now, found)) = vm::look(dc, vm, &node.blueprint(), memo).await? else { return Ok(None) };
-    let (cluster, mut now) = (&node.cluster, Refreshed { address, ..now });
+    let (cluster, marker, hostname) = (&node.cluster, found.notes.marker.as_ref(), &node.hostname);
+    // An apply may have moved it without a word to its state.
+    let address = marker.and_then(|marker| marker.address).filter(|_| node.static_address().is_some()).or(address);
+    let mut now = Refreshed { address, ..now };
+    if marker.is_some_and(|marker| marker.unsettled_reinstall(&memo.revision).is_some()) {
+        now.await_reinstall(node);
+        now.count_voters(dc, node, memo).await;
+        return Ok(Some(now));
+    }
     now.spare_from_replacement(node);
-    let (marker, hostname) = (found.notes.marker.as_ref(), &node.hostname);
+    now.drift.extend(memo.drift.iter().filter(|drift| drift.is_remembered()).cloned());
+    now.drift
+        .extend(node.static_address().filter(|own| address.is_some_and(|at| at != *own)).map(|_| Drift::Renumbered));
     let stage = marker.map_or(Stage::Ready, |marker| marker.stage);
     match marker {
         None => now.drift.push(Drift::MarkerErased),
@@ -94,6 +104,9 @@ pub async fn refresh(
             if node.role == Role::ControlPlane && marker.is_none_or(|marker| marker.bootstrap.is_some()) {
                 let _ = tokio::time::timeout(PATIENCE, now.ask_etcd(dc, node, &live)).await;
             }
+            if has_lost_labels(dc, node).await {
+                now.drift.push(Drift::Labels);
+            }
             if marker.is_some_and(|marker| marker.address != now.address) {
                 now.drift.push(Drift::Address);
             }
@@ -128,7 +141,26 @@ async fn is_down(dc: &Datacenter, cluster: &ClusterSpec, address: Option<IpAddr>
     tokio::time::timeout(PATIENCE, ask).await == Ok(Some(false))
 }
 
+async fn has_lost_labels(dc: &Datacenter, node: &NodeSpec) -> bool {
+    if node.admin_labels().is_empty() && node.taints.is_empty() {
+        return false;
+    }
+    let (work, read) =
+        (dc.clusters.get(node.cluster.id()), async { node.cluster.kubernetes().ok()?.nodes().await.ok() });
+    let read = async || tokio::time::timeout(PATIENCE, read).await.ok().flatten().unwrap_or_default();
+    nodes::has_lost_labels(work.nodes.get_or_init(read).await, node)
+}
+
 impl Refreshed {
+    /// What it has of its boot disk, its firmware and its Talos is about to be made anew.
+    fn await_reinstall(&mut self, NodeSpec { vm: known, .. }: &NodeSpec) {
+        let (was, is) = (&known.hardware, &mut self.vm.hardware);
+        (is.disk, is.settings.firmware) = (was.disk.clone(), was.settings.firmware);
+        self.vm.started = true;
+        self.drift.retain(|drift| matches!(drift, Drift::Damage(damage) if !damage.is_of_boot_disk()));
+        self.drift.push(Drift::Reinstall);
+    }
+
     /// Taking back some changes by hand would read as an edit that replaces the node. They are kept out of its state.
     fn spare_from_replacement(&mut self, NodeSpec { vm: known, hostname, .. }: &NodeSpec) {
         let (was, is) = (&known.hardware, &mut self.vm.hardware);

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use crate::lifecycle::cluster::{Drained, Permit, Procedure, View, etcd, membership, nodes, vip};
@@ -13,7 +13,7 @@ use crate::lifecycle::decide::etcd::Condition;
 use crate::lifecycle::decide::etcd::removal::{self, Removal};
 use crate::lifecycle::decide::{Etcd, Hold, Next, Request};
 use crate::lifecycle::operation::{Operation, Setback, not_yet};
-use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, Memo, NodeSpec, Phase, Stage, Step, Successor, VmRef};
+use crate::lifecycle::spec::{AllowDestroy, ClusterSpec, Drift, Memo, NodeSpec, Phase, Stage, Step, Successor, VmRef};
 use crate::lifecycle::{Error, Finding, vm};
 use crate::talos::config::Role;
 
@@ -74,6 +74,38 @@ pub async fn remove(
     owned: &OwnedVm,
     (why, memo): (Deletion, &Memo),
 ) -> Result<(), Error> {
+    // The API may be gone for good. If it is only away, the cluster's own resource deletes the Node later.
+    if depart((dc, op, cluster), (owned, memo), why, None).await?
+        && let Err(error) = nodes::delete(&cluster.kubernetes()?, &owned.marker.hostname).await
+    {
+        tracing::info!("{}: its Node was not deleted: {error}", owned.marker.hostname);
+    }
+    Ok(())
+}
+
+/// What becomes of a node that has left its cluster, in the place of being destroyed.
+pub trait Return: Sync {
+    /// It has the node's turn and its lease.
+    fn come_back<'a>(&'a self, permit: &'a Permit<'_>, view: &'a View) -> BoxFuture<'a, Result<(), Error>>;
+}
+
+pub async fn leave_and_return(
+    dc: &Datacenter,
+    op: &Operation,
+    cluster: &ClusterSpec,
+    node: (&OwnedVm, &Memo),
+    then: &dyn Return,
+) -> Result<(), Error> {
+    depart((dc, op, cluster), node, Deletion::Replacement, Some(then)).await.map(drop)
+}
+
+/// Returns whether there may be a Kubernetes.
+async fn depart(
+    (dc, op, cluster): (&Datacenter, &Operation, &ClusterSpec),
+    (owned, memo): (&OwnedVm, &Memo),
+    why: Deletion,
+    then: Option<&dyn Return>,
+) -> Result<bool, Error> {
     let (id, marker) = (cluster.id(), &owned.marker);
     let was_attempted = dc.index.cached(|listing| listing.of(&id).any(|each| each.marker.bootstrap.is_some())).await?;
     // A node whose creation did not end may have joined and been given pods, which it takes no Talos API to move.
@@ -83,7 +115,8 @@ pub async fn remove(
     };
     let removal = Removal {
         hostname: &marker.hostname,
-        allowed: dc.allow_destroy.names(cluster.name()),
+        allowed: dc.allow_destroy.names(cluster.name()) && then.is_none(),
+        is_named: dc.allow_destroy.names(&format!("{}/{}", cluster.name(), marker.hostname)),
         is_replacement: why == Deletion::Replacement,
         never_finished: !marker.stage.is_finished() && !was_attempted,
         initial_voters: memo.voters.unwrap_or_default(),
@@ -92,35 +125,33 @@ pub async fn remove(
     let departure = Departure {
         removal,
         has_etcd,
-        is_outside: has_etcd
-            && was_attempted
-            && !removal.is_teardown()
-            && etcd::look(dc, cluster).await?.is_shut_out(&marker.hostname),
+        returns: then.is_some(),
+        is_outside: (then.is_some() && marker.is_mid_step())
+            || (has_etcd
+                && was_attempted
+                && !removal.is_teardown()
+                && etcd::look(dc, cluster).await?.is_shut_out(&marker.hostname)),
         is_serving: was_attempted && (marker.stage == Stage::Ready || has_joined) && owned.vm.is_running().await?,
     };
     let leaving = Leaving {
         cluster,
         owned,
         memo,
+        then,
         departure,
         reach: OnceCell::new_with(has_joined.then_some(Reach::Answers)),
         progress: Progress::default(),
         has_resigned: false,
         has_pods: false,
     };
-    Permit::follow((dc, op, cluster), owned.vm.id, leaving).await?;
-
-    // The API may be gone for good. If it is only away, the cluster's own resource deletes the Node later.
-    if was_attempted && let Err(error) = nodes::delete(&cluster.kubernetes()?, &marker.hostname).await {
-        tracing::info!("{}: its Node was not deleted: {error}", marker.hostname);
-    }
-    Ok(())
+    Permit::follow((dc, op, cluster), owned.vm.id, leaving).await.map(|()| was_attempted)
 }
 
 struct Leaving<'a> {
     cluster: &'a ClusterSpec,
     owned: &'a OwnedVm,
     memo: &'a Memo,
+    then: Option<&'a dyn Return>,
     departure: Departure<'a>,
     /// Asked once, in its turn.
     reach: OnceCell<Reach>,
@@ -136,6 +167,7 @@ impl Leaving<'_> {
         let Some(address) = self.owned.marker.address else { return Ok(Reach::Answers) };
         let Err(error) = self.cluster.talos()?.dial(address).await else { return Ok(Reach::Answers) };
         let is_down = self.departure.removal.allowed
+            || self.memo.has(&Drift::Reinstall)
             || etcd::peers_reach(self.cluster, listing, address, etcd::PEERS_PATIENCE).await == Some(false);
         Ok(if is_down { Reach::Down } else { Reach::Unreachable(error.to_string()) })
     }
@@ -184,7 +216,6 @@ impl Leaving<'_> {
     }
 }
 
-#[async_trait]
 impl Procedure for Leaving<'_> {
     /// How many voters etcd had when this apply began.
     type Seen = usize;
@@ -198,7 +229,11 @@ impl Procedure for Leaving<'_> {
         if must_drain {
             self.reach.get_or_try_init(|| self.reach(&listing)).await?;
         }
-        let etcd = if needs_etcd { etcd::observe(dc, self.cluster, &listing).await? } else { Etcd::default() };
+        let etcd = if needs_etcd || self.then.is_some() {
+            etcd::observe(dc, self.cluster, &listing).await?
+        } else {
+            Etcd::default()
+        };
         let listed = listing.owned.get(&self.owned.vm.id).filter(|each| each.marker.token == self.owned.marker.token);
         let tolerated = vec!["nodeReady".to_owned()];
         let step = Step { phase: Phase::Begun, boot_id: String::new(), had_quorum: true, tolerated, cordoned: false };
@@ -237,7 +272,12 @@ impl Procedure for Leaving<'_> {
                 if self.has_pods {
                     self.drain(permit, &view.etcd).await?;
                 }
-                return Ok(self.destroy(permit, &view.listing).await.map(|()| self.progress.destroyed = true)?);
+                match self.then {
+                    Some(then) => then.come_back(permit, view).await?,
+                    None => self.destroy(permit, &view.listing).await?,
+                }
+                self.progress.destroyed = true;
+                return Ok(());
             }
             Action::Leave => membership::leave(self.cluster, &view.etcd, hostname).boxed(),
             Action::Evict(id) => membership::evict(self.cluster, &view.etcd, id).boxed(),
@@ -258,11 +298,18 @@ impl Procedure for Leaving<'_> {
         let Removal { hostname, allowed, is_replacement, .. } = self.departure.removal;
         let left = format!("{hostname} was left as it is: {hold}.");
         match hold {
+            Hold::Removal(_) if self.then.is_some() => Error::refused(
+                "Reinstalling this control plane would endanger etcd",
+                format!("{left} The control planes: {}.", view.etcd.summary()),
+            ),
             Hold::Removal(hold) => {
                 let is_any_off = view.etcd.machines.values().any(|machine| machine.condition == Condition::Stopped);
                 let way_out = match hold {
                     removal::Hold::LastMember if is_replacement => {
                         " If an edit calls for its replacement, take that back."
+                    }
+                    removal::Hold::Majority { .. } if !is_replacement => {
+                        " To go on in one apply, name each node that goes in `allow_destroy`, as CLUSTER/NODE."
                     }
                     removal::Hold::NoQuorum | removal::Hold::WouldLoseQuorum { .. } if is_any_off => {
                         " Start those that are off in Proxmox, and apply again."
@@ -280,6 +327,9 @@ impl Procedure for Leaving<'_> {
             }
             Hold::Unreachable(_) => {
                 Error::refused("The node cannot be reached", format!("{left} If it is beyond repair, stop its VM."))
+            }
+            _ if self.then.is_some() => {
+                Error::refused("The node was left as it is", format!("{hostname} was not reinstalled: {hold}."))
             }
             _ => Error::refused("The node was left as it is", format!("{hostname} was not deleted: {hold}.")),
         }

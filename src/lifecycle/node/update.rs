@@ -2,19 +2,18 @@
 
 use std::net::IpAddr;
 
-use async_trait::async_trait;
-
 use super::look::Observation;
 use super::{create, predecessor};
 use crate::lifecycle::cluster::{Permit, Procedure, View};
-use crate::lifecycle::datacenter::{Datacenter, VmListing};
+use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::decide::planner::{self, Action, Progress, Situation};
 use crate::lifecycle::decide::{Hold, Mandate, Next, Request, diff};
 use crate::lifecycle::error::Finding;
 use crate::lifecycle::operation::{Operation, Setback};
-use crate::lifecycle::spec::{Drift, Memo, NodeSpec, VmRef};
+use crate::lifecycle::spec::{Drift, Memo, NetworkSource, NodeSpec, VmRef};
 use crate::lifecycle::{Error, vm};
 use crate::talos::config::Role;
+use crate::talos::version::TalosVersion;
 
 /// Turns `known` into `wanted` and mends its drift, as far as its plan has named that. Returns its address.
 pub async fn update(
@@ -28,23 +27,42 @@ pub async fn update(
     let work = dc.clusters.get(cluster.id());
     let _arrival = memo.has(&Drift::OutsideEtcd).then(|| work.vacancies.arrive(hostname, wanted.role));
     dc.allow_destroy.guard_disks(Some(cluster.name()), hostname, &wanted.vm, &known.vm.dropped_disks(&wanted.vm))?;
-    if known.cluster.settings.vip != cluster.settings.vip {
-        let clash =
-            |listing: &VmListing| listing.owned.values().find_map(|other| predecessor::vip_clash(wanted, other));
-        dc.index.cached(clash).await?.map_or(Ok(()), Err)?;
-    }
-    let mandate = Mandate::of(&diff::of_node(known, wanted, address, memo), memo);
+    predecessor::require_room(dc, (known, wanted), vm.id).await?;
+    let edits = diff::of_node(known, wanted, address, memo);
+    let mandate = Mandate::of(&edits, memo, wanted.is_held());
     if memo.has(&Drift::Unfinished) {
         address = Box::pin(create::finish(dc, op, known, vm)).await?.or(address);
     }
     let known = &if wanted.vm.started { memo.recall(known) } else { known.clone() };
-    Update { known, wanted, vm, address, memo, mode: Mode::Edit }.carry_out(dc, op, mandate).await?;
+    let update = Update { known, wanted, vm, address, memo, mode: Mode::Edit };
+    if diff::reinstalls(&edits, memo) {
+        Box::pin(update.reinstall(dc, op)).await?;
+    } else if wanted.is_held() {
+        let wanted = &held(known, wanted, memo);
+        return Update { wanted, mode: Mode::Hold, ..update }.carry_out(dc, op, mandate).await.map(|()| address);
+    } else {
+        update.carry_out(dc, op, mandate).await?;
+    }
+    if update.is_renumbered() || diff::reinstalls(&edits, memo) {
+        address = dc.index.cached(|listing| listing.owned.get(&vm.id)?.marker.address).await?;
+    }
     if (&known.image.build, &known.vm.host) != (&wanted.image.build, &wanted.vm.host)
         && let Some(owned) = dc.index.cached(|listing| listing.owned.get(&vm.id).cloned()).await?
     {
         dc.release_image(op, &owned, &known.blueprint()).await;
     }
     Ok(address)
+}
+
+/// What a node is to be while its reboots are held. A VM that is off can have all of its new hardware.
+fn held(known: &NodeSpec, wanted: &NodeSpec, memo: &Memo) -> NodeSpec {
+    let (interfaces, primary) = match wanted.network_source() {
+        NetworkSource::Config => (wanted.interfaces.clone(), wanted.primary),
+        NetworkSource::Seed | NetworkSource::Drive => (known.interfaces.clone(), known.primary),
+    };
+    let vm =
+        if known.vm.started { diff::without_restart(&known.vm, wanted, &memo.limits, true) } else { wanted.vm.clone() };
+    NodeSpec { vm, interfaces, primary, ..wanted.clone() }
 }
 
 /// An edit to a node, or the mending of its drift.
@@ -66,6 +84,8 @@ pub enum Mode {
     Edit,
     /// Whatever needs a restart is left undone.
     Adoption,
+    /// The same, and its config gets those edits that need none.
+    Hold,
     /// Proxmox has refused an edit of the stopped VM. It is only made to run again.
     WayBack,
 }
@@ -77,6 +97,10 @@ pub struct Memory {
     pub vm_configured: bool,
     pub labelled: bool,
     pub booted_twice: bool,
+    /// The release whose installer it has pulled last, and in which boot.
+    pub pulled: Option<(TalosVersion, String)>,
+    /// The release that it has installed last.
+    pub installed: Option<TalosVersion>,
     /// Its drain has left pods that had nowhere to go.
     pub has_pods: bool,
     /// The node would not take its config without a boot.
@@ -108,7 +132,7 @@ impl Update<'_> {
         Permit::follow((dc, op, &self.wanted.cluster), self.vm.id, Changing(self, memory, mandate)).await
     }
 
-    async fn put_back(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
+    pub(super) async fn put_back(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
         let (tried, back) = vm::way_back(&self.known.vm, &self.wanted.vm, &dc.index.require(self.vm).await?);
         let (interfaces, primary) = (self.known.interfaces.clone(), self.known.primary);
         let known = &NodeSpec { vm: tried, ..self.wanted.clone() };
@@ -120,27 +144,37 @@ impl Update<'_> {
 
 struct Changing<'a>(Update<'a>, &'a mut Memory, Mandate);
 
-#[async_trait]
 impl Procedure for Changing<'_> {
     type Seen = Observation;
     type Action = Action;
 
     async fn observe(&self, permit: &Permit<'_>, is_waiting: bool) -> Result<(View, Observation), Error> {
-        self.0.look(permit.dc, permit.op, self.1, is_waiting).await
+        self.0.look(permit, self.1, is_waiting).await
     }
 
     fn next(&self, request: Request<'_>, view: &View, seen: &Observation) -> Next<Action> {
-        let is_rebooted = |boot_id: &str| seen.live.as_ref().is_none_or(|(live, _)| live.boot_id != boot_id);
         // The plan has named a change from one version, and not from whichever the node has by now.
-        let versions = [self.0.known, self.0.wanted].map(|node| &node.image.build.version);
-        let is_as_planned = seen.live.as_ref().is_none_or(|(live, _)| versions.contains(&&live.version));
+        let (Self(Update { known, wanted, .. }, memory, _), live) = (self, seen.live.as_ref().map(|(live, _)| live));
+        let ends = [known, wanted].map(|node| node.image.build.version.clone());
+        let hops = diff::hops(&ends[0], wanted);
+        let is_as_planned = live.is_none_or(|live| ends.contains(&live.version) || hops.contains(&live.version));
+        // One that has got to a release on its way begins anew there.
+        let has_hopped =
+            |version: &TalosVersion| hops.contains(version) && live.is_some_and(|live| live.version == *version);
+        let progress = Progress {
+            pulled: live.is_some_and(|live| {
+                memory.pulled == Some((live.next_image(wanted).build.version, live.boot_id.clone()))
+            }),
+            upgraded: memory.installed.as_ref().is_some_and(|version| !has_hopped(version)),
+            ..memory.progress
+        };
         planner::next(&Situation {
             request,
             should_run: self.0.wanted.vm.started,
             presence: seen.presence.clone(),
             gaps: seen.gaps,
-            progress: self.1.progress,
-            step: view.owned.marker.step.as_ref().map(|step| (step.phase, is_rebooted(&step.boot_id))),
+            progress,
+            step: view.step_taken(live.map(|live| &*live.boot_id)),
             lock: seen.found.config.passing_lock(),
             mandate: Mandate { system: self.2.system && is_as_planned, ..self.2 },
             is_control_plane: self.0.wanted.role == Role::ControlPlane,

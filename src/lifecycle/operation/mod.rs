@@ -8,15 +8,18 @@ mod turns;
 mod wait;
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub use self::keyed::Keyed;
 pub use self::turns::{Group, Turn, Turns};
-pub use self::wait::{Setback, not_yet};
+pub use self::wait::{Setback, Wait, not_yet};
 use crate::lifecycle::decide::Waited;
 use crate::lifecycle::{Error, Failure};
 
@@ -25,6 +28,19 @@ pub struct Operation {
     name: String,
     limit: Duration,
     progress: Mutex<Progress>,
+    listener: Option<Listener>,
+}
+
+type Listener = Arc<dyn Fn(String) + Send + Sync>;
+
+/// Where an operation stands.
+pub struct Doing {
+    /// Its step, with what it last saw.
+    pub words: String,
+    /// Whether it only looks, and changes nothing.
+    pub is_waiting: bool,
+    /// Whether it waits for a turn in this process.
+    pub is_queued: bool,
 }
 
 struct Progress {
@@ -39,7 +55,12 @@ impl Operation {
     /// Work on `name` that may take up to `limit`, not counting the time that it spends in a queue.
     pub fn new(name: impl Display, limit: Duration) -> Self {
         let progress = Progress { step: "starting".to_owned(), advice: None, last_seen: None, deadline: after(limit) };
-        Self { name: name.to_string(), limit, progress: Mutex::new(progress) }
+        Self { name: name.to_string(), limit, progress: Mutex::new(progress), listener: None }
+    }
+
+    /// The same, which also says each step to a listener.
+    pub fn heard_by(self, listener: Listener) -> Self {
+        Self { listener: Some(listener), ..self }
     }
 
     /// Runs the work until it ends, its time is up or `stop` is cancelled.
@@ -64,8 +85,25 @@ impl Operation {
 
     /// Says what happens next, in a form that can follow "while".
     pub fn step(&self, step: impl Display) {
-        tracing::info!("{}: {step}", self.name);
-        self.report(step.to_string(), None, None);
+        let step = step.to_string();
+        if self.progress().step != step {
+            self.tell(&step);
+        }
+        self.report(step, None, None);
+    }
+
+    /// Says something that is no step, such as a result.
+    pub fn tell(&self, news: impl Display) {
+        let line = format!("{}: {news}", self.name);
+        tracing::info!("{line}");
+        self.listener.iter().for_each(|listener| listener(line.clone()));
+    }
+
+    pub fn doing(&self) -> Doing {
+        let Progress { step, last_seen, deadline, .. } = &*self.progress();
+        let words = last_seen.as_ref().map_or_else(|| step.clone(), |seen| format!("{step}: {seen}"));
+        let is_queued = deadline.is_none() && last_seen.is_none();
+        Doing { words, is_waiting: is_queued || last_seen.is_some(), is_queued }
     }
 
     fn report(&self, step: String, advice: Option<String>, last_seen: Option<String>) {
@@ -81,6 +119,28 @@ impl Operation {
             Err(error) => format!("{what} could not be put back either: {error}"),
         };
         self.report(failed, Some(outcome), None);
+    }
+
+    /// Does work on each of some nodes side by side, each with a limit like this one's, and ends with the first failure
+    /// once all have ended.
+    pub async fn on_each<'a, T, F>(
+        &self,
+        nodes: impl IntoIterator<Item = (&'a str, T)>,
+        work: impl Fn(Arc<Self>, T) -> F,
+    ) -> Result<(), Error>
+    where
+        F: Future<Output = Result<(), Error>>,
+    {
+        let each = nodes.into_iter().map(|(name, node)| {
+            let own = Arc::new(Self { listener: self.listener.clone(), ..Self::new(name, self.limit) });
+            let work = work(own.clone(), node);
+            async move { own.run(&CancellationToken::new(), work).await }
+        });
+        let outcomes: Vec<_> = self.queue(FuturesUnordered::from_iter(each).collect()).await;
+        outcomes.into_iter().collect::<Result<(), _>>().map_err(|Failure { step, advice, error }| {
+            self.report(step, advice, None);
+            error
+        })
     }
 
     /// Where a wait stands that has lasted for `time`.

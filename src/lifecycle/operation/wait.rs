@@ -72,7 +72,11 @@ impl Wait<'_> {
                 Err(Setback::Queued(seen)) => (seen, true),
             };
             if std::mem::replace(&mut logged, seen.clone()) != seen {
-                tracing::debug!("{}: not yet: {seen}", op.name);
+                if is_queued {
+                    op.tell(format!("waiting, since {seen}"))
+                } else {
+                    tracing::debug!("{}: not yet: {seen}", op.name)
+                }
             }
             // Of several waits at once, a timeout thus names one that is still open.
             op.report(self.step.clone(), self.advice.clone(), Some(seen));

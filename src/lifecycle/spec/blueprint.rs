@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use super::Drawn;
 use super::image::ImageSpec;
 use super::vm::{VmSpec, fixed_address};
-use crate::nocloud::{self, Addressing, Document, Interface, Network, Seed};
+use crate::nocloud::{self, Addressing, Document, Interface, Network, Seed, Static};
 use crate::proxmox::cloud_init::CloudInit;
 use crate::proxmox::hardware::PciSource;
 use crate::proxmox::{Footprint, HostName, StorageName, VmId, VolumeId};
@@ -96,6 +97,22 @@ impl Blueprint {
     pub fn fixed_addresses(&self) -> BTreeSet<IpAddr> {
         let own = self.interfaces.iter().flat_map(Interface::statics).map(|fixed| fixed.address.addr());
         own.chain(self.static_address()).collect()
+    }
+
+    /// Those that are from no pool, of a guest whose seed is gone after its first boot. A NIC that has more to it than
+    /// its addresses is left out.
+    pub fn written_addresses(&self) -> Vec<Drawn> {
+        let is_plain =
+            |(_, nic): &(usize, &Interface)| self.has_own_seed && nic.vlan.is_none() && nic.ipv4 != Addressing::Dhcp;
+        let all = self.interfaces.iter().enumerate().filter(is_plain).flat_map(|(nic, interface)| {
+            interface.statics().map(move |Static { address, gateway }| Drawn {
+                nic,
+                address: address.addr(),
+                prefix: address.prefix_len(),
+                gateway,
+            })
+        });
+        all.filter(|own| self.vm.placement.drawn.iter().all(|drawn| drawn.address != own.address)).collect()
     }
 
     /// What it will take of its host and of the network.

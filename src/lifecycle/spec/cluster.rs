@@ -1,15 +1,16 @@
 //! A cluster as its owner describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::net::IpAddr;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::marker::Membership;
 use super::vm::VmRef;
+use super::{Drain, Rollout};
+use crate::talos::config;
 use crate::talos::config::{ClusterSettings, Role};
 use crate::talos::secrets::Secrets;
 use crate::talos::version::TalosVersion;
@@ -26,6 +27,8 @@ pub struct ClusterSpec {
     /// Whether the owner has named the contract, and not left it to follow from the Talos version.
     pub contract_is_stated: bool,
     pub secrets: Secrets,
+    /// Where its API has been, newest first. Its nodes may still go by one of these.
+    pub former: Vec<Access>,
     /// For nodes that name none of their own.
     pub talos_version: TalosVersion,
     /// For nodes that name none of their own.
@@ -42,12 +45,18 @@ pub struct ClusterSpec {
     pub region: Option<String>,
 }
 
-/// Limits on taking nodes down.
+/// Where a cluster's API is.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Rollout {
-    pub max_unavailable_workers: usize,
-    pub drain_timeout: Duration,
-    pub snapshot_dir: Option<PathBuf>,
+pub struct Access {
+    pub endpoint: Url,
+    pub vip: Option<IpAddr>,
+}
+
+impl Access {
+    /// The name or the address that a certificate has to have for it.
+    pub fn host(&self) -> String {
+        self.endpoint.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned()
+    }
 }
 
 impl ClusterSpec {
@@ -57,6 +66,30 @@ impl ClusterSpec {
 
     pub fn id(&self) -> ClusterId {
         ClusterId(self.secrets.cluster_id().to_owned())
+    }
+
+    pub fn access(&self) -> Access {
+        Access { endpoint: self.settings.endpoint.clone(), vip: self.settings.vip }
+    }
+
+    /// Whether its nodes may have other CAs or another endpoint than it is to have.
+    pub fn has_past(&self) -> bool {
+        self.secrets.is_rotated() || !self.former.is_empty()
+    }
+
+    /// Whether this is an endpoint that it has left.
+    pub fn has_left(&self, endpoint: &Url) -> bool {
+        *endpoint != self.settings.endpoint && self.former.iter().any(|former| former.endpoint == *endpoint)
+    }
+
+    /// The VIPs that it has left.
+    pub fn former_vips(&self) -> Vec<IpAddr> {
+        let vips = BTreeSet::from_iter(self.former.iter().filter_map(|former| former.vip));
+        vips.into_iter().filter(|vip| Some(*vip) != self.settings.vip).collect()
+    }
+
+    pub fn issuer(&self) -> &str {
+        self.settings.issuer.as_deref().unwrap_or(config::spelled(&self.settings.endpoint))
     }
 
     pub fn membership(&self, role: Role) -> Membership {
@@ -75,4 +108,6 @@ pub struct Member {
     pub address: IpAddr,
     /// Labels that its kubelet may not set, and that we set for it.
     pub admin_labels: BTreeMap<String, String>,
+    /// Its own way to be drained, if it has one.
+    pub drain: Option<Drain>,
 }

@@ -28,6 +28,16 @@ pub enum Drift {
     NicRemoved,
     #[error("the node's address has changed")]
     Address,
+    #[error("the node is at another address")]
+    Renumbered,
+    #[error("a reinstall did not end, or did not reach the state")]
+    Reinstall,
+    #[error("its new network settings were held back")]
+    HeldNetwork,
+    #[error("its new installer was held back")]
+    HeldInstaller,
+    #[error("its labels or taints were changed in Kubernetes")]
+    Labels,
     #[error("its peers do not reach it; power-cycle")]
     Down,
     #[error("{0}")]
@@ -69,7 +79,7 @@ impl Drift {
         use Drift::{Address, Config, Down, MarkerErased, OtherCa, SeedLeft, StagedConfig, Step, Unfinished, Unmarked};
         match self {
             Config { at_boot, .. } => *at_boot,
-            Self::Damage(Damage::Unplugged(_)) => false,
+            Self::Damage(Damage::Unplugged(_)) | Self::Labels | Self::Reinstall => false,
             Unmarked | MarkerErased | Step | Unfinished | Address | Down | OtherCa(_) | StagedConfig | SeedLeft => {
                 false
             }
@@ -79,7 +89,7 @@ impl Drift {
 
     /// Whether that restart needs a new QEMU process.
     pub fn takes_power_cycle(&self) -> bool {
-        self.takes_restart() && !self.is_inside()
+        self.takes_restart() && !self.is_inside() && *self != Self::HeldInstaller
     }
 
     /// Whether a disk was pulled from under the guest, which mounts it again only at a boot.
@@ -90,6 +100,16 @@ impl Drift {
     /// Whether its words leave room for a restart.
     pub fn may_restart(&self) -> bool {
         self.takes_restart() || matches!(self, Self::Step | Self::Down)
+    }
+
+    /// Whether the node may not be serving because of it.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Step | Self::Down | Self::OutsideEtcd | Self::Reinstall)
+    }
+
+    /// Whether nothing but the memo tells it. Then it stands until an update has mended it.
+    pub fn is_remembered(&self) -> bool {
+        matches!(self, Self::HeldNetwork | Self::HeldInstaller)
     }
 
     /// Whether only the node itself can tell it. Then it stands for as long as the node does not answer.

@@ -5,6 +5,7 @@ use url::Url;
 
 use crate::proxmox::{Content, StorageName, VolumeId};
 use crate::talos::factory::{Build, Install};
+use crate::talos::version::TalosVersion;
 
 /// Where a boot image comes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +38,8 @@ pub struct ImageSpec {
     pub kernel_args: Vec<String>,
     /// The container image that installs and upgrades it.
     pub installer: String,
+    /// Whether that is the factory's, which has one like it for every other release.
+    pub is_factory_installer: bool,
     pub install: Install,
     pub source: ImageSource,
     pub storage: StorageName,
@@ -46,6 +49,15 @@ impl ImageSpec {
     /// The content type that a storage needs in order to keep an image.
     pub fn content(install: Install) -> Content {
         if install == Install::Iso { Content::Iso } else { Content::Import }
+    }
+
+    /// The same system in another release, as a step on the way to this one.
+    #[must_use]
+    pub fn at(&self, version: &TalosVersion) -> Self {
+        let repository = self.installer.strip_suffix(&self.build.version.tag());
+        let installer =
+            repository.map_or(self.installer.clone(), |repository| format!("{repository}{}", version.tag()));
+        Self { build: Build { version: version.clone(), ..self.build.clone() }, installer, ..self.clone() }
     }
 
     /// The file that the VM boots or copies. Nodes of one build share it.

@@ -111,12 +111,35 @@ pub struct Lease {
     pub exclusive: bool,
 }
 
+/// What a process is doing with a node, for people to read. No decision rests on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub holder: Token,
+    /// Such as `waiting for cp-2 to reboot`.
+    pub doing: String,
+    /// Whether it waits for another node of the same process.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_queued: bool,
+    /// In seconds since 1970. It outlasts this while its holder has a lease on any node.
+    pub expires: u64,
+}
+
 /// What an edit adds to a VM. It is recorded before it is written, since that edit may never reach the state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Additions {
     /// The revision of the state that the edit began from. To any other they mean nothing.
     pub after: String,
     pub parts: BTreeSet<Part>,
+}
+
+/// A new installation of Talos on a VM that stays. It is recorded before the old one is erased.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reinstall {
+    /// The revision of the state that it began from, which knows nothing of it.
+    pub after: String,
+    /// A hash of what the node is made from.
+    pub recipe: String,
+    pub is_done: bool,
 }
 
 /// A node's place in its cluster.
@@ -148,6 +171,9 @@ pub struct Marker {
     /// Those of all its addresses that are from a pool, so that an import finds them again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drawn: Vec<Drawn>,
+    /// The same for those of a node's addresses that its owner has written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written: Vec<Drawn>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Membership>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -167,7 +193,17 @@ pub struct Marker {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Activity>,
+    /// A process that has stopped reading the cluster's other markers, and has to hear of anyone else's claim.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watcher: Option<Token>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub added: Option<Additions>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reinstall: Option<Reinstall>,
+    /// The fingerprint of the Kubernetes CA that a rotation has restarted its pods for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods_ca: Option<String>,
     #[serde(rename = "heritage", default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Adopted>,
     /// The members of etcd that had no marker when this control plane was adopted, and have none yet. Their VMs cannot
@@ -190,6 +226,7 @@ impl Marker {
             address: None,
             fixed: BTreeSet::new(),
             drawn: Vec::new(),
+            written: Vec::new(),
             cluster: None,
             bootstrap: None,
             seed: None,
@@ -197,7 +234,11 @@ impl Marker {
             recipe: None,
             step: None,
             lease: None,
+            activity: None,
+            watcher: None,
             added: None,
+            reinstall: None,
+            pods_ca: None,
             adopted: None,
             unadopted: Vec::new(),
             later: serde_json::Map::new(),
@@ -228,6 +269,16 @@ impl Marker {
     pub fn list_addresses(&mut self, guest: &Blueprint) {
         self.fixed = guest.fixed_addresses().into_iter().filter(|address| Some(*address) != self.address).collect();
         self.drawn.clone_from(&guest.vm.placement.drawn);
+        self.written = guest.written_addresses();
+    }
+
+    pub fn unwatched(self) -> Self {
+        Self { watcher: None, ..self }
+    }
+
+    /// Drops what nothing depends on, for notes that have no room for it.
+    fn shed(&mut self) {
+        (self.written, self.activity, self.watcher) = Default::default();
     }
 
     /// An address that it has from a pool, and that the other has too.
@@ -242,6 +293,11 @@ impl Marker {
     /// Whether a change of ours has taken the node down, or may have.
     pub fn is_mid_step(&self) -> bool {
         self.step.as_ref().is_some_and(|step| step.phase != Phase::Parked)
+    }
+
+    /// An installation that has not ended, or of which the state with this `revision` does not know.
+    pub fn unsettled_reinstall(&self, revision: &str) -> Option<&Reinstall> {
+        self.reinstall.as_ref().filter(|reinstall| !reinstall.is_done || reinstall.after == revision)
     }
 
     pub fn is_control_plane(&self) -> bool {
@@ -268,7 +324,8 @@ impl Notes {
     const MAX_TEXT: usize = 7000;
 
     /// The characters of text that fit beside a marker through all that it comes to record.
-    pub fn room(marker: Marker) -> usize {
+    pub fn room(mut marker: Marker) -> usize {
+        marker.shed();
         Self::MAX.saturating_sub(Self::new("", marker).to_string().chars().count() + Self::GROWTH).min(Self::MAX_TEXT)
     }
 
@@ -292,7 +349,11 @@ impl Notes {
     }
 
     pub fn new(text: &str, marker: Marker) -> Self {
-        Self { text: text.to_owned(), marker: Some(marker), unreadable: false }
+        let mut notes = Self { text: text.to_owned(), marker: Some(marker), unreadable: false };
+        if notes.to_string().chars().count() > Self::MAX {
+            notes.marker.iter_mut().for_each(Marker::shed);
+        }
+        notes
     }
 }
 

@@ -10,6 +10,7 @@ use super::cluster::ClusterId;
 use super::drift::Drift;
 use super::node::NodeSpec;
 use super::requisite::Requisite;
+use crate::proxmox::hardware::Part;
 use crate::proxmox::{HostName, StorageName, VolumeId};
 
 /// A guest's private data. States hold it, so the names of its fields are fixed.
@@ -23,6 +24,9 @@ pub struct Memo {
     pub etcd_minor: Option<u64>,
     pub missed: Option<Missed>,
     pub limits: Limits,
+    /// What its VM keeps although its state has dropped it, since reboots were held. A refresh takes it back in.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub kept: BTreeSet<Part>,
     /// Only the delete of a replacement gets one.
     pub successor: Option<Successor>,
     /// Tells this state of the guest from each other.

@@ -3,19 +3,16 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use ipnet::IpNet;
-
-use super::Stage;
 use super::adopted::Adopted;
 use super::blueprint::{Blueprint, Origin};
 use super::cluster::{ClusterSpec, Member};
 use super::image::ImageSpec;
 use super::marker::{Marker, Token};
 use super::vm::{VmRef, VmSpec, fixed_address};
-use crate::lifecycle::{Finding, Subject};
-use crate::nocloud::{self, Addressing, Interface, Network, Seed};
+use super::{Drain, Reboots, Stage};
+use crate::nocloud::{self, Interface, Network, Seed};
 use crate::proxmox::{VmConfig, VmId};
-use crate::talos::config::{self, LinkRef, NodeSettings, Problem, Rendered, Role, Taint};
+use crate::talos::config::{self, Rendered, Role, Taint};
 use crate::talos::factory::Install;
 
 /// One node.
@@ -30,6 +27,10 @@ pub struct NodeSpec {
     pub hostname: String,
     pub role: Role,
     pub image: ImageSpec,
+    /// Raising it has Talos installed anew.
+    pub install_generation: u64,
+    /// Its own way to be drained, which its `cluster` then has too.
+    pub drain: Option<Drain>,
     pub nameservers: Vec<IpAddr>,
     pub labels: BTreeMap<String, String>,
     pub taints: BTreeMap<String, Taint>,
@@ -74,24 +75,26 @@ impl NodeSpec {
         }
     }
 
-    /// The labels that say where it is.
-    fn topology(&self) -> impl Iterator<Item = (String, String)> {
-        let place = self
-            .cluster
-            .region
-            .iter()
-            .flat_map(|region| [("region", region.clone()), ("zone", self.vm.host.to_string())]);
-        place.map(|(key, value)| (format!("topology.kubernetes.io/{key}"), value))
-    }
-
     /// Its labels that a kubelet may not give its own Node.
     pub fn admin_labels(&self) -> BTreeMap<String, String> {
         let restricted = |(key, _): &(String, String)| self.role == Role::Worker && !config::worker_may_set_label(key);
         self.labels.clone().into_iter().filter(restricted).collect()
     }
 
+    /// Whether its edits are to reboot nothing for now. Stopping it is no reboot.
+    pub fn is_held(&self) -> bool {
+        self.cluster.rollout.reboots == Reboots::Hold && self.vm.started
+    }
+
     pub fn member(&self, vm: VmRef, address: IpAddr) -> Member {
-        Member { vm, hostname: self.hostname.clone(), role: self.role, address, admin_labels: self.admin_labels() }
+        Member {
+            vm,
+            hostname: self.hostname.clone(),
+            role: self.role,
+            address,
+            admin_labels: self.admin_labels(),
+            drain: self.drain,
+        }
     }
 
     pub fn marker(&self, id: VmId, token: Token) -> Marker {
@@ -109,93 +112,6 @@ impl NodeSpec {
         marker
     }
 
-    /// Its machine config, with warnings; or what is wrong with it.
-    pub fn render(&self) -> Result<(Rendered, Vec<Finding>), Vec<Finding>> {
-        let cluster = &self.cluster;
-        let settings = NodeSettings {
-            role: self.role,
-            talos_version: self.image.build.version.clone(),
-            hostname: self.hostname.clone(),
-            install_disk: self.install_disk(),
-            links: self.links(),
-            installer_image: self.image.installer.clone(),
-            kernel_args: self.image.kernel_args.clone(),
-            primary_link: self.vip_link().map_err(|finding| vec![finding])?,
-            advertised_subnets: self.advertised_subnets(),
-            nameservers: self.nameservers.clone(),
-            search_domains: cluster.search_domains.clone(),
-            labels: self.topology().chain(self.labels.clone()).collect(),
-            taints: self.taints.clone(),
-        };
-        let of_role = match self.role {
-            Role::ControlPlane => (Some("control_plane_patches"), &cluster.control_plane_patches),
-            Role::Worker => (Some("worker_patches"), &cluster.worker_patches),
-        };
-        let layers = [(Some("patches"), &cluster.patches), of_role, (None, &self.patches)];
-        let (origins, patches): (Vec<_>, Vec<_>) = (layers.into_iter())
-            .flat_map(|(list, patches)| {
-                patches.iter().enumerate().map(move |(index, text)| ((list, index), text.as_str()))
-            })
-            .unzip();
-        let locate = |problem: &Problem| match problem.patch.and_then(|patch| origins.get(patch)) {
-            Some((Some(list), index)) => (
-                Subject::Setting("cluster"),
-                format!("In the cluster's {list}[{index}], for {}: {problem}", self.hostname),
-            ),
-            Some((None, index)) => {
-                (Subject::Item("patches", *index), format!("In patches[{index}] of {}: {problem}", self.hostname))
-            }
-            None => (Subject::Whole, format!("In the machine config of {}: {problem}", self.hostname)),
-        };
-        match config::render(&cluster.settings, &settings, &cluster.secrets, &patches) {
-            Ok(rendered) => {
-                let warning = |(at, detail)| Finding::warning(at, "Doubtful Talos configuration", detail);
-                let warnings = rendered.warnings.iter().map(locate).map(warning).collect();
-                Ok((rendered, warnings))
-            }
-            Err(problems) => Err(problems
-                .iter()
-                .map(locate)
-                .map(|(at, detail)| Finding::error(at, "Invalid Talos configuration", detail))
-                .collect()),
-        }
-    }
-
-    /// The link on the VIP's network, found by MAC so that no interface name is needed.
-    fn vip_link(&self) -> Result<LinkRef, Finding> {
-        let vip = self.cluster.settings.vip.filter(|_| self.role == Role::ControlPlane);
-        let holds_vip = |nic: &Interface| vip.is_none_or(|vip| nic.statics().any(|fixed| fixed.address.contains(&vip)));
-        let nics = self.interfaces.iter().enumerate();
-        let mut primary_first = nics.clone().skip(self.primary).chain(nics);
-        let found = primary_first.clone().find(|(_, nic)| holds_vip(nic));
-        let found = found.or_else(|| primary_first.find(|(_, nic)| nic.ipv4 == Addressing::Dhcp));
-        let link = found.and_then(|(index, nic)| {
-            nic.vlan_link(index).map(LinkRef::Name).or(nic.mac.map(|mac| LinkRef::Mac(mac.lower())))
-        });
-        link.ok_or_else(|| {
-            let detail = format!(
-                "The cluster's `vip` {} is in no subnet of {}. Control planes announce it on their own network, so \
-                 choose a free address there.",
-                vip.map(|vip| vip.to_string()).unwrap_or_default(),
-                self.hostname
-            );
-            Finding::error(Subject::Nic(self.primary, "address"), "The VIP is outside the node's subnets", detail)
-        })
-    }
-
-    /// What makes etcd and the kubelet pick the primary NIC. With DHCP there, only the others can be ruled out.
-    fn advertised_subnets(&self) -> Vec<String> {
-        let Some(primary) = self.interfaces.get(self.primary) else { return Vec::new() };
-        let others = self.interfaces.iter().filter(|nic| !std::ptr::eq(*nic, primary)).flat_map(Interface::statics);
-        let excluded: Vec<String> = others.map(|fixed| format!("!{}", IpNet::from(fixed.address.addr()))).collect();
-        let own = primary.statics().map(|fixed| fixed.address.trunc().to_string());
-        match primary.ipv4 {
-            Addressing::Dhcp if excluded.is_empty() => Vec::new(),
-            Addressing::Dhcp => std::iter::once("0.0.0.0/0".to_owned()).chain(own).chain(excluded).collect(),
-            _ => own.chain(excluded).collect(),
-        }
-    }
-
     /// Its first seed. Name servers are left to the config, where an edit reaches them without a reboot.
     pub fn seed(&self, config: &Rendered) -> Seed {
         Seed { user_data: config.text().to_owned(), ..self.network_seed() }
@@ -211,16 +127,6 @@ impl NodeSpec {
             ),
             vendor_data: None,
         }
-    }
-
-    /// Its config for a node that runs `live`. Only `talos_kubernetes` moves Kubernetes, so each component keeps the
-    /// version that it has.
-    pub fn render_over(&self, live: &config::Config) -> Result<Rendered, Vec<Finding>> {
-        let mut rendered = self.render()?.0;
-        for component in config::Component::of(self.role) {
-            live.kubernetes_version(*component).inspect(|version| rendered.set_kubernetes_version(*component, version));
-        }
-        Ok(rendered)
     }
 
     /// What to look at when its API does not open.

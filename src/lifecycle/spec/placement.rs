@@ -26,7 +26,7 @@ pub enum Hosts {
     Among(BTreeSet<HostName>),
 }
 
-/// An address that a NIC has from a pool. Markers hold it, so the names of its fields are fixed.
+/// A fixed address of a NIC, such as one from a pool. Markers hold it, so the names of its fields are fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Drawn {
     pub nic: usize,

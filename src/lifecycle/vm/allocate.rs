@@ -39,7 +39,10 @@ pub async fn resume(
         return Ok(resumed);
     }
     receipt.set(None);
-    Err(Error::refused("Another apply has just made this VM", exists_already(&resumed)))
+    Err(Error::refused(
+        "Another apply has just made this VM",
+        exists_already(&resumed, resumed.marker.cluster.is_some()),
+    ))
 }
 
 /// The VM that another process has made in the place of one that we have just allocated, if ours has to give way.

@@ -134,7 +134,7 @@ async fn resolve_conflicts(
     let is_twin = |each: &&OwnedVm| is_namesake(each, guest) && (each.vm.host == guest.vm.host || is_resumable(each));
     match dc.index.cached(|listing| listing.owned.values().find(is_twin).cloned()).await? {
         Some(twin) if twin.marker.stage.is_finished() => {
-            Err(Error::about("name", "The VM exists already", exists_already(&twin)))
+            Err(Error::about("name", "The VM exists already", exists_already(&twin, guest.is_talos())))
         }
         Some(twin) if !is_resumable(&twin) => destroy(dc, op, &twin, Duration::ZERO).await.map(|()| None),
         twin => Ok(twin),
@@ -142,7 +142,7 @@ async fn resolve_conflicts(
 }
 
 /// Why a finished VM of ours that a state lacks is in the way, and what to do.
-pub fn exists_already(OwnedVm { vm, marker }: &OwnedVm) -> String {
+pub fn exists_already(OwnedVm { vm, marker }: &OwnedVm, is_talos: bool) -> String {
     let what = match &marker.cluster {
         Some(cluster) => format!("the node {} of cluster {}", marker.hostname, cluster.name),
         None => format!("the guest {} that this provider made", marker.hostname),
@@ -150,9 +150,19 @@ pub fn exists_already(OwnedVm { vm, marker }: &OwnedVm) -> String {
     format!(
         "{vm} is {what}, but this resource's state does not hold it. It is not taken over, since another resource or \
          state may be about to delete it.\n\nIf this resource was renamed, add a `moved` block; if it is another, give \
-         it another name. If its state was lost, add an `import` block for it with the line\n\n  id = \"{}\"\n\nor \
-         delete the VM to have it built again.",
-        vm.id
+         it another name. To have the VM built again, delete it. If its state was lost, {}",
+        import_block(is_talos, &marker.hostname, vm.id)
+    )
+}
+
+/// How to import a VM. The CLI does not tell a provider the address of a resource, so that is a guess.
+pub fn import_block(is_node: bool, hostname: &str, id: VmId) -> String {
+    let (kind, name) =
+        (if is_node { "node" } else { "vm" }, hostname.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"));
+    let name = if name.starts_with(char::is_alphabetic) { name } else { format!("_{name}") };
+    format!(
+        "add this block, where `to` is the address after \"with\" above:\n\n  import {{\n    to = \
+         talos_proxmox_{kind}.{name}\n    id = \"{id}\"\n  }}"
     )
 }
 

@@ -123,7 +123,7 @@ pub async fn destroy(dc: &Datacenter, op: &Operation, owned: &OwnedVm, grace: Du
         dc.proxmox.delete_file(&vm.host, seed).await?;
     }
     op.step(format!("destroying {vm}"));
-    dc.images.lock().await.fetched.extend(marker.image.clone());
+    dc.images.fetched.lock().extend(marker.image.clone());
     vm.destroy().await?;
     dc.index.remove(owned).await;
     Ok(())

@@ -1,11 +1,13 @@
 //! Looking at a VM that we did not describe: one that is imported, moved or cloned from. Nothing is written.
 
+use std::net::IpAddr;
+
 use crate::lifecycle::datacenter::Datacenter;
-use crate::lifecycle::spec::{Notes, Placement, Token, VmSpec};
+use crate::lifecycle::spec::{Drawn, Notes, Placement, Token, VmSpec};
 use crate::lifecycle::{Error, Finding, Subject};
 use crate::proxmox::cloud_init::IpConfig;
 use crate::proxmox::hardware::{Attachment, Disk, Hardware};
-use crate::proxmox::{Properties, VmConfig, VmId};
+use crate::proxmox::{Guest, Properties, VmConfig, VmId};
 
 /// A VM that we did not describe.
 pub struct Discovered {
@@ -16,6 +18,10 @@ pub struct Discovered {
     pub template: bool,
     /// What its cloud-init drive says of each NIC; `None` without such a drive.
     pub addresses: Option<Vec<IpConfig>>,
+    /// Those that its marker lists with their prefix and gateway.
+    pub listed: Vec<Drawn>,
+    /// Where its marker says that its node is.
+    pub address: Option<IpAddr>,
     pub other_disks: Vec<OtherDisk>,
     /// Whether Proxmox says that its `disk` is the one that it boots from.
     pub boots_from_disk: bool,
@@ -46,15 +52,19 @@ pub struct OtherDisk {
 
 /// Reads any VM, briefly. `subject` is the setting that names it.
 pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Discovered, Error> {
-    let missing = || {
-        let detail = format!("Proxmox has no VM {id}, or hides it for want of the privilege VM.Audit.");
-        Finding::not_yet(subject.clone(), "Unknown VM", detail)
-    };
-    let proxmox = dc.proxmox.brief();
-    let guests = proxmox.guests().await?;
-    let listed = guests.iter().find(|guest| guest.id == id && guest.is_vm()).ok_or_else(missing)?;
-    let handle = proxmox.vm(listed.host.clone(), id);
-    let config = handle.config().await?.ok_or_else(missing)?;
+    let guests = dc.proxmox.brief().guests().await?;
+    let listed = guests.iter().find(|guest| guest.id == id && guest.is_vm()).ok_or_else(|| missing(id, &subject))?;
+    discover_listed(dc, listed, subject).await
+}
+
+fn missing(id: VmId, subject: &Subject) -> Finding {
+    let detail = format!("Proxmox has no VM {id}, or hides it for want of the privilege VM.Audit.");
+    Finding::not_yet(subject.clone(), "Unknown VM", detail)
+}
+
+pub(super) async fn discover_listed(dc: &Datacenter, listed: &Guest, subject: Subject) -> Result<Discovered, Error> {
+    let (id, handle) = (listed.id, dc.proxmox.brief().vm(listed.host.clone(), listed.id));
+    let config = handle.config().await?.ok_or_else(|| missing(id, &subject))?;
     let mut hardware = Hardware::discover(&config).ok_or_else(|| {
         let detail = format!("{handle} has no disk on a storage, and every VM here has a `disk`. Give it one.");
         Finding::error(subject.clone(), "The VM has no usable disk", detail)
@@ -71,6 +81,8 @@ pub async fn discover(dc: &Datacenter, id: VmId, subject: Subject) -> Result<Dis
         secure_boot: config.get("bios") == Some("ovmf") && efi.flag("pre-enrolled-keys") == Some(true),
         template: config.get("template") == Some("1"),
         addresses: config.cloud_init_drive().map(|_| (0..hardware.nics.len()).map(ip_config).collect()),
+        listed: marker.iter().flat_map(|marker| marker.drawn.iter().chain(&marker.written)).copied().collect(),
+        address: marker.as_ref().and_then(|marker| marker.address),
         other_disks: other_disks(id, &config, &hardware.disk.key()),
         boots_from_disk: config.boot_disk() == Some(hardware.disk.key()),
         identity: Token::of_found(&config),

@@ -19,7 +19,7 @@ impl VmSpec {
     }
 
     pub async fn obstacles(&self, dc: &Datacenter, found: &Found, wanted: &Self) -> Result<Vec<Finding>, Error> {
-        let mut findings = self.held_by_snapshots(found, wanted).await?;
+        let mut findings = held_by_snapshots(found, &dropped_slots(&found.config, self, wanted)).await?;
         if !wanted.may_stay_on(&found.vm.host) {
             findings.extend(migrate::ties(dc, found, (self, wanted)).await?);
         }
@@ -43,21 +43,24 @@ impl VmSpec {
         );
         Ok((lost > 0).then(|| Finding::warning(Subject::Setting("firewall"), "Other rules will be replaced", detail)))
     }
+}
 
-    /// Proxmox refuses to destroy a volume that a snapshot holds, and says so only once the VM is off.
-    async fn held_by_snapshots(&self, found: &Found, wanted: &Self) -> Result<Vec<Finding>, Error> {
-        let slots = dropped_slots(&found.config, self, wanted);
-        let snapshots = if slots.is_empty() { Vec::new() } else { found.vm.snapshots(&found.config).await? };
-        let held = slots.iter().filter_map(|key| {
-            let volume = found.config.volume(key)?;
-            let (name, _) = snapshots.iter().find(|(_, config)| config.volume(key).as_ref() == Some(&volume))?;
-            let detail = format!(
-                "{volume} cannot be destroyed while the snapshot {name} of {} holds it. Delete that first.",
-                found.vm
-            );
-            let setting = if key.starts_with("tpm") { "tpm" } else { "data_disks" };
-            Some(Finding::error(Subject::Setting(setting), "A snapshot holds this disk", detail))
-        });
-        Ok(held.collect())
-    }
+/// Proxmox refuses to destroy a volume that a snapshot holds, and says so only once the VM is off.
+pub async fn held_by_snapshots(found: &Found, slots: &[String]) -> Result<Vec<Finding>, Error> {
+    let snapshots = if slots.is_empty() { Vec::new() } else { found.vm.snapshots(&found.config).await? };
+    let held = slots.iter().filter_map(|key| {
+        let volume = found.config.volume(key)?;
+        let (name, _) = snapshots.iter().find(|(_, config)| config.volume(key).as_ref() == Some(&volume))?;
+        let detail = format!(
+            "{volume} cannot be destroyed while the snapshot {name} of {} holds it. Delete that first.",
+            found.vm
+        );
+        let setting = match () {
+            () if key.starts_with("tpm") => "tpm",
+            () if key.starts_with("efi") || found.config.boot_disk().as_ref() == Some(key) => "disk",
+            () => "data_disks",
+        };
+        Some(Finding::error(Subject::Setting(setting), "A snapshot holds this disk", detail))
+    });
+    Ok(held.collect())
 }

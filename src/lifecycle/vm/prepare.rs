@@ -56,7 +56,7 @@ pub async fn prepare(
         }
         repair.clone()
     };
-    dc.index.rewrite(owned, is_full.then_some(wanted.notes.as_str()), record).await.map(|_| true)
+    dc.index.rewrite(owned, is_full.then_some(wanted.notes.as_str()), &record).await.map(|_| true)
 }
 
 /// A volume is attached only if the plan has named it, and a blank disk never takes the place of one.
@@ -70,6 +70,7 @@ fn repair(
     let is_kept = |serial: &Option<String>| serial.iter().all(|serial| wanted.hardware.data_disks.contains_key(serial));
     let mut damage = damage(known, found, marker);
     damage.retain(|each| !matches!(each, Damage::Detached(serial, _) | Damage::Missing(serial, _) if !is_kept(serial)));
+    damage.retain(|each| !(memo.has(&Drift::Reinstall) && each.is_of_boot_disk()));
     for each in &damage {
         let is_named = memo.has(&Drift::Damage(each.clone()));
         match each {
@@ -79,8 +80,11 @@ fn repair(
             Damage::Missing(serial, volumes) if serial.is_none() || !volumes.is_empty() => {
                 let key = hardware.slot_of(serial.as_deref()).unwrap_or_default();
                 let option = serial.as_ref().map(|serial| format!(",serial={serial}"));
-                let way_out =
-                    if serial.is_some() { "take it out of `data_disks` for one apply" } else { "`-replace` the VM" };
+                let way_out = if serial.is_some() {
+                    "take it out of `data_disks` for one apply"
+                } else {
+                    "`-replace` the VM, or raise the `install_generation` of a node"
+                };
                 let detail = format!(
                     "{vm} has no disk at {key}, and a blank one is never put in its place. Its volumes that could be that \
                      disk: {}. Attach the right one with\n\n  qm set {} --{key} VOLUME{}\n\nand apply again. If it is \

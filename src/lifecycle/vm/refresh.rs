@@ -121,7 +121,8 @@ async fn differences(
     started: bool,
 ) -> Result<(VmSpec, Vec<Drift>), Error> {
     let (known, added) = (&guest.vm, marker.added.iter().filter(|added| added.after == memo.revision));
-    let hardware = known.hardware.observe_with(&added.flat_map(|added| added.parts.clone()).collect(), &found.config);
+    let parts = added.flat_map(|added| &added.parts).chain(&memo.kept).cloned().collect();
+    let hardware = known.hardware.observe_with(&parts, &found.config);
     let mut vm = VmSpec { started, hardware, ..observe(known, known, found) };
     vm.firewall = if vm.hardware.filtered { found.vm.firewall().await? } else { None };
     vm.ha = if known.ha.is_some() { dc.inventory.ha(found.vm.id).await? } else { None };
@@ -146,11 +147,7 @@ pub fn damage(guest: &Blueprint, found: &Found, marker: &Marker) -> Vec<Damage> 
     let boots_freely = matches!(guest.origin, Origin::Blank | Origin::Clone(_)) && has_boot_disk;
     // A worker that waits for its cluster gets a new boot disk at every edit.
     let is_rebuilt = marker.stage == Stage::Waiting && marker.step.is_some();
-    damage.retain(|each| match each {
-        Damage::BootOrder => !boots_freely && !is_rebuilt,
-        Damage::Detached(None, _) | Damage::Missing(None, _) => !is_rebuilt,
-        _ => true,
-    });
+    damage.retain(|each| !((is_rebuilt && each.is_of_boot_disk()) || (boots_freely && *each == Damage::BootOrder)));
     damage
 }
 

@@ -72,7 +72,7 @@ pub async fn reshape(
     }
     op.step(format!("changing the settings of {vm}"));
     let changes = |live: &_| wanted.hardware.changes(&known.hardware, live);
-    let owned = dc.index.rewrite(&owned, Some(&wanted.notes), |_, live| changes(live).edit).await?;
+    let owned = dc.index.rewrite(&owned, Some(&wanted.notes), &|_, live| changes(live).edit).await?;
     let remaining = changes(&live);
     // They go first, since only the boot disk's old place says that they have to. A TPM in use stays.
     for key in remaining.followers {

@@ -46,7 +46,7 @@ pub async fn update(
             || memo.drift.iter().any(Drift::is_detachment)
             || found.is_pending();
     let stops = is_running && (needs_restart || !wanted.vm.started);
-    let mandate = Mandate::of(&diff::of_blueprint(known, wanted, &memo.limits), memo);
+    let mandate = Mandate::of(&diff::of_blueprint(known, wanted, &memo.limits), memo, false);
     if stops && wanted.vm.started && !(mandate.restart && known.vm.started) {
         return Err(Error::Unplanned(known.hostname.clone(), Unplanned::Restart));
     } else if !wanted.vm.may_stay_on(&vm.host) && !mandate.migration {

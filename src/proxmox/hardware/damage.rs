@@ -19,6 +19,13 @@ pub enum Damage {
     Missing(Option<String>, Vec<VolumeId>),
 }
 
+impl Damage {
+    /// Whether a new boot disk would mend it.
+    pub fn is_of_boot_disk(&self) -> bool {
+        matches!(self, Self::BootOrder | Self::Detached(None, _) | Self::Missing(None, _))
+    }
+}
+
 impl Hardware {
     /// The damage to the `live` configuration of VM `id`. Until a restart, another may be `in_effect`.
     pub fn damage(&self, id: VmId, live: &VmConfig, in_effect: &VmConfig) -> Vec<Damage> {

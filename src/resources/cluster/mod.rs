@@ -1,10 +1,10 @@
 //! `talos_proxmox_cluster`: settings and secrets, with no I/O.
 
+mod past;
 mod schema;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tf_provider::Diagnostics;
@@ -25,6 +25,7 @@ pub struct ClusterModel {
     #[serde(flatten)]
     settings: SettingsModel,
     machine_secrets: Value<MachineSecrets>,
+    ca_generation: Value<past::Generations>,
     handle: Value<Handle>,
     secrets_yaml: Text,
 }
@@ -40,8 +41,9 @@ impl ClusterModel {
         let was_stated = prior.map_or(Value::Null, |prior| field(&prior.handle, |handle| &handle.contract_is_stated));
         let contract_is_stated = was_stated.or(self.settings.config_contract.as_ref().map(|_| true));
         self.settings.fill(prior.map(|prior| &prior.settings));
-        let mut input = Input::configuration(diags);
-        let (secrets, id) = match (&self.machine_secrets, context.cluster_secrets(&self.settings.name)) {
+        let (mut input, held) = (Input::configuration(diags), context.cluster_secrets(&self.settings.name));
+        let raised = self.raised(&mut input, prior, !(self.machine_secrets.is_null() && held.is_null()));
+        let (secrets, id) = match (&self.machine_secrets, held) {
             (Value::Null, Value::Value(held)) => {
                 prior.inspect(|prior| prior.check_same_secrets(&mut input, &held));
                 let id = text(held.cluster_id());
@@ -55,22 +57,34 @@ impl ClusterModel {
                 let is_twice = self.machine_secrets.is_value() && held.is_value();
                 let detail = "is set, and the provider's `cluster_secrets` has this cluster too; keep one of them";
                 input.at("machine_secrets").require(!is_twice, "Conflicting secrets", detail);
-                self.keep_secrets(&mut input, prior)
+                self.keep_secrets(&mut input, prior, raised.is_none_or(|raised| !raised.is_empty()))
             }
         };
+        // Another identity is another cluster, which has no past.
+        let before = prior.filter(|prior| !(id.is_value() && prior.id().is_value()) || prior.id() == id);
+        let earlier_cas = before.map_or(Value::Null, |prior| self.earlier_cas(&mut input, prior, secrets.as_ref()));
+        let former_endpoints = before.map_or(Value::Null, |prior| self.move_from(prior));
         let (settings, secrets_yaml) = (self.settings.clone(), self.secrets_yaml.clone());
-        self.handle = Value::Value(Handle { settings, id, secrets_yaml, contract_is_stated });
+        self.handle =
+            Value::Value(Handle { settings, id, secrets_yaml, earlier_cas, former_endpoints, contract_is_stated });
         let cluster = self.settings.parse(&mut input, secrets.or_else(|| Some(Secrets::placeholder())));
         if let Some(cluster) = &cluster {
             check_patch_syntax(&mut input, cluster);
+            check_expressions(&mut input, cluster);
         }
         (self, cluster)
     }
 
-    /// Plans secrets that live in the state, and returns them with their identity.
-    fn keep_secrets(&mut self, input: &mut Input<'_>, prior: Option<&Self>) -> (Option<Secrets>, Text) {
+    /// Plans secrets that live in the state, and returns them with their identity. The apply `may_rotate` a CA.
+    fn keep_secrets(
+        &mut self,
+        input: &mut Input<'_>,
+        prior: Option<&Self>,
+        may_rotate: bool,
+    ) -> (Option<Secrets>, Text) {
         // No edit regenerates a CA, not even removing the attribute that gave it.
-        self.machine_secrets.inherit(&prior.map_or(Value::Unknown, |prior| prior.machine_secrets.clone()));
+        let kept = prior.map_or(Value::Unknown, |prior| prior.machine_secrets.clone());
+        self.machine_secrets.inherit(&if may_rotate { kept.map(MachineSecrets::with_open_certs) } else { kept });
         let mut input = input.at("machine_secrets");
         let detail = "is not set, and the provider's `cluster_secrets` no longer has this cluster, whose state holds no \
             secrets. Give them in one of the two places";
@@ -110,6 +124,15 @@ fn check_patch_syntax(input: &mut Input<'_>, cluster: &ClusterSpec) {
                 .at(name)
                 .index(problem.patch.unwrap_or_default())
                 .fail::<()>("Invalid Talos config patch", format!("is not valid: {problem}"));
+        }
+    }
+}
+
+fn check_expressions(input: &mut Input<'_>, cluster: &ClusterSpec) {
+    for (index, check) in cluster.rollout.checks.iter().enumerate() {
+        if let Err(why) = check.parse() {
+            let detail = format!("is not valid CEL: {why}");
+            input.at("rollout").at("checks").index(index).at("expression").fail::<()>("Invalid expression", detail);
         }
     }
 }
@@ -179,7 +202,10 @@ impl ClusterResource {
     /// With leave to destroy the cluster, a typo can be mended before any node exists. Nodes refuse for themselves.
     fn refuse_fixed_edits(&self, diags: &mut Diagnostics, prior: &ClusterSpec, planned: &ClusterSpec) {
         let was = &prior.settings;
-        for (name, reason) in fixed_settings(prior, planned).into_iter().filter(|_| !self.may_destroy(&was.name)) {
+        // One that is about to adopt its nodes may yet have to be told their issuer.
+        let is_fixed =
+            |name| !self.may_destroy(&was.name) && (name != "service_account_issuer" || was.issuer.is_some());
+        for (name, reason) in fixed_settings(prior, planned).into_iter().filter(|(name, _)| is_fixed(*name)) {
             let detail = format!(
                 "`{name}` of cluster {} cannot change: {reason}. Put the old value back, or build a new \
                  cluster. If this one has no nodes, TALOS_ALLOW_DESTROY={} permits the edit.",
@@ -190,7 +216,6 @@ impl ClusterResource {
     }
 }
 
-#[async_trait]
 impl Resource for ClusterResource {
     type Model = ClusterModel;
 
@@ -252,6 +277,25 @@ impl Resource for ClusterResource {
         }
         let (created, _) = config.planned(diags, &self.0, None);
         diags.passed().map(|()| created)
+    }
+
+    async fn update(
+        &self,
+        diags: &mut Diagnostics,
+        [mut prior, planned, mut config]: [ClusterModel; 3],
+    ) -> Option<ClusterModel> {
+        let raised = config.raised(&mut Input::configuration(diags), Some(&prior), false)?;
+        if raised.is_empty() {
+            return Some(planned);
+        }
+        let secrets = prior.machine_secrets.as_ref_option()?.parse(&mut Input::state(diags))?;
+        let rotated = raised.into_iter().try_fold(secrets, |secrets, ca| secrets.with_new(ca));
+        let rotated = rotated
+            .map_err(|error| diags.reject("ca_generation", "Cannot generate the CA", format!("{error}.")))
+            .ok()?;
+        (config.machine_secrets, prior.ca_generation) = (Value::Value((&rotated).into()), config.ca_generation.clone());
+        let (updated, _) = config.planned(diags, &self.0, Some(&prior));
+        diags.passed().map(|()| updated)
     }
 
     /// A replacement makes no destroy plan, so the guard is needed here too.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use async_trait::async_trait;
 use futures::TryFutureExt;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
@@ -16,7 +15,7 @@ use self::model::{ImageModel, Source};
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::operation::Operation;
 use crate::lifecycle::{Error, Finding, Subject};
-use crate::plugin::{Plan, Report, Resource};
+use crate::plugin::{Key, Plan, Report, Resource};
 use crate::proxmox::{Content, HostName, VolumeId};
 use crate::resources::support::{Context, Input, Unset, maybe_text, on_host, outcome, text, timeouts};
 
@@ -38,9 +37,13 @@ impl ImageResource {
     }
 }
 
-#[async_trait]
 impl Resource for ImageResource {
     type Model = ImageModel;
+
+    const IDENTITY: &'static [Key<ImageModel>] = &[
+        Key::text("host", "Its host.", |image| image.host.clone()),
+        Key::text("file_id", "Its file, such as `local:iso/talos.iso`.", |image| image.file_id.clone()),
+    ];
 
     fn schema(&self) -> Schema {
         model::resource()

@@ -236,6 +236,7 @@ impl ImageModel {
                     extensions,
                     kernel_args,
                     installer,
+                    is_factory_installer: true,
                     install,
                     source: ImageSource::Factory,
                     storage,

@@ -16,7 +16,7 @@ use crate::resources::shared::server;
 use crate::resources::support::{Text, field, text};
 use crate::talos::config::Role;
 use crate::talos::credentials::{ClientCredentials, CredentialsError, expires_at, talosconfig_certificate};
-use crate::talos::secrets::Secrets;
+use crate::talos::secrets::Ca;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 pub const LIFETIME: Duration = DAY.saturating_mul(365);
@@ -64,16 +64,24 @@ impl Exports {
         Self { kubeconfig: Value::Unknown, talosconfig: Value::Unknown, credentials: Value::Unknown }
     }
 
-    /// Forgets those that other CAs have signed, so that they are issued again.
-    pub fn keep_if_from(&mut self, secrets: &Secrets) {
-        let names = |file: &Text, ca: &str| file.as_deref_option().is_some_and(|file| file.contains(ca));
-        let [talos, kubernetes] = ClientCredentials::authorities(secrets);
-        if !names(&self.kubeconfig, &kubernetes) {
-            (self.kubeconfig, self.credentials) = (Value::Unknown, Value::Unknown);
-        }
-        if !names(&self.talosconfig, &talos) {
-            self.talosconfig = Value::Unknown;
-        }
+    /// Whether its kubeconfig has a cluster's newest CA and endpoint.
+    pub fn has_kubeconfig_of(&self, cluster: &ClusterSpec) -> bool {
+        self.credentials.iter().any(|CredentialsModel { host, client_certificate, .. }| {
+            let is_signed =
+                client_certificate.iter().any(|pem| cluster.secrets.authority(Ca::Kubernetes).has_signed(pem));
+            is_signed && *host == text(server(&cluster.settings.endpoint))
+        })
+    }
+
+    /// Whether its talosconfig has a cluster's newest CA.
+    pub fn has_talosconfig_of(&self, cluster: &ClusterSpec) -> bool {
+        let certificate = self.talosconfig.as_deref_option().and_then(talosconfig_certificate);
+        certificate.is_some_and(|pem| cluster.secrets.authority(Ca::Talos).has_signed(&pem))
+    }
+
+    /// Has the kubeconfig issued again.
+    pub fn forget_kubeconfig(&mut self) {
+        (self.kubeconfig, self.credentials) = (Value::Unknown, Value::Unknown);
     }
 
     /// Forgets those whose certificates are near their end at `now`.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::AttributeType::{AttributeList, String as StringType};
@@ -11,7 +10,9 @@ use tf_provider::schema::Schema;
 use tf_provider::value::Value;
 
 use super::credentials::Exports;
-use super::model::{self, Members};
+use crate::resources::shared::member::Members;
+
+use crate::lifecycle::cluster::ways;
 use crate::lifecycle::spec::{ClusterSpec, Member};
 use crate::plugin::attributes::{attributes, computed, optional, schema};
 use crate::plugin::{DataSource, Report};
@@ -37,7 +38,7 @@ impl EphemeralCredentials {
     fn parse(&self, diags: &mut Diagnostics, model: &EphemeralModel) -> Option<(ClusterSpec, Vec<Member>, Duration)> {
         let mut input = Input::configuration(diags);
         let cluster = parse_handle(&mut input, &self.0, &model.cluster);
-        let members = model::parse_members(&mut input, &model.cluster, &model.nodes);
+        let members = member::parse_members(&mut input, &model.cluster, &model.nodes);
         let ttl = input.at("ttl").maybe_with(&model.ttl, |ttl| {
             syntax::duration(ttl).and_then(|ttl| (ttl <= MAX_TTL).then_some(ttl).ok_or("write at most a year"))
         });
@@ -45,7 +46,6 @@ impl EphemeralCredentials {
     }
 }
 
-#[async_trait]
 impl DataSource for EphemeralCredentials {
     type Model = EphemeralModel;
 
@@ -71,7 +71,7 @@ impl DataSource for EphemeralCredentials {
         let has_secrets = model.cluster.as_ref_option().is_some_and(|handle| handle.has_secrets(&self.0));
         (model.exports, model.expires_at) = (Exports::unknown(), Value::Unknown);
         if let Some((cluster, members, ttl)) = self.parse(diags, &model).filter(|_| has_secrets) {
-            model.exports.issue(diags, &cluster, &members, ttl)?;
+            model.exports.issue(diags, &ways::as_accepted(cluster, &members).await, &members, ttl)?;
             model.expires_at = text(humantime::format_rfc3339_seconds(SystemTime::now() + ttl));
         }
         diags.passed().map(|()| model)

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use tf_provider::value::Value;
 
 use super::model::KubernetesModel;
+use crate::lifecycle::decide::route;
 use crate::lifecycle::spec::Member;
 use crate::resources::shared::member::MemberModel;
 use crate::resources::support::{Text, change, field};
@@ -57,24 +58,44 @@ impl KubernetesModel {
         (!self.sync_manifests.is_unknown()).then_some(edited)
     }
 
-    /// The `change` that follows that of `prior`.
-    pub fn next_change(&self, prior: &Self) -> Text {
+    /// Whether an add-on may have been switched off, or has yet to be deleted; `None` while that is not known.
+    pub fn prunes_since(&self, prior: &Self) -> Option<bool> {
+        let edited = self
+            .prune_manifests
+            .or(false.into())
+            .as_option()?
+            .then(|| Self { sync_manifests: Value::Null, ..self.clone() }.edited_since(prior));
+        let is_own = |edited: Edited| {
+            edited.objects.contains(&Objects::Own)
+                || (prior.syncs_manifests() && edited.objects.contains(&Objects::All))
+        };
+        edited.map_or(Some(false), |edited| Some(is_own(edited?) || prior.prune_manifests != true.into()))
+    }
+
+    /// The `change` that follows that of `prior`, with these steps `first`.
+    pub fn next_change(&self, prior: &Self, first: Vec<String>) -> Text {
         let [from, to] = [prior, self].map(|model| field(&model.cluster, |handle| &handle.settings.kubernetes_version));
-        let (Some(Edited { mut objects, .. }), Some(from), Some(to)) =
-            (self.edited_since(prior), from.as_option(), to.as_option())
+        let (Some(Edited { mut objects, .. }), Some(prunes), Some(from), Some(to)) =
+            (self.edited_since(prior), self.prunes_since(prior), from.as_option(), to.as_option())
         else {
             return Value::Unknown;
         };
-        let upgrade = (from.trim_start_matches('v') != to.trim_start_matches('v'))
-            .then(|| format!("upgrade Kubernetes {from} -> {to}"));
-        let mending = prior.has_drift().then(|| format!("bring every part of Kubernetes to {to}"));
+        let upgrade = (from.trim_start_matches('v') != to.trim_start_matches('v')).then(|| {
+            let hops = from.parse().ok().zip(to.parse().ok()).map(|(from, to)| route::kubernetes_hops(&from, &to));
+            format!(
+                "upgrade Kubernetes {from}{} -> {to}",
+                String::from_iter(hops.iter().flatten().map(|hop| format!(" -> {hop}")))
+            )
+        });
+        let mending = prior.lags().then(|| format!("bring every part of Kubernetes to {to}"));
         let mut steps = Vec::from_iter(upgrade.or(mending));
         if (!steps.is_empty() && self.syncs_manifests()) || objects.contains(&Objects::All) {
             objects = [Objects::All].into();
         }
         let names = Vec::from_iter(objects.iter().map(ToString::to_string));
         steps.extend((!names.is_empty()).then(|| format!("apply {}", names.join(", "))));
-        change::next(&prior.change, &steps)
+        steps.extend(prunes.then(|| "delete Flannel and kube-proxy where they are off".to_owned()));
+        change::next(&prior.change, &[first, steps].concat())
     }
 }
 

@@ -155,7 +155,8 @@ pub async fn update<M: MachineModel>(
     let (mut model, is, is_readdressed) = loop {
         let model = context.perform(diags, &op, &action, choose_again(context, dc, open, &vm, &was.guest.vm)).await?;
         let is = model.describe(&mut Input::configuration(diags), context)?;
-        let listed = |guest: &Blueprint| (guest.fixed_addresses(), guest.vm.placement.drawn.clone());
+        let listed =
+            |guest: &Blueprint| (guest.fixed_addresses(), guest.vm.placement.drawn.clone(), guest.written_addresses());
         if listed(&was.guest) == listed(&is.guest) {
             break (model, is, false);
         }

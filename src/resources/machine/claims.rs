@@ -33,11 +33,8 @@ pub fn claim(
     };
     let node = described.and_then(|described| described.node.as_ref());
     let id = hardware.vm_id.as_option().and_then(|id| id.try_into().ok());
-    let stand_ins =
-        Vec::from_iter(described.iter().flat_map(|it| &it.guest.vm.placement.drawn).map(|drawn| drawn.address));
-    let is_set = |(address, _): &(IpAddr, Subject)| {
-        !stand_ins.contains(address) || hardware.fixed_addresses().any(|(_, own)| own == *address)
-    };
+    let is_set =
+        |(address, _): &(IpAddr, Subject)| described.is_none_or(|it| !hardware.is_stand_in(&it.guest.vm, *address));
     // A VM may have been found with one address on two NICs.
     let macs = BTreeMap::from_iter(hardware.macs().map(|(index, mac)| (mac, index)));
     // A VM that this plan destroys is known only by the host that it is on.
@@ -55,6 +52,9 @@ pub fn claim(
         .chain(macs.into_iter().map(|(mac, index)| (Claim::Mac(mac), Subject::Nic(index, "mac"))));
     for (claim, subject) in claims {
         let Some(rival) = context.claims.make(claim.clone(), Claimant { name: name.clone(), fate }) else { continue };
+        if let (Claim::Address(address), Fate::Moved) = (&claim, rival.fate) {
+            return refuse_vacated(diags, *address, (&rival.name, name));
+        }
         let at = outcome::path(subject);
         if [fate, rival.fate].contains(&Fate::Destroyed) {
             let detail = format!(
@@ -72,6 +72,24 @@ pub fn claim(
         return diags.fail(at, format!("Two {noun}s cannot share this"), detail);
     }
     Some(())
+}
+
+/// Fails if this plan gives away the address that a node leaves. Nothing orders the one after the other.
+pub fn claim_vacated(
+    diags: &mut Diagnostics,
+    context: &Context,
+    hostname: &str,
+    address: Option<IpAddr>,
+) -> Option<()> {
+    let claimant = Claimant { name: hostname.to_owned(), fate: Fate::Moved };
+    let rival = context.claims.make(Claim::Address(address?), claimant)?;
+    refuse_vacated(diags, address?, (hostname, &rival.name))
+}
+
+/// Either of the two may be planned first.
+fn refuse_vacated(diags: &mut Diagnostics, address: IpAddr, (holder, taker): (&str, &str)) -> Option<()> {
+    let detail = format!("{taker} is to get {address}, which {holder} still has. Move {holder} in an apply before.");
+    diags.fail("network", "Address is in use", detail)
 }
 
 /// Warns if another control plane of this plan has, or would get, the host that was left to us for this one.

@@ -6,7 +6,7 @@ use super::hardware::{CommonModel, UNPLACED};
 use super::{MachineModel, Outputs, takeover};
 use crate::lifecycle::decide::diff::{self, Edit};
 use crate::lifecycle::spec::{
-    Additions, Blueprint, Drift, Hosts, Marker, Memo, NodeSpec, Notes, Successor, Token, VmRef,
+    Additions, Blueprint, Drain, Drift, Hosts, Marker, Memo, NodeSpec, Notes, Successor, Token, VmRef,
 };
 use crate::plugin::Report;
 use crate::proxmox::VmId;
@@ -59,7 +59,8 @@ impl Described {
     /// Its memo once it has become `new`.
     pub fn memo_after(&self, new: &Self, memo: &Memo) -> Memo {
         let Some((old, new)) = self.node.as_ref().zip(new.node.as_ref()) else { return Memo::default() };
-        memo.after(old, new, !new.vm.started && diff::has_config_for_boot(old, new))
+        let after = memo.after(old, new, !new.vm.started && diff::has_config_for_boot(old, new));
+        if new.is_held() { diff::memo_of_held((old, new), memo, after) } else { after }
     }
 
     /// What the delete of a guest that this one replaces has to know.
@@ -101,7 +102,7 @@ impl Described {
     /// One entry of its `drift`. It `runs` or is off.
     pub fn words(&self, drift: &Drift, runs: bool) -> String {
         match drift.takes_restart() {
-            true if self.node.is_some() => format!("{drift}; drain; reboot"),
+            true if self.node.is_some() => format!("{drift}; {}", self.restart_words(false)),
             true if runs => format!("{drift} (restarts it)"),
             _ => drift.to_string(),
         }
@@ -109,7 +110,8 @@ impl Described {
 
     /// What its `change` calls a restart.
     pub fn restart_words(&self, is_adoption: bool) -> &'static str {
-        match self.node {
+        match &self.node {
+            Some(node) if node.cluster.rollout.drain == Drain::Skip => "reboot",
             Some(_) => "drain; reboot",
             None if is_adoption => "leave what needs a restart to the next apply",
             None => "restart",

@@ -7,8 +7,18 @@ use serde::de::DeserializeOwned;
 use crate::plugin::attributes::is_write_only;
 
 /// What no edit of a VM follows from.
-const INERT: [&str; 9] =
-    ["hosts", "migration", "address", "creation_id", "change", "drift", "member", "inherited", "timeouts"];
+const INERT: [&str; 10] = [
+    "hosts",
+    "migration",
+    "address",
+    "creation_id",
+    "change",
+    "drift",
+    "member",
+    "machine_config",
+    "inherited",
+    "timeouts",
+];
 
 /// A model without what is write-only, which no state holds to compare it with.
 fn tree(model: &impl Serialize) -> Tree {

@@ -5,14 +5,15 @@ use std::fmt::Display;
 use tf_provider::value::Value;
 use tf_provider::{AttributePath, Diagnostics};
 
-use super::claims::{claim, claim_host};
+use super::claims::{claim, claim_host, claim_vacated};
 use super::described::{Described, held};
 use super::plan::{dry_run, knows_address};
 use super::{MachineModel, Outputs, difference, takeover};
+use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::decide::Mandate;
 use crate::lifecycle::decide::diff::{self, Edit, Effect};
-use crate::lifecycle::spec::{Drift, Memo, VmRef, unset_mtu};
-use crate::lifecycle::{Finding, Subject};
+use crate::lifecycle::spec::{Drift, Memo, NodeSpec, VmRef, unset_mtu};
+use crate::lifecycle::{Error, Finding, Severity, Subject, node};
 use crate::plugin::Plan;
 use crate::resources::support::{Choices, Context, Fate, Input, change, maybe_text, on_host, outcome, texts};
 
@@ -34,6 +35,19 @@ pub async fn update<M: MachineModel>(
     };
     let is_adoption = takeover::is_adoption(prior);
     let replace = judge(diags, &was, &edits, is_adoption);
+    let reinstalls = replace.is_empty() && diff::reinstalls(&edits, &before.memo);
+    outcome::report(diags, reinstalls.then(|| reinstall_warning(&was.guest.hostname)));
+    let nodes = was.node.as_ref().zip(is.as_ref().and_then(|is| is.node.as_ref()));
+    let is_renumbered = nodes.is_some_and(|(old, new)| old.static_address() != new.static_address())
+        || before.memo.has(&Drift::Renumbered);
+    if is_renumbered && replace.is_empty() {
+        claim_vacated(
+            diags,
+            context,
+            &was.guest.hostname,
+            nodes.and_then(|(old, _)| old.static_address()).filter(|_| !before.memo.has(&Drift::Renumbered)),
+        );
+    }
     was.guard(diags, context, Some(model.common()).filter(|_| replace.is_empty()));
 
     let mut steps = match was.node {
@@ -50,7 +64,10 @@ pub async fn update<M: MachineModel>(
         let upgrades = is
             .as_ref()
             .map_or(was.node.is_some(), |is| is.node.as_ref().map(|node| node.image.build.clone()) != build(&was));
-        let checked = dry_run(diags, context, dc, &model, (Some(&was.guest.vm), upgrades)).await;
+        let checked = dry_run(diags, context, dc, &model, (Some(&was.guest.vm), upgrades || reinstalls)).await;
+        if let Some((dc, (old, new))) = dc.zip(nodes).filter(|_| upgrades || reinstalls) {
+            on_host::report(diags, check_way(dc, &vm, (&before.memo.recall(old), new), reinstalls).await);
+        }
         placed = if model.common().host.is_null() { placed.and(checked) } else { placed };
     }
     if let Some(is) = is.as_ref().filter(|_| replace.is_empty()) {
@@ -65,23 +82,33 @@ pub async fn update<M: MachineModel>(
     let runs = was.guest.vm.started || was.node.is_some();
     let restarts = is.as_ref().is_some_and(|is| runs && is.guest.vm.started) && diff::restarts(&edits);
     let keeps_lease = was.guest.asks_agent() && !restarts && mends.is_empty();
+    let is_held = nodes.is_some_and(|(_, new)| new.is_held());
     // One reboot does for all.
-    let (reboot, mut is_named) = (format!("; {}", was.restart_words(is_adoption)), restarts);
-    for mend in mends.iter_mut().rev().filter(|mend| mend.ends_with(&reboot)) {
-        if std::mem::replace(&mut is_named, true) {
-            mend.truncate(mend.len() - reboot.len());
+    let (reboot, mut is_named) = (format!("; {}", was.restart_words(is_adoption)), restarts || reinstalls);
+    for mend in mends.iter_mut().rev() {
+        match mend.strip_suffix(&reboot) {
+            Some(rest) if is_held && !before.memo.drift.iter().any(Drift::is_outage) => {
+                *mend = format!("hold back: {rest}")
+            }
+            Some(rest) if std::mem::replace(&mut is_named, true) => *mend = rest.to_owned(),
+            _ => {}
         }
     }
     steps.extend(mends);
     // A guest on DHCP may come back from a start with another lease. A node's shows at the next refresh.
     let address = match &is {
         Some(is) if before.memo.has(&Drift::Unfinished) && is.guest.asks_agent() => Value::Unknown,
+        Some(is) if is_renumbered && knows_address(&model, &is.guest) => maybe_text(is.guest.static_address()),
+        Some(is) if is_renumbered || (reinstalls && is.guest.asks_agent()) => Value::Unknown,
+        None if was.node.is_some() && !difference::is_settled(&model.common().network) => Value::Unknown,
         _ if was.node.is_some() || (is.is_some() && steps.is_empty()) => before.address.clone(),
         Some(is) if knows_address(&model, &is.guest) => maybe_text(is.guest.static_address()),
         Some(_) if keeps_lease => before.address.clone().or(Value::Unknown),
         _ => Value::Unknown,
     };
-    steps.extend((restarts && !steps.is_empty()).then(|| was.restart_words(is_adoption).to_owned()));
+    let last = is.as_ref().unwrap_or(&was).restart_words(is_adoption);
+    let last = if reinstalls { last.replace("reboot", "reinstall") } else { last.to_owned() };
+    steps.extend(((restarts || reinstalls) && !steps.is_empty()).then_some(last));
     let change = if is.is_some() { change::next(&before.change, &steps) } else { Value::Unknown };
     model.leave_choices();
     model.publish(Outputs { address, change, drift: texts([""; 0]), ..before.clone() }, is.as_ref());
@@ -99,7 +126,7 @@ fn certain_edits<M: MachineModel>(context: &Context, (prior, was): (&M, &Describ
     let mut edits = so_far.map(|is| was.edits(&is, &prior.common().outputs)).unwrap_or_default();
     // Several inputs go into a cluster's identity, its endpoint and the route of an upgrade.
     edits.retain(|edit| {
-        edit.effect >= Effect::Replace && !matches!(edit.subject, Subject::Setting("cluster" | "talos_version"))
+        edit.effect >= Effect::Reinstall && !matches!(edit.subject, Subject::Setting("cluster" | "talos_version"))
     });
     edits
 }
@@ -109,11 +136,15 @@ fn judge(diags: &mut Diagnostics, was: &Described, edits: &[Edit], is_adoption: 
     let (hostname, noun, mut replace) = (&was.guest.hostname, was.node.as_ref().map_or("VM", |_| "node"), Vec::new());
     for Edit { subject, effect, text } in edits {
         let finding = match effect {
-            Effect::Nothing | Effect::Live | Effect::Restart => continue,
+            Effect::Nothing | Effect::Live | Effect::Restart | Effect::Reinstall => continue,
             Effect::Refused => {
                 let instead =
                     if matches!(subject, Subject::Disk(..)) { ", or add a disk under another key" } else { "" };
-                let detail = format!("{hostname} stays as it is, since {text}. Put the old value back{instead}.");
+                let detail = match () {
+                    () if text.ends_with('\n') => format!("{hostname} stays as it is, since {text}"),
+                    () if text.contains(". ") => format!("{hostname} stays as it is, since {text}."),
+                    () => format!("{hostname} stays as it is, since {text}. Put the old value back{instead}."),
+                };
                 Finding::error(subject.clone(), "This edit is refused", detail)
             }
             Effect::Replace if is_adoption => {
@@ -132,6 +163,33 @@ fn judge(diags: &mut Diagnostics, was: &Described, edits: &[Edit], is_adoption: 
         outcome::report(diags, [finding]);
     }
     replace
+}
+
+fn reinstall_warning(hostname: &str) -> Finding {
+    let detail = format!(
+        "{hostname} gets a new boot disk, which erases `/var` with its images, logs and local volumes, unless that is on a \
+         data disk. Its VM, its MACs and its data disks stay."
+    );
+    Finding::warning(Subject::Whole, "This edit reinstalls the node", detail)
+}
+
+/// Checks what a node needs on its way to another Talos: each release in between, or room for a new installation.
+async fn check_way(
+    dc: &Datacenter,
+    vm: &VmRef,
+    nodes @ (old, new): (&NodeSpec, &NodeSpec),
+    reinstalls: bool,
+) -> Result<Vec<Finding>, Error> {
+    if reinstalls {
+        return node::obstacles_to_reinstall(&dc.index.require(vm).await?, nodes).await;
+    }
+    let mut findings = Vec::new();
+    for hop in diff::hops(&old.image.build.version, new) {
+        findings.extend(
+            new.image.at(&hop).check(dc).await.into_iter().filter(|finding| finding.severity == Severity::Error),
+        );
+    }
+    Ok(findings)
 }
 
 /// Looks at the VM itself, if the edit calls for that. Which disk is its boot disk may be a `guess`.
@@ -197,7 +255,7 @@ fn check_talos(
     let detail = "is false, but its creation did not end. Let it run for one apply";
     input.at("started").require(is.vm.started || !memo.has(&Drift::Unfinished), "A new node has to boot", detail);
 
-    let voters = memo.voters.filter(|_| Mandate::of(edits, memo).outage && is.vm.started)?;
+    let voters = memo.voters.filter(|_| Mandate::of(edits, memo, is.is_held()).outage && is.vm.started)?;
     let detail = format!(
         "The Kubernetes API is down while {} restarts. etcd has {}, and needs three to do without one.",
         is.hostname,

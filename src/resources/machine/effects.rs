@@ -21,6 +21,7 @@ fn words(effect: Effect) -> OnChange {
         Effect::Nothing => OnChange::Nothing,
         Effect::Live => OnChange::Live,
         Effect::Restart => OnChange::Reboot,
+        Effect::Reinstall => OnChange::Varies("reinstalls the node, with a reboot"),
         Effect::Replace => OnChange::Replace,
         Effect::Refused => OnChange::Refused,
     }

@@ -96,9 +96,7 @@ pub fn destroy<M: MachineModel>(diags: &mut Diagnostics, context: &Context, prio
 
 /// Whether the address of a guest is neither a lease nor a stand-in for one from a pool.
 pub(super) fn knows_address(model: &impl MachineModel, guest: &Blueprint) -> bool {
-    let is_set = |address| model.common().fixed_addresses().any(|(_, own)| own == address);
-    let is_drawn = |address| guest.vm.placement.drawn.iter().any(|drawn| drawn.address == address);
-    !guest.asks_agent() && guest.static_address().is_none_or(|address| is_set(address) || !is_drawn(address))
+    !guest.asks_agent() && guest.static_address().is_none_or(|address| !model.common().is_stand_in(&guest.vm, address))
 }
 
 /// Proxmox's cloud controller manager and its CSI plugin find a Node's VM by the start of its name.

@@ -10,9 +10,10 @@ use tf_provider::value::Value;
 use super::{MachineModel, Outputs, apply};
 use crate::lifecycle::Subject;
 use crate::lifecycle::spec::{Drift, Token};
-use crate::plugin::{Report, unsupported_move};
+use crate::lifecycle::vm::Discovered;
+use crate::plugin::{Key, Report, unsupported_move};
 use crate::proxmox::VmId;
-use crate::resources::support::{Context, change, maybe_text, outcome, text};
+use crate::resources::support::{Choices, Context, Input, change, outcome, text};
 
 const VM_TYPES: [&str; 5] = [
     "proxmox_virtual_environment_vm",
@@ -21,6 +22,11 @@ const VM_TYPES: [&str; 5] = [
     "proxmox_vm",
     "proxmox_cloned_vm",
 ];
+
+/// A VM changes hosts, so its id alone names it.
+pub const fn identity<M: MachineModel>() -> Key<M> {
+    Key::number("vm_id", "The id of its VM.", |model| model.common().vm_id)
+}
 
 /// The state of a moved VM until the refresh that follows.
 pub fn moved(diags: &mut Diagnostics, source_type: &str, stored: &Json) -> Option<Json> {
@@ -72,26 +78,43 @@ pub async fn read<M: MachineModel>(diags: &mut Diagnostics, context: &Context, i
 
 async fn describe<M: MachineModel>(diags: &mut Diagnostics, context: &Context, id: VmId) -> Option<M> {
     let found = apply::inspect(diags, context, id, Subject::Whole).await?;
-    let token = found.token.clone().or(if found.vm.hardware.nics.is_empty() {
-        found.identity.clone()
-    } else {
-        Some(Token::generate())
-    });
-    let described = if found.is_unfinished {
-        Err("Its creation did not end. Leave the import out, and the apply resumes it.")
-    } else if token.is_none() {
-        Err(
-            "Until it has our marker, a VM is recognised by its first NIC or its UUID. Give it a `net0` on a bridge, or an `smbios1`.",
-        )
-    } else {
-        M::found(&found)
-    };
-    match described {
-        Ok(mut state) => {
-            let creation_id = maybe_text(token.map(|token| token.0));
-            state.common_mut().outputs = Outputs { creation_id, change: text("#1: import"), ..Outputs::default() };
-            Some(state)
-        }
-        Err(obstacle) => diags.fail("", format!("VM {id} cannot be taken over"), obstacle),
+    state_of(&found).map_err(|obstacle| diags.reject("", format!("VM {id} cannot be taken over"), obstacle)).ok()
+}
+
+/// The error says why this type cannot take the VM over.
+pub fn state_of<M: MachineModel>(found: &Discovered) -> Result<M, &'static str> {
+    if found.is_unfinished {
+        return Err("Its creation did not end. Leave the import out, and the apply resumes it.");
     }
+    let fresh = if found.vm.hardware.nics.is_empty() { found.identity.clone() } else { Some(Token::generate()) };
+    let token = found.token.clone().or(fresh).ok_or(
+        "Until it has our marker, a VM is recognised by its first NIC or its UUID. Give it a `net0` on a bridge, or an \
+         `smbios1`.",
+    )?;
+    let mut state = M::found(found)?;
+    state.common_mut().outputs =
+        Outputs { creation_id: text(token.0), change: text("#1: import"), ..Outputs::default() };
+    Ok(state)
+}
+
+/// Generated arguments, less those that a VM can be found with and that nobody may write, such as an MTU of 2. It goes on
+/// inheriting them. `fill` gives a configuration what a plan would.
+pub fn writable<M: MachineModel>(mut config: M, fill: impl Fn(M) -> M) -> M {
+    let faults = |config: &M| {
+        let (mut model, mut diags) = (fill(config.clone()), Diagnostics::default());
+        model.make_choices(&mut Choices::default());
+        model.describe(&mut Input::configuration(&mut diags), &Context::default());
+        diags.errors.len()
+    };
+    if faults(&config) == 0 {
+        return config;
+    }
+    // A rule can be about two arguments, and its error names only one.
+    let arguments = config.common_mut().take_arguments();
+    let unavoidable = faults(&config);
+    arguments.iter().fold(config, |kept, argument| {
+        let mut trial = kept.clone();
+        trial.common_mut().put_argument(argument);
+        if faults(&trial) <= unavoidable { trial } else { kept }
+    })
 }

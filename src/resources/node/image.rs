@@ -81,6 +81,7 @@ pub fn parse(input: &mut Input<'_>, model: &NodeModel) -> Option<ImageSpec> {
         build,
         kernel_args: contents.kernel_args,
         installer: installer?,
+        is_factory_installer: false,
         install: install?,
         source: source?,
         storage: storage?,

@@ -3,12 +3,13 @@
 use tf_provider::value::Value;
 
 use super::model::NodeModel;
+
 use crate::lifecycle::node::Candidate;
 use crate::lifecycle::spec::Adopted;
 use crate::lifecycle::vm::Discovered;
 use crate::resources::machine::hardware::{CommonModel, Inherited, unclaimed_disks};
 use crate::resources::shared::borrow_secrets;
-use crate::resources::support::{field, text, text_map};
+use crate::resources::support::{field, items, text, text_map};
 
 /// It has no seed of our making, and gets none.
 const SEEDLESS: &str = "seed";
@@ -31,6 +32,14 @@ impl NodeModel {
         inherited.extend(unclaimed_disks(&found.other_disks));
         let hostname = text(found.hostname.to_lowercase());
         Self { common: CommonModel { inherited: text_map(&inherited), ..common }, hostname, ..Self::default() }
+    }
+
+    /// A state that wears its inheritance, as arguments. It says nothing that only the node itself can tell.
+    pub fn into_arguments(self) -> Self {
+        let mut common = self.common.into_arguments();
+        items(&mut common.network).take(1).for_each(|(_, nic)| nic.dhcp = Value::Null);
+        let is_usual = self.hostname == common.name.as_deref().map(str::to_lowercase);
+        Self { common, hostname: if is_usual { Value::Null } else { self.hostname }, ..self }
     }
 
     /// Whether it keeps what it was found with at this path. In a validation, which knows no state, it may.

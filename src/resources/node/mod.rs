@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde_json::Value as Json;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
@@ -11,7 +10,7 @@ use tf_provider::value::Value;
 use self::model::NodeModel;
 use crate::lifecycle::decide::diff::other_identity;
 use crate::lifecycle::node::Deletion;
-use crate::plugin::{Plan, Private, Report, Resource};
+use crate::plugin::{Key, Plan, Private, Report, Resource};
 use crate::resources::machine::{MachineModel, apply, is_settled, plan, takeover};
 use crate::resources::support::{Context, Fate, Input, Text, field};
 use crate::talos::factory::Install;
@@ -31,8 +30,9 @@ pub struct NodeResource(pub Arc<Context>);
 
 impl NodeResource {
     async fn plan_new(&self, diags: &mut Diagnostics, config: NodeModel, fate: Option<Fate>) -> NodeModel {
-        let model = config.filled(None, self.0.factory());
+        let mut model = config.filled(None, self.0.factory());
         check_new(&mut Input::configuration(diags), &model);
+        model.machine_config = if model.cluster.is_null() { Value::Null } else { Value::Unknown };
         plan::create(diags, &self.0, model, fate).await
     }
 
@@ -51,6 +51,9 @@ impl NodeResource {
                 model.hostname.clone().unwrap_or_default()
             );
             diags.warn("talos_version", "The node is not upgraded", detail);
+        }
+        if model.enrols_keys(prior) {
+            check_new(&mut Input::configuration(diags), &model);
         }
         let [was, is] = [prior, &model].map(|model| field(&model.cluster, |handle| &handle.id));
         let foregone = Vec::from_iter(differs(&was, &is).then(other_identity));
@@ -91,9 +94,10 @@ fn refuse_leaving<T>(diags: &mut Diagnostics) -> Option<T> {
     diags.fail("cluster", "`cluster` cannot be removed", detail)
 }
 
-#[async_trait]
 impl Resource for NodeResource {
     type Model = NodeModel;
+
+    const IDENTITY: &'static [Key<NodeModel>] = &[takeover::identity()];
 
     fn schema(&self) -> Schema {
         schema::resource()
@@ -132,13 +136,22 @@ impl Resource for NodeResource {
         config: NodeModel,
     ) -> Option<Plan<NodeModel>> {
         let prior = prior.before(&config);
-        let (planned, replace) = match (prior.cluster.is_null(), config.cluster.is_null()) {
+        let (mut planned, replace) = match (prior.cluster.is_null(), config.cluster.is_null()) {
             (true, false) => (adopt::plan(diags, &self.0, &prior, config.clone()).await?, Vec::new()),
             (false, true) => refuse_leaving(diags)?,
             _ => self.plan_edit(diags, &prior, config.clone()).await?,
         };
         let is_adoption = prior.cluster.is_null() && !config.cluster.is_null();
-        Some((planned.planned(is_adoption || (prior.common.inherited.is_value() && !is_settled(&config))), replace))
+        let is_open = is_adoption || (prior.common.inherited.is_value() && !is_settled(&config));
+        let is_same = planned.cluster == prior.cluster && planned.common.outputs.change == prior.common.outputs.change;
+        if is_same || planned.cluster.is_null() {
+            planned.machine_config = prior.machine_config;
+        } else if !is_open && is_settled(&planned) && planned.has_secrets(&self.0) {
+            planned = planned.with_machine_config(&self.0);
+        } else {
+            planned.machine_config = Value::Unknown;
+        }
+        Some((planned.planned(is_open), replace))
     }
 
     fn plan_destroy(&self, diags: &mut Diagnostics, prior: NodeModel) {
@@ -146,16 +159,21 @@ impl Resource for NodeResource {
     }
 
     async fn create(&self, diags: &mut Diagnostics, config: NodeModel) -> Option<NodeModel> {
-        apply::create(diags, &self.0, config.filled(None, self.0.factory()), &[]).await
+        let created = apply::create(diags, &self.0, config.filled(None, self.0.factory()), &[]).await?;
+        Some(created.with_machine_config(&self.0))
     }
 
     async fn read(&self, diags: &mut Diagnostics, state: NodeModel) -> Option<Value<NodeModel>> {
-        Some(apply::refresh(diags, &self.0, state.restored()).await?.map(NodeModel::stored))
+        Some(
+            apply::refresh(diags, &self.0, state.restored())
+                .await?
+                .map(|state| state.with_machine_config(&self.0).stored()),
+        )
     }
 
     async fn update(&self, diags: &mut Diagnostics, [prior, planned, config]: [NodeModel; 3]) -> Option<NodeModel> {
-        let (planned, prior) = (planned.restored(), prior.before(&config));
-        let state = if prior.cluster.is_null() && !config.cluster.is_null() {
+        let (shown, planned, prior) = (planned.machine_config.clone(), planned.restored(), prior.before(&config));
+        let mut state = if prior.cluster.is_null() && !config.cluster.is_null() {
             Box::pin(adopt::apply(diags, &self.0, &prior, planned, config)).await
         } else {
             let model = config.filled(Some(&prior), self.0.factory());
@@ -163,7 +181,8 @@ impl Resource for NodeResource {
             state.iter_mut().filter(|_| diags.errors.is_empty()).for_each(|state| state.keep_manifests(&planned));
             state
         };
-        state.map(NodeModel::stored)
+        state.iter_mut().filter(|_| diags.errors.is_empty()).for_each(|state| state.machine_config = shown.clone());
+        state.map(|state| state.with_machine_config(&self.0).stored())
     }
 
     async fn delete(&self, diags: &mut Diagnostics, prior: NodeModel) -> Option<()> {
@@ -176,5 +195,13 @@ impl Resource for NodeResource {
 
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<NodeModel> {
         takeover::import(diags, &self.0, id).await.map(NodeModel::stored)
+    }
+
+    fn arguments(state: NodeModel) -> NodeModel {
+        let fill = |config: NodeModel| {
+            let prior = state.clone().before(&config);
+            config.filled(Some(&prior), None)
+        };
+        takeover::writable(state.clone().restored().into_arguments(), fill)
     }
 }

@@ -14,7 +14,9 @@ use crate::resources::machine::{Described, MachineModel, Outputs};
 use crate::resources::shared::Handle;
 use crate::resources::shared::member::MemberModel;
 use crate::resources::shared::seed::SeedModel;
-use crate::resources::support::{Choices, Context, Input, Text, TextMap, Texts, Unset, field, text, text_map};
+use crate::resources::support::{
+    Choices, Context, Input, Number, Text, TextMap, Texts, Unset, field, maybe_text, text, text_map,
+};
 use crate::talos::factory::{Factory, Install};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,6 +39,9 @@ pub struct NodeModel {
     pub labels: TextMap,
     pub taints: TextMap,
     pub patches: Texts,
+    pub install_generation: Number,
+    pub drain: Text,
+    pub machine_config: Text,
     pub member: Value<MemberModel>,
 }
 
@@ -48,8 +53,10 @@ impl NodeModel {
         self.common.fill(prior.map(|prior| &prior.common), &self.cluster);
         if let Some(prior) = prior {
             self.hostname.inherit(&prior.hostname);
-            self.install.inherit(&prior.install);
-            self.image_storage.inherit(&prior.image_storage);
+            if !self.enrols_keys(prior) {
+                self.install.inherit(&prior.install);
+                self.image_storage.inherit(&prior.image_storage);
+            }
             self.member = prior.member.clone();
         }
         self.hostname.inherit(&self.common.name.as_deref().map(str::to_lowercase));
@@ -66,6 +73,21 @@ impl NodeModel {
         let build = image::build(&mut Input::state(&mut ignored), &self);
         self.installer_image
             .inherit(&factory.zip(build).map_or(Value::Unknown, |(factory, build)| text(factory.installer(&build))));
+        self
+    }
+
+    /// Whether it is reinstalled for Secure Boot, which may take another kind of image than it came from.
+    pub fn enrols_keys(&self, prior: &Self) -> bool {
+        prior.cluster.is_value() && prior.common.secure_boot == false.into() && self.common.secure_boot == true.into()
+    }
+
+    /// The same with its `machine_config`, if that is left to be worked out and can be.
+    pub fn with_machine_config(mut self, context: &Context) -> Self {
+        if !self.machine_config.is_value() {
+            let node = (self.cluster.is_value() && self.has_secrets(context))
+                .then(|| self.parse(&mut Input::state(&mut Diagnostics::default()), context));
+            self.machine_config = maybe_text(node.flatten().and_then(|node| node.masked_config()));
+        }
         self
     }
 
@@ -175,6 +197,7 @@ impl MachineModel for NodeModel {
             creation_id: outputs.creation_id.clone(),
             address: outputs.address.clone(),
             admin_labels,
+            drain: self.drain.clone(),
             manifests: self.member.as_ref_option().map_or(Value::Null, |member| member.manifests.clone()),
         };
         (self.member, self.common.outputs) = ((!self.cluster.is_null()).then_some(member).into(), outputs);

@@ -63,14 +63,21 @@ impl NodeModel {
         });
         let patches = input.at("patches").patches(&self.patches);
 
-        let (cluster, Machine { vm, interfaces, primary }) = (cluster?, machine?);
+        let generation = input.at("install_generation").maybe_number(&self.install_generation, 0..=1_000_000);
+        let drain = input.at("drain").optional(&self.drain, Input::parse)?;
+        let (mut cluster, Machine { vm, interfaces, primary }, mut image) = (cluster?, machine?, image?);
+        cluster.rollout.drain = drain.unwrap_or(cluster.rollout.drain);
+        image.is_factory_installer =
+            context.factory().is_some_and(|factory| factory.installer(&image.build) == image.installer);
         let node = NodeSpec {
             vm,
             interfaces,
             primary,
             hostname: hostname?,
             role: role?,
-            image: image?,
+            image,
+            install_generation: generation?.unwrap_or_default(),
+            drain,
             nameservers: nameservers?.unwrap_or_else(|| cluster.nameservers.clone()),
             labels: labels?,
             taints: taints?.into_iter().filter_map(|(key, taint)| Some((key, taint?))).collect(),

@@ -1,6 +1,6 @@
 //! The schema of `talos_proxmox_node`.
 
-use tf_provider::schema::AttributeType::{AttributeSingle, Bool, String};
+use tf_provider::schema::AttributeType::{AttributeSingle, Bool, Number, String};
 use tf_provider::schema::Schema;
 
 use crate::lifecycle::decide::diff::NODE_RULES;
@@ -11,7 +11,7 @@ use crate::resources::shared::{handle_attribute, member, seed};
 
 /// The arguments that have no rule.
 const OTHERS: &Effects<'static> = &[
-    (OnChange::Nothing, &["install", "image", "image_storage", "timeouts.*"]),
+    (OnChange::Nothing, &["install", "image", "image_storage", "drain", "timeouts.*"]),
     (OnChange::Varies("does what the cluster's arguments say; another identity replaces the node"), &["cluster"]),
 ];
 
@@ -48,6 +48,11 @@ pub fn resource() -> Schema {
         ("labels", optional(string_map(), "Labels of its Kubernetes Node. Default: none.")),
         ("taints", optional(string_map(), "Taints of its Kubernetes Node, each `[value:]Effect`. Default: none.")),
         ("patches", optional(strings(), "Talos config patches, applied after the cluster's. Default: none.")),
+        ("install_generation", optional(Number, "Raise it to install Talos anew on a new boot disk, which erases \
+            `/var`. The VM, its MACs, its address and its data disks stay. A sole control plane refuses. Default: `0`.")),
+        ("drain", optional(String, "`wait`, `force` or `skip`. Default: the cluster's `rollout.drain`.")),
+        ("machine_config", computed(String, "Its machine config, for review. A hash stands for each secret, and for \
+            each value of a patch but `true` and `false`, since any patch may be sensitive.")),
         ("address", computed(String, "The address of its primary NIC.")),
         ("member", computed(AttributeSingle(as_computed(member::schema())), "What `talos_kubernetes` takes in `nodes`. \
             It may gain fields, so a module should take it as `any`.")),

@@ -16,13 +16,15 @@ impl NodeModel {
         let configured = [
             ("labels", self.labels.iter().flatten().count() > 0),
             ("taints", self.taints.iter().flatten().count() > 0),
+            ("drain", self.drain.is_value()),
+            ("install_generation", self.install_generation.is_value()),
             ("patches", self.patches.iter().flatten().count() > 0),
         ];
         for (name, is_set) in configured {
             input.at(name).require(
                 !is_set,
                 "The node has no cluster",
-                "goes into a machine config, which only a node with `cluster` gets; leave it out",
+                "has an effect only on a node with `cluster`; leave it out",
             );
         }
 

@@ -1,5 +1,6 @@
 //! The provider block, and the environment variables behind it.
 
+mod secrets;
 mod ssh;
 
 use std::collections::BTreeSet;
@@ -20,13 +21,13 @@ use crate::resources::support::{
     Context, Flag, Input, Settings, Text, TextMap, Texts, Unset, field, syntax, text, texts,
 };
 use crate::talos::factory::{Factory, PUBLIC_FACTORY};
-use crate::talos::secrets::Secrets;
 
 #[derive(Default, Deserialize)]
 pub struct ProviderModel {
     proxmox: Value<ProxmoxModel>,
     image_factory_url: Text,
     cluster_secrets: TextMap,
+    previous_cluster_secrets: TextMap,
     allow_destroy: Texts,
     lost_hosts: Texts,
 }
@@ -75,6 +76,9 @@ impl Provider for TalosProvider {
             ("cluster_secrets", sensitive(optional(string_map(), "From a cluster's name to the text of its \
                 `secrets.yaml`, which then stays out of the state, and from an `ephemeral` variable out of saved plans \
                 too. Default: none."))),
+            ("previous_cluster_secrets", sensitive(optional(string_map(), "The same for the secrets that a cluster had \
+                before its Talos or Kubernetes CA was changed in `cluster_secrets`, until that rotation has ended. \
+                Default: none."))),
             ("allow_destroy", optional(strings(), "Clusters (`prod`) that may be torn down, and nodes (`prod/w-1`) or \
                 VMs without a cluster (`vm/NAME`) whose data disks may go. `TALOS_ALLOW_DESTROY` adds more, separated \
                 by commas. Default: none.")),
@@ -178,12 +182,7 @@ fn settings(diags: &mut Diagnostics, model: &ProviderModel) -> Settings {
     let connection = proxmox.as_ref_option().and_then(|proxmox| connection(&mut input.at("proxmox"), proxmox));
     let ssh = field(&proxmox, |proxmox| &proxmox.ssh).or(Value::Value(SshModel::default()));
     let ssh = ssh.as_ref_option().and_then(|ssh| ssh.parse(&mut input.at("proxmox").at("ssh")));
-    let cluster_secrets =
-        input.at("cluster_secrets").secret().map(&model.cluster_secrets, |input, _, yaml| match yaml {
-            Value::Value(_) => input.parse_with(yaml, Secrets::from_yaml).map(Value::Value),
-            Value::Unknown => Some(Value::Unknown),
-            Value::Null => Some(Value::Null),
-        });
+    let cluster_secrets = secrets::parse(&mut input, &model.cluster_secrets, &model.previous_cluster_secrets);
     let dc = || {
         let (factory, allowed, lost) = (factory.clone()?, allow_destroy.clone()?, BTreeSet::from_iter(lost_hosts?));
         let client = connection?.and_then(|connection| Client::new(connection).map_err(|error| error.to_string()));

@@ -97,6 +97,12 @@ impl MachineSecrets {
         field(&self.cluster, |cluster| &cluster.id)
     }
 
+    /// The same with its CAs left to the apply.
+    #[must_use]
+    pub fn with_open_certs(self) -> Self {
+        Self { certs: Value::Unknown, ..self }
+    }
+
     pub fn parse(&self, input: &mut Input<'_>) -> Option<Secrets> {
         let parts = self.parts(input)?;
         Secrets::from_parts(parts)
@@ -153,7 +159,7 @@ impl From<&Secrets> for MachineSecrets {
     }
 }
 
-/// New secrets. Their RSA key takes about a second.
+/// New secrets. Their RSA key takes most of a second of CPU.
 pub async fn generate(diags: &mut Diagnostics) -> Option<Secrets> {
     let generated = tokio::task::spawn_blocking(Secrets::generate).await;
     match generated.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic())) {

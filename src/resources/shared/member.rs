@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use tf_provider::schema::AttributeType;
+use tf_provider::value::Value;
 
+use super::Handle;
 use crate::lifecycle::spec::{Member, Token, VmRef};
 use crate::plugin::attributes::{Attributes, attributes, optional, string_map};
-use crate::resources::support::{Input, Number, Text, TextMap, syntax};
+use crate::resources::support::{Input, Number, Text, TextMap, field, syntax};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct MemberModel {
@@ -17,8 +19,11 @@ pub struct MemberModel {
     pub creation_id: Text,
     pub address: Text,
     pub admin_labels: TextMap,
+    pub drain: Text,
     pub manifests: TextMap,
 }
+
+pub type Members = Value<Vec<Value<MemberModel>>>;
 
 /// Every field is optional, so that a member from an older release still fits.
 pub fn schema() -> Attributes {
@@ -32,6 +37,7 @@ pub fn schema() -> Attributes {
         ("creation_id", optional(String, "Which creation of that VM.")),
         ("address", optional(String, "Its address.")),
         ("admin_labels", optional(string_map(), "The labels that its kubelet may not set.")),
+        ("drain", optional(String, "Its own `drain`, if it has one.")),
         (
             "manifests",
             optional(
@@ -49,8 +55,31 @@ impl MemberModel {
         let role = input.at("role").parse(&self.role);
         let address = input.at("address").parse_with(&self.address, syntax::ip);
         let admin_labels = input.at("admin_labels").entries(&self.admin_labels, |_, _| Ok(()));
-        Some(Member { vm: vm?, hostname: hostname?, role: role?, address: address?, admin_labels: admin_labels? })
+        let drain = input.at("drain").optional(&self.drain, Input::parse);
+        Some(Member {
+            drain: drain?,
+            vm: vm?,
+            hostname: hostname?,
+            role: role?,
+            address: address?,
+            admin_labels: admin_labels?,
+        })
     }
+}
+
+/// Reads a resource's `nodes`.
+pub fn parse_members(input: &mut Input<'_>, cluster: &Value<Handle>, nodes: &Members) -> Option<Vec<Member>> {
+    let id = field(cluster, |handle| &handle.id);
+    input.at("nodes").list(nodes, |input, node| {
+        let node = input.known(node)?;
+        let belongs = !(id.is_value() && node.cluster_id.is_value()) || node.cluster_id == id;
+        input.require(
+            belongs,
+            "A node of another cluster",
+            "belongs to another cluster than `cluster`; take it out of the list",
+        )?;
+        node.parse(input)
+    })
 }
 
 pub fn vm_ref(input: &mut Input<'_>, vm_id: &Number, creation_id: &Text) -> Option<VmRef> {

@@ -9,6 +9,6 @@ pub mod seed;
 
 pub use self::contents::Contents;
 pub use self::handle::{
-    Handle, SettingsModel, borrow_secrets, check_pair, check_talos, handle_attribute, handle_fields, parse_handle,
-    server, settings_attributes,
+    AccessModel, Handle, SettingsModel, borrow_secrets, check_pair, check_talos, handle_attribute, handle_fields,
+    parse_handle, server, settings_attributes,
 };

@@ -1,6 +1,5 @@
 //! The resource `talos_machine_bootstrap`.
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
@@ -10,7 +9,7 @@ use super::caller::Caller;
 use super::connection::{Access, Client, exactly_one};
 use crate::plugin::attributes::{computed, schema, with};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::plugin::{Plan, Resource};
+use crate::plugin::{Key, Plan, Resource};
 use crate::resources::support::{Input, Text, outcome, text};
 
 const ID: &str = "machine_bootstrap";
@@ -33,9 +32,11 @@ impl Model {
 /// Starts etcd when it is created. Nothing else about it calls a node.
 pub struct BootstrapResource(pub Caller);
 
-#[async_trait]
 impl Resource for BootstrapResource {
     type Model = Model;
+
+    const IDENTITY: &'static [Key<Model>] =
+        &[Key::text("id", "Always `machine_bootstrap`. An import calls no node.", |_| text(ID))];
 
     fn schema(&self) -> Schema {
         let id = computed(AttributeType::String, "Always `machine_bootstrap`.");

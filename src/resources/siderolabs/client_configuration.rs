@@ -1,6 +1,5 @@
 //! The data source `talos_client_configuration`, and the `client_configuration` object that it takes.
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
@@ -90,7 +89,6 @@ pub struct Model {
 /// Writes a `talosconfig`. It does no I/O.
 pub struct ClientConfigurationSource;
 
-#[async_trait]
 impl DataSource for ClientConfigurationSource {
     type Model = Model;
 

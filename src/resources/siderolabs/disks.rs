@@ -1,6 +1,5 @@
 //! The data source `talos_machine_disks`.
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
@@ -33,7 +32,6 @@ impl Model {
 /// Lists a node's disks, before it has a config too.
 pub struct DisksSource(pub Caller);
 
-#[async_trait]
 impl DataSource for DisksSource {
     type Model = Model;
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{Attribute, AttributeType, Schema};
@@ -45,7 +44,6 @@ pub struct TalosModel {
 /// Derives credentials for the Talos API.
 pub struct EphemeralClientConfiguration;
 
-#[async_trait]
 impl DataSource for EphemeralClientConfiguration {
     type Model = TalosModel;
 
@@ -80,7 +78,6 @@ pub struct KubernetesModel {
 /// Derives credentials for the Kubernetes API.
 pub struct EphemeralKubeconfig;
 
-#[async_trait]
 impl DataSource for EphemeralKubeconfig {
     type Model = KubernetesModel;
 

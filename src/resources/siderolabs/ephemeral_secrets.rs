@@ -1,6 +1,5 @@
 //! The ephemeral resource `talos_machine_secrets`.
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
@@ -24,7 +23,6 @@ pub struct Model {
 /// Generates secrets that only a write-only argument can keep.
 pub struct EphemeralSecrets;
 
-#[async_trait]
 impl DataSource for EphemeralSecrets {
     type Model = Model;
 

@@ -1,6 +1,5 @@
 //! The data source and the ephemeral resource `talos_machine_configuration`.
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::schema::{Attribute, AttributeConstraint, AttributeType, Schema};
 use tf_provider::value::Value;
@@ -42,7 +41,6 @@ pub struct Model {
 /// Generates and patches a machine config. It dials nothing.
 pub struct MachineConfigurationSource(pub Form);
 
-#[async_trait]
 impl DataSource for MachineConfigurationSource {
     type Model = Model;
 

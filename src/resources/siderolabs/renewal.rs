@@ -12,7 +12,7 @@ pub fn is_due(credentials: Option<ClientCredentials>, margin: Duration) -> bool 
 
 /// A debug build can be told the time, so that tests of stored states do not age. No TLS check reads this clock.
 fn now() -> SystemTime {
-    #[cfg(debug_assertions)]
+    #[cfg(dev_build)]
     if let Some(fixed) = std::env::var("TALOS_RENEWAL_CLOCK").ok().and_then(|text| humantime::parse_rfc3339(&text).ok())
     {
         return fixed;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tf_provider::Diagnostics;
@@ -13,7 +12,7 @@ use super::client_configuration::ClientConfiguration;
 use super::{DEFAULT_TALOS_VERSION, renewal};
 use crate::plugin::attributes::{Attributes, as_computed, attributes, computed, defaulted, schema, with};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::plugin::{Plan, Report, Resource};
+use crate::plugin::{Key, Plan, Report, Resource};
 use crate::resources::shared::machine_secrets::{self, MachineSecrets};
 use crate::resources::support::{Input, Text, text};
 use crate::talos::credentials::ClientCredentials;
@@ -50,6 +49,10 @@ impl Model {
         Self::new(diags, &secrets, Value::Value(oldest.into()))
     }
 
+    fn cluster_id(&self) -> Text {
+        self.machine_secrets.as_ref().and_then(MachineSecrets::cluster_id)
+    }
+
     fn is_due_for_renewal(&self) -> bool {
         let credentials = self.client_configuration.as_ref_option().and_then(|client| client.credentials().ok());
         renewal::is_due(credentials, RENEW_BEFORE)
@@ -76,9 +79,13 @@ pub(super) fn issue(diags: &mut Diagnostics, secrets: &Secrets) -> Option<Client
 /// Generates a cluster's secrets once, and keeps them through every edit.
 pub struct MachineSecretsResource;
 
-#[async_trait]
 impl Resource for MachineSecretsResource {
     type Model = Model;
+
+    const IDENTITY: &'static [Key<Model>] = &[
+        Key::text("path", "The `secrets.yaml` to read. It is not kept.", |_| Value::Null),
+        Key::text("cluster_id", "The `cluster.id` in it, which is no secret.", Model::cluster_id).optional(),
+    ];
 
     fn schema(&self) -> Schema {
         let version = "Recorded, and otherwise without effect: no edit changes the secrets. Default: `v1.13`.";

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use async_trait::async_trait;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 use tf_provider::value::Value;
@@ -18,7 +17,7 @@ use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::Datacenter;
 use crate::lifecycle::host::{Delivery, SeedLocation, Stamps};
 use crate::lifecycle::operation::Operation;
-use crate::plugin::{Plan, Report, Resource};
+use crate::plugin::{Key, Plan, Report, Resource};
 use crate::proxmox::sftp::Ssh;
 use crate::resources::support::{Claim, Claimant, Context, Fate, Input, TextMap, Unset, on_host, outcome, text, texts};
 
@@ -68,9 +67,14 @@ fn recorded(stamps: &Stamps) -> TextMap {
     Value::Value(stamps.iter().map(|(file, stamp)| (file.to_string(), text(stamp))).collect())
 }
 
-#[async_trait]
 impl Resource for SnippetResource {
     type Model = SnippetModel;
+
+    const IDENTITY: &'static [Key<SnippetModel>] = &[
+        Key::text("host", "Its host.", |seed| seed.host.clone()),
+        Key::text("storage", "Its storage.", |seed| seed.storage.clone()),
+        Key::text("name", "Its name.", |seed| seed.name.clone()),
+    ];
 
     fn schema(&self) -> Schema {
         model::resource()

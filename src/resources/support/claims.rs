@@ -46,6 +46,8 @@ pub enum Fate {
     Created,
     Kept,
     Destroyed,
+    /// It stays, and leaves the address that it claims.
+    Moved,
 }
 
 /// An instance that has made a claim.
@@ -73,14 +75,14 @@ impl Claims {
     /// Nothing orders the delete of one instance before the create of another, so those two conflict as well. One that
     /// is destroyed beside one that is kept is the deposed half of a finished replacement.
     pub fn make(&self, claim: Claim, claimant: Claimant) -> Option<Claimant> {
-        use Fate::{Destroyed, Kept};
+        use Fate::{Destroyed, Kept, Moved};
         if claimant.fate == Destroyed && self.is_applying.load(Relaxed) {
             return None;
         }
         let mut claims = self.made.lock();
         let claimants = claims.entry(claim).or_default();
         let conflicts = |other: &&Claimant| {
-            !matches!((other.fate, claimant.fate), (Destroyed, Destroyed | Kept) | (Kept, Destroyed))
+            !matches!((other.fate, claimant.fate), (Destroyed, Destroyed | Kept | Moved) | (Kept | Moved, Destroyed))
         };
         let rival = claimants.iter().find(conflicts).cloned();
         claimants.push(claimant);

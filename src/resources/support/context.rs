@@ -25,7 +25,7 @@ pub struct Context {
     pub stop: CancellationToken,
     pub claims: Claims,
     /// By their text, which every node of a cluster carries.
-    parsed_secrets: Mutex<HashMap<String, Secrets>>,
+    parsed_secrets: Mutex<HashMap<(String, Option<String>), Secrets>>,
 }
 
 /// The provider block. A part that is `None` depends on a value that only the apply will know.
@@ -57,13 +57,15 @@ impl Context {
         }
     }
 
-    /// Reads a `secrets.yaml`, once: checking its keys costs more than all else in a node's plan.
-    pub fn parse_secrets(&self, yaml: &str) -> Result<Secrets, SecretsError> {
-        let mut parsed = self.parsed_secrets.lock();
-        if let Some(secrets) = parsed.get(yaml) {
+    /// Reads a `secrets.yaml` and its `earlier` CAs, once: checking its keys costs more than all else in a node's plan.
+    pub fn parse_secrets(&self, yaml: &str, earlier: Option<&str>) -> Result<Secrets, SecretsError> {
+        let (mut parsed, key) = (self.parsed_secrets.lock(), (yaml.to_owned(), earlier.map(str::to_owned)));
+        if let Some(secrets) = parsed.get(&key) {
             return Ok(secrets.clone());
         }
-        Secrets::from_yaml(yaml).inspect(|secrets| drop(parsed.insert(yaml.to_owned(), secrets.clone())))
+        let secrets = Secrets::from_yaml(yaml)?;
+        let secrets = earlier.map_or(Ok(secrets.clone()), |earlier| secrets.with_earlier(earlier))?;
+        Ok(parsed.entry(key).or_insert(secrets).clone())
     }
 
     /// Proxmox, for a plan: `None` without an error while the provider block is not known.

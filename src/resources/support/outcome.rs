@@ -96,7 +96,8 @@ pub fn conclude<T>(diags: &mut Diagnostics, action: &str, result: Result<T, Fail
     None
 }
 
-fn sentence(error: &Error) -> String {
+/// An error as one that stands by itself.
+pub fn sentence(error: &Error) -> String {
     let text = cause::chain(error);
     let mut characters = text.chars();
     ended(characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect())

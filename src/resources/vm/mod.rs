@@ -5,7 +5,6 @@ mod model;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde_json::Value as Json;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
@@ -16,7 +15,7 @@ use crate::lifecycle::Subject;
 use crate::lifecycle::decide::diff::other_origin;
 use crate::lifecycle::node::Deletion;
 use crate::lifecycle::vm::discover;
-use crate::plugin::{Plan, Private, Resource};
+use crate::plugin::{Key, Plan, Private, Resource};
 use crate::proxmox::VmId;
 use crate::resources::machine::hardware::Inherited;
 use crate::resources::machine::{MachineModel, apply, is_settled, plan, takeover};
@@ -67,9 +66,10 @@ fn outline(mut config: VmModel) -> VmModel {
     config.filled(Inherited::new(), None)
 }
 
-#[async_trait]
 impl Resource for VmResource {
     type Model = VmModel;
+
+    const IDENTITY: &'static [Key<VmModel>] = &[takeover::identity()];
 
     fn schema(&self) -> Schema {
         model::resource()
@@ -136,6 +136,14 @@ impl Resource for VmResource {
 
     async fn import(&self, diags: &mut Diagnostics, id: &str) -> Option<VmModel> {
         takeover::import(diags, &self.0, id).await.map(VmModel::stored)
+    }
+
+    fn arguments(state: VmModel) -> VmModel {
+        let fill = |config: VmModel| {
+            let prior = state.clone().before(&config);
+            config.filled(prior.common.inheritance(), Some(&prior))
+        };
+        takeover::writable(state.clone().restored().into_arguments(), fill)
     }
 
     fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: Json) -> Option<Json> {

@@ -96,6 +96,11 @@ impl VmModel {
         self
     }
 
+    /// A state that wears its inheritance, as arguments.
+    pub fn into_arguments(self) -> Self {
+        Self { common: self.common.into_arguments(), ..self }
+    }
+
     fn origin(&self, input: &mut Input<'_>) -> Option<Origin> {
         let image = input.at("image").secret().maybe_with(&self.image, parse_image);
         let source = input.at("clone").maybe_number(&self.clone, 100..=999_999_999);

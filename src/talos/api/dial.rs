@@ -21,7 +21,7 @@ use crate::cause;
 use crate::pace::Pace;
 use crate::proxy::{self, Stream};
 use crate::talos::credentials::{ClientCredentials, expires_at};
-use crate::talos::secrets::Secrets;
+use crate::talos::secrets::{Ca, Secrets};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A node's names and addresses enter its certificate one by one, within moments of each other.
@@ -46,7 +46,11 @@ impl Interceptor for Route {
 
 /// Opens connections to the nodes of one cluster.
 #[derive(Clone)]
-pub struct Dialer(TlsConnector);
+pub struct Dialer {
+    tls: TlsConnector,
+    /// With a certificate from each earlier CA, for a node that does not accept the newest yet.
+    fallbacks: Vec<TlsConnector>,
+}
 
 impl Dialer {
     /// Mints an administrator's certificate for this run, so that none in state can expire.
@@ -54,10 +58,17 @@ impl Dialer {
         if let Some(dialer) = secrets.dialer.get() {
             return Ok(dialer.clone());
         }
-        let credentials = ClientCredentials::talos_admin(secrets, CERTIFICATE_LIFETIME);
-        let dialer =
-            Self::with_credentials(&credentials.map_err(|error| TalosError::Credentials(cause::chain(&error)))?)?;
+        let mut dialer = Self::signed_by(secrets)?;
+        for signer in secrets.signers(Ca::Talos).skip(1) {
+            dialer.fallbacks.push(Self::signed_by(&signer)?.tls);
+        }
         Ok(secrets.dialer.get_or_init(|| dialer).clone())
+    }
+
+    /// The same with a certificate from the newest CA alone.
+    pub fn signed_by(secrets: &Secrets) -> Result<Self, TalosError> {
+        let credentials = ClientCredentials::talos_admin(secrets, CERTIFICATE_LIFETIME);
+        Self::with_credentials(&credentials.map_err(|error| TalosError::Credentials(cause::chain(&error)))?)
     }
 
     /// Uses a given certificate, unless it has expired.
@@ -72,13 +83,24 @@ impl Dialer {
         config.alpn_protocols = vec![b"h2".to_vec()];
         // A resumed session would skip the check of the certificate, and Talos resumes none.
         config.resumption = rustls::client::Resumption::disabled();
-        Ok(Self(Arc::new(config).into()))
+        Ok(Self { tls: Arc::new(config).into(), fallbacks: Vec::new() })
+    }
+
+    async fn handshake(&self, endpoint: &Endpoint) -> io::Result<TlsStream<Box<dyn Stream>>> {
+        let mut outcome = handshake(&self.tls, endpoint).await;
+        for fallback in &self.fallbacks {
+            // The alert by which a node refuses a certificate can be overtaken by its closing the connection.
+            if outcome.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::TimedOut) {
+                outcome = handshake(fallback, endpoint).await;
+            }
+        }
+        outcome
     }
 
     /// Connects once to a node that we built, whose certificate can be at fault only for a while.
     pub async fn dial(&self, address: IpAddr) -> Result<Node, TalosError> {
         let target = Target::from(Endpoint::from(address));
-        match handshake(&self.0, &target.endpoint).await {
+        match self.handshake(&target.endpoint).await {
             Ok(stream) => open(stream, &target).await,
             Err(error) => Err(match classify(&target.endpoint, &error) {
                 TalosError::Certificate(endpoint, _) => TalosError::Unreachable(endpoint, error.to_string()),
@@ -91,7 +113,7 @@ impl Dialer {
     pub async fn connect(&self, target: &Target) -> Result<Node, TalosError> {
         let pace = Pace::start();
         loop {
-            match handshake(&self.0, &target.endpoint).await {
+            match self.handshake(&target.endpoint).await {
                 Ok(stream) => return open(stream, target).await,
                 Err(error) if is_misnamed(&error) && pace.elapsed() < NAMING_PATIENCE => pace.pause().await,
                 Err(error) => return Err(classify(&target.endpoint, &error)),

@@ -26,6 +26,10 @@ pub struct EtcdMember {
 pub struct EtcdStatus {
     /// Whether it follows a leader, and so is part of a quorum.
     pub has_leader: bool,
+    /// Whether that is itself.
+    pub is_leader: bool,
+    /// The bytes of its database, free pages included.
+    pub size: i64,
     /// Such as `NOSPACE`. Every member lists those of all. Under one, etcd answers reads and refuses writes.
     pub alarms: BTreeSet<String>,
     /// The minor that its data is written for. It rises once the last member has it. Talos says so from 1.11.
@@ -68,6 +72,8 @@ impl Node {
         let data_minor = status.storage_version.split('.').nth(1).and_then(|minor| minor.parse().ok());
         Ok(EtcdStatus {
             has_leader: status.leader != 0,
+            is_leader: status.leader == status.member_id,
+            size: status.db_size,
             alarms: status.errors.iter().filter_map(alarm).collect(),
             data_minor,
         })
@@ -100,6 +106,16 @@ impl Node {
             Err(error) if error.is(Code::NotFound) => Ok(()),
             result => result.map(drop),
         }
+    }
+
+    /// Gives the free pages of its own member's database back. That member serves nothing meanwhile.
+    pub async fn defragment_etcd(&self) -> Result<(), TalosError> {
+        self.call("EtcdDefragment", LONG_TIMEOUT, self.machine().etcd_defragment(Empty {})).await.map(drop)
+    }
+
+    /// Clears every alarm of every member.
+    pub async fn disarm_etcd(&self) -> Result<(), TalosError> {
+        self.call("EtcdAlarmDisarm", WRITE_TIMEOUT, self.machine().etcd_alarm_disarm(Empty {})).await.map(drop)
     }
 
     /// A snapshot of etcd: its database, followed by that database's SHA-256.

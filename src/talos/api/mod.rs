@@ -56,6 +56,7 @@ mod proto {
 
 /// Calls that reach etcd have no deadline of their own, and hang while it has no leader.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
+const CONFIG_TIMEOUT: Duration = Duration::from_secs(30);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// For pulling an image or moving a snapshot.
 const LONG_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -213,7 +214,9 @@ impl Node {
 
     async fn get(&self, namespace: &str, kind: &str, id: &str) -> Result<Option<Resource>, TalosError> {
         let request = cosi::GetRequest { namespace: namespace.into(), r#type: kind.into(), id: id.into() };
-        match self.call("Get", READ_TIMEOUT, self.state().get(request)).await {
+        // A config can have megabytes.
+        let timeout = if namespace == "config" { CONFIG_TIMEOUT } else { READ_TIMEOUT };
+        match self.call("Get", timeout, self.state().get(request)).await {
             Err(error) if error.is(Code::NotFound) => Ok(None),
             reply => Ok(Some(reply?.resource.unwrap_or_default())),
         }

@@ -7,7 +7,7 @@ use super::proto::cosi::resource_reply::Resource;
 use super::proto::cosi::{self};
 use super::proto::machine::apply_request::Mode;
 use super::proto::machine::{self};
-use super::{Node, READ_TIMEOUT, Stage, TalosError, WRITE_TIMEOUT};
+use super::{CONFIG_TIMEOUT, Node, READ_TIMEOUT, Stage, TalosError, WRITE_TIMEOUT};
 use crate::talos::factory::SchematicId;
 
 /// A condition of readiness that a node does not meet.
@@ -140,7 +140,7 @@ impl Node {
         let read = |Resource { metadata, spec }| {
             T::decode(&spec.unwrap_or_default().proto[..]).map(|spec| (metadata.unwrap_or_default().id, spec))
         };
-        self.call("List", READ_TIMEOUT * 3, listing)
+        self.call("List", CONFIG_TIMEOUT, listing)
             .await?
             .into_iter()
             .map(|resource| read(resource).map_err(|_| self.malformed("List")))

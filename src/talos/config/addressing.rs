@@ -10,6 +10,8 @@ use super::{Link, LinkRef, NodeSettings};
 
 /// The name by which documents refer to the link that carries the VIP.
 const PRIMARY_ALIAS: &str = "primary";
+/// How such a name begins for a link that only a former VIP needs.
+pub(super) const FORMER_ALIAS: &str = "former-vip";
 
 /// The entries of `machine.network.interfaces`.
 pub(super) fn interfaces(node: &NodeSettings, vip: Option<IpAddr>) -> Json {
@@ -51,10 +53,6 @@ pub(super) fn interfaces(node: &NodeSettings, vip: Option<IpAddr>) -> Json {
 
 /// The network documents. One `LinkConfig` switches off default DHCP on every link, so either all get one or none.
 pub(super) fn documents(node: &NodeSettings, vip: Option<IpAddr>) -> Vec<Json> {
-    let alias = |name: &str, mac: &str| {
-        let selector = json!({ "match": format!("mac(link.permanent_addr) == {}", json!(mac)) });
-        document("LinkAliasConfig", json!({ "name": name, "selector": selector }))
-    };
     let links = if node.links.iter().all(Link::is_default) { &[][..] } else { &node.links };
     let mut documents = Vec::new();
     for (index, link) in links.iter().enumerate() {
@@ -89,6 +87,29 @@ pub(super) fn documents(node: &NodeSettings, vip: Option<IpAddr>) -> Vec<Json> {
         documents.push(document("Layer2VIPConfig", json!({ "name": vip, "link": name })));
     }
     documents
+}
+
+/// The documents for the VIPs that stay beside a new one for a while. A link has one alias, which may be among `others`.
+pub(super) fn former_vips(node: &NodeSettings, others: &[Json]) -> Vec<Json> {
+    let mut documents = Vec::<Json>::new();
+    for (index, (vip, link)) in node.former_vips.iter().enumerate() {
+        let name = match link {
+            LinkRef::Name(name) => json!(name),
+            LinkRef::Mac(mac) => {
+                let own = alias(&format!("{FORMER_ALIAS}{index}"), mac);
+                let found = others.iter().chain(&documents).find(|other| other["selector"] == own["selector"]).cloned();
+                documents.extend(found.is_none().then(|| own.clone()));
+                found.unwrap_or(own)["name"].take()
+            }
+        };
+        documents.push(document("Layer2VIPConfig", json!({ "name": vip, "link": name })));
+    }
+    documents
+}
+
+fn alias(name: &str, mac: &str) -> Json {
+    let selector = json!({ "match": format!("mac(link.permanent_addr) == {}", json!(mac)) });
+    document("LinkAliasConfig", json!({ "name": name, "selector": selector }))
 }
 
 impl Link {

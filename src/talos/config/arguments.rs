@@ -7,7 +7,7 @@ use super::generate::{KUBERNETES_DOCUMENTS, NETWORK_DOCUMENTS, document};
 use super::merge::merge;
 use super::problem::Path;
 use super::{
-    ClusterSettings, Config, Generator, NodeSettings, Problem, Release, Role, addressing, worker_may_set_label,
+    ClusterSettings, Config, Generator, NodeSettings, Problem, Release, Role, access, addressing, worker_may_set_label,
 };
 use crate::talos::secrets::Secrets;
 use crate::talos::yaml::Node;
@@ -19,8 +19,7 @@ pub(super) fn generate(
     secrets: &Secrets,
     release: &'static Release,
 ) -> Result<Config, Vec<Problem>> {
-    let url = cluster.endpoint.as_str();
-    let endpoint = if cluster.endpoint.path() == "/" { url.trim_end_matches('/') } else { url };
+    let endpoint = access::spelled(&cluster.endpoint);
     let version = cluster.kubernetes_version.to_string();
     let defaults = Generator::new(cluster.contract, node.role, &cluster.name, endpoint, &version, secrets);
     let subnets = |given: &[ipnet::IpNet], default: &[String]| match given {
@@ -118,6 +117,16 @@ impl Additions {
 
     fn control_plane(&mut self, cluster: &ClusterSettings, node: &NodeSettings) {
         self.set(LEGACY, "cluster.etcd.advertisedSubnets", json!(node.advertised_subnets));
+        match &cluster.issuer {
+            None => {}
+            Some(issuer) if cluster.contract >= KUBERNETES_DOCUMENTS => {
+                self.set("KubeServiceAccountConfig", "issuer.issuerURL", json!(issuer))
+            }
+            Some(issuer) => {
+                let flags = json!({ "api-audiences": issuer, "service-account-issuer": issuer });
+                self.set(LEGACY, "cluster.apiServer.extraArgs", flags);
+            }
+        }
         match cluster.kube_proxy {
             true => {}
             false if cluster.contract >= KUBERNETES_DOCUMENTS => self.set("KubeProxyConfig", "enabled", json!(false)),
@@ -127,10 +136,13 @@ impl Additions {
 
     fn network(&mut self, cluster: &ClusterSettings, node: &NodeSettings) {
         let vip = cluster.vip.filter(|_| node.role == Role::ControlPlane);
+        let mut documents = Vec::new();
         if cluster.contract < NETWORK_DOCUMENTS {
             self.set(LEGACY, "machine.network.interfaces", addressing::interfaces(node, vip));
         } else {
-            self.0.extend(addressing::documents(node, vip).into_iter().map(Node::from));
+            documents = addressing::documents(node, vip);
         }
+        documents.extend(addressing::former_vips(node, &documents));
+        self.0.extend(documents.into_iter().map(Node::from));
     }
 }

@@ -54,6 +54,13 @@ impl Component {
     }
 }
 
+/// The name of its program.
+impl std::fmt::Display for Component {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.repository().rsplit('/').next().unwrap_or_default())
+    }
+}
+
 /// An image reference in its parts.
 pub(super) struct Image<'a> {
     pub repository: &'a str,

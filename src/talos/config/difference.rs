@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Config;
-use super::document::LEGACY;
+use super::document::{Document, LEGACY};
+use super::{Config, Problem};
 use crate::talos::yaml::Node;
 
 /// What Talos applies in the legacy document without a reboot. It does so with every other document too. Talos 1.14
@@ -97,7 +97,8 @@ enum Change {
 pub struct Difference {
     /// Such as `machine.kubelet.extraArgs`, or `HostnameConfig.hostname`. A list counts as one setting.
     pub path: String,
-    is_legacy: bool,
+    /// The label of its document, and the keys that lead to it there.
+    place: (String, Vec<String>),
     /// Talos takes it at once, and nothing follows it before the next boot.
     is_dormant: bool,
     change: Change,
@@ -123,7 +124,7 @@ impl Difference {
 
     /// Whether Talos up to 1.13 says so itself, and refuses to apply it at once.
     pub fn needs_reboot(&self) -> bool {
-        self.is_legacy && !LIVE.iter().chain(&LIVE_FEATURES).any(|live| self.is_under(live))
+        self.place.0.is_empty() && !LIVE.iter().chain(&LIVE_FEATURES).any(|live| self.is_under(live))
     }
 
     /// Whether it is known to restart the kubelet or a static pod.
@@ -154,21 +155,43 @@ impl Difference {
 impl Config {
     /// Every setting that differs, whatever the spelling and the order of documents.
     pub fn differences(&self, other: &Self) -> Vec<Difference> {
-        let roots = |config: &Self| -> Vec<(String, Node)> {
-            let label = |document: &super::document::Document| {
-                if document.kind.name == LEGACY { String::new() } else { document.label() }
-            };
-            config.documents.iter().map(|document| (label(document), config.encode(document))).collect()
-        };
-        let (ours, theirs, mut found) = (roots(self), roots(other), Vec::new());
+        let (ours, theirs, mut found) = (self.labelled(), other.labelled(), Vec::new());
         let find = |roots: &[(String, Node)], label: &str| roots.iter().position(|(each, _)| each == label);
         for (label, root) in &ours {
-            compare(label, label.is_empty(), Some(root), find(&theirs, label).map(|at| &theirs[at].1), &mut found);
+            compare((label, &[]), Some(root), find(&theirs, label).map(|at| &theirs[at].1), &mut found);
         }
         for (label, root) in theirs.iter().filter(|(label, _)| find(&ours, label).is_none()) {
-            compare(label, label.is_empty(), None, Some(root), &mut found);
+            compare((label, &[]), None, Some(root), &mut found);
         }
         found.into_iter().map(|each| Difference { is_dormant: self.is_slow_to_become(other, &each), ..each }).collect()
+    }
+
+    /// It with those edits of `wanted` that need no boot.
+    pub fn with_live_edits_of(&self, wanted: &Self) -> Result<Self, Vec<Problem>> {
+        let (old, mut new) = (self.labelled(), wanted.labelled());
+        for Difference { place: (label, keys), .. } in self.differences(wanted).iter().filter(|each| each.takes_boot())
+        {
+            let root = old.iter().find(|(own, _)| own == label).map(|(_, root)| root);
+            let kept = root.and_then(|root| keys.iter().try_fold(root, |node, key| node.get(key))).cloned();
+            let Some((key, parents)) = keys.split_last() else {
+                new.retain(|(own, _)| own != label);
+                new.extend(kept.map(|root| (label.clone(), root)));
+                continue;
+            };
+            let root = new.iter_mut().find(|(own, _)| own == label).map(|(_, root)| root);
+            match (root.and_then(|root| parents.iter().try_fold(root, |node, key| node.get_mut(key))), kept) {
+                (Some(parent), Some(kept)) => parent.insert(key, kept),
+                (Some(parent), None) => drop(parent.remove(key)),
+                (None, _) => {}
+            }
+        }
+        Self::from_nodes(self.release, &Vec::from_iter(new.into_iter().map(|(_, root)| root)))
+    }
+
+    /// Its documents as they are written, each with how its paths start.
+    fn labelled(&self) -> Vec<(String, Node)> {
+        let label = |document: &Document| if document.kind.name == LEGACY { String::new() } else { document.label() };
+        self.documents.iter().map(|document| (label(document), self.encode(document))).collect()
     }
 
     fn is_slow_to_become(&self, other: &Self, difference: &Difference) -> bool {
@@ -209,7 +232,7 @@ impl Config {
     }
 }
 
-fn compare(path: &str, is_legacy: bool, old: Option<&Node>, new: Option<&Node>, found: &mut Vec<Difference>) {
+fn compare((label, parents): (&str, &[&str]), old: Option<&Node>, new: Option<&Node>, found: &mut Vec<Difference>) {
     if old == new {
         return;
     }
@@ -224,11 +247,17 @@ fn compare(path: &str, is_legacy: bool, old: Option<&Node>, new: Option<&Node>, 
     };
     // What is added or removed whole is named whole. So `machine.features` then takes a reboot, as it does in Talos.
     if keys.is_empty() || change != Change::Altered {
-        return found.push(Difference { path: path.to_owned(), is_legacy, is_dormant: false, change });
+        let path = [&[label], parents].concat()[usize::from(label.is_empty())..].join(".");
+        let place = (label.to_owned(), parents.iter().map(|key| (*key).to_owned()).collect());
+        return found.push(Difference { path, place, is_dormant: false, change });
     }
     for key in keys {
-        let path = if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
-        compare(&path, is_legacy, old.and_then(|old| old.get(key)), new.and_then(|new| new.get(key)), found);
+        compare(
+            (label, &[parents, &[key]].concat()),
+            old.and_then(|old| old.get(key)),
+            new.and_then(|new| new.get(key)),
+            found,
+        );
     }
 }
 

@@ -147,6 +147,14 @@ impl Config {
         }
     }
 
+    /// Takes a value out, if it is there.
+    pub(super) fn unset(&mut self, kind: &str, path: &str) {
+        let root = self.documents.iter_mut().find(|document| document.kind.name == kind).map(|it| &mut it.root);
+        let mut keys = path.split('.');
+        let last = keys.next_back().unwrap_or_default();
+        root.and_then(|root| keys.try_fold(root, Node::get_mut)).map(|parent| parent.remove(last));
+    }
+
     /// Talos refuses to even load two documents that define the same link, VIP or volume.
     pub(super) fn check_names(&self) -> Result<(), Vec<Problem>> {
         let mut taken = HashMap::new();

@@ -8,6 +8,11 @@ use super::document::LEGACY;
 use super::{Config, Role};
 use crate::talos::yaml::{Node, Value};
 
+fn is_on_data_disk(volume: &Node) -> bool {
+    let selector = volume.find("provisioning.diskSelector.match").and_then(Node::as_str);
+    selector.is_some_and(|selector| !selector.replace(' ', "").replace("!system_disk", "").contains("system_disk"))
+}
+
 impl Config {
     /// The machine type. `init` is an old name for the first control plane.
     pub fn role(&self) -> Option<Role> {
@@ -32,8 +37,18 @@ impl Config {
     /// Whether it puts EPHEMERAL, and with that `/var`, on another disk than the system's.
     pub fn moves_ephemeral(&self) -> bool {
         let volume = self.position("VolumeConfig", "EPHEMERAL").and_then(|at| self.documents.get(at));
-        let selector = volume.and_then(|volume| volume.root.find("provisioning.diskSelector.match")?.as_str());
-        selector.is_some_and(|selector| !selector.replace(' ', "").replace("!system_disk", "").contains("system_disk"))
+        volume.is_some_and(|volume| is_on_data_disk(&volume.root))
+    }
+
+    /// Whether a volume on a data disk could no longer be unlocked after a new installation, which has another salt. One
+    /// that `boots_otherwise` loses what the TPM has sealed too.
+    pub fn loses_keys(&self, boots_otherwise: bool) -> bool {
+        let is_lost = |key: &Node| {
+            key.get("lockToState").is_some_and(|flag| flag.value == Value::Bool(true))
+                || (boots_otherwise && key.get("tpm").is_some())
+        };
+        let volumes = self.documents.iter().map(|document| &document.root).filter(|root| is_on_data_disk(root));
+        volumes.filter_map(|volume| volume.find("encryption.keys")).any(|keys| keys.items().iter().all(is_lost))
     }
 
     /// Whether it names etcd's image, which then does not change with Talos.

@@ -6,6 +6,7 @@
 //!
 //! [`render`] does the whole job for a node. [`Generator`] and [`Config`] are its steps, with none of its policy.
 
+mod access;
 mod address;
 mod addressing;
 mod arguments;
@@ -22,21 +23,25 @@ mod generate;
 mod json_patch;
 mod labels;
 mod manifests;
+mod masked;
 mod merge;
 mod owned;
 mod patch;
 mod problem;
 mod release;
+mod removed;
 mod render;
 mod scalar;
 mod schema;
 mod settings;
 mod text;
+mod trust;
 mod units;
 mod validate;
 
 pub use self::cel::DiskSelector;
 pub use self::manifests::Objects;
+pub use access::spelled;
 pub use component::Component;
 pub use difference::Difference;
 pub use document::Config;
@@ -49,3 +54,4 @@ pub use release::Release;
 pub use render::{Rendered, render};
 pub use settings::{ClusterSettings, Cni, Link, LinkRef, NodeSettings, Role};
 pub use text::{patch_text, reads_alike};
+pub use trust::Trust;

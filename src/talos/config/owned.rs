@@ -48,19 +48,10 @@ fn claims(config: &mut Config, node: &NodeSettings) -> Vec<Problem> {
         let Some(value) = config.find(kind, path).filter(|value| value.origin.patch.is_some()) else { continue };
         let message = format!("a patch may not set this; remove it and use the node's `{attribute}` attribute");
         problems.push(problem_at(kind, path, value, message));
-        if let Some(root) = config.root_or_insert(kind) {
-            remove(root, path);
-        }
+        config.unset(kind, path);
     }
     config.set(LEGACY, "machine.type", node.role.to_string().as_str());
     problems
-}
-
-fn remove(node: &mut Node, path: &str) {
-    match path.split_once('.') {
-        Some((key, rest)) => node.get_mut(key).into_iter().for_each(|child| remove(child, rest)),
-        None => drop(node.remove(path)),
-    }
 }
 
 fn write_hostname(config: &mut Config, cluster: &ClusterSettings, node: &NodeSettings) {

@@ -1,14 +1,12 @@
 //! A node's config from start to finish: generate, patch, write what attributes own, validate.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use super::document::LEGACY;
 use super::generate::KUBERNETES_DOCUMENTS;
-use super::{
-    ClusterSettings, Cni, Component, Config, Findings, NodeSettings, Problem, Release, Role, arguments, owned,
-};
+use super::{ClusterSettings, Cni, Config, Findings, NodeSettings, Problem, Release, Role, arguments, owned};
 use crate::talos::secrets::Secrets;
-use crate::talos::version::KubernetesVersion;
 use crate::talos::yaml::Node;
 
 /// A valid config for one node.
@@ -17,14 +15,15 @@ pub struct Rendered {
     /// What is allowed, but probably not meant.
     pub warnings: Vec<Problem>,
     config: Config,
-    text: String,
+    /// Written when it is first asked for, which most of a plan's configs never are.
+    text: OnceLock<String>,
     has_cni: bool,
 }
 
 impl Rendered {
     /// The config as Talos would write it. It holds secrets.
     pub fn text(&self) -> &str {
-        &self.text
+        self.text.get_or_init(|| self.config.to_yaml())
     }
 
     /// The config, to inspect or compare.
@@ -39,10 +38,10 @@ impl Rendered {
         self.has_cni
     }
 
-    /// Holds one component at another version than the cluster's, as a node does while Kubernetes is being upgraded.
-    pub fn set_kubernetes_version(&mut self, component: Component, version: &KubernetesVersion) {
-        self.config.set_kubernetes_version(component, version);
-        self.text = self.config.to_yaml();
+    /// Changes it, as to keep what a running node has and only work on the whole cluster may move.
+    pub fn edit(&mut self, edit: impl FnOnce(&mut Config)) {
+        edit(&mut self.config);
+        self.text.take();
     }
 }
 
@@ -76,7 +75,7 @@ pub fn render(
     errors.extend(findings.errors.into_iter().filter(|error| !claimed.contains(&error.path)));
     warnings.extend(findings.warnings);
     let warnings = Findings { errors, warnings }.into_result()?;
-    Ok(Rendered { warnings, text: config.to_yaml(), has_cni: has_cni(&config, cluster, node), config })
+    Ok(Rendered { warnings, text: OnceLock::new(), has_cni: has_cni(&config, cluster, node), config })
 }
 
 fn check_versions(cluster: &ClusterSettings, node: &NodeSettings) -> Findings {

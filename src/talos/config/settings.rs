@@ -86,8 +86,10 @@ pub struct Link {
 pub struct ClusterSettings {
     /// The cluster's name.
     pub name: String,
-    /// The Kubernetes API's URL. It is written without a trailing `/`, as it is also the issuer of every token.
+    /// The Kubernetes API's URL.
     pub endpoint: url::Url,
+    /// The issuer and the audience of service account tokens; `None` leaves them to follow the endpoint.
+    pub issuer: Option<String>,
     /// Which layout and defaults to generate.
     pub contract: Contract,
     /// The tag of the Kubernetes images.
@@ -129,6 +131,8 @@ pub struct NodeSettings {
     pub links: Vec<Link>,
     /// The link that carries the VIP.
     pub primary_link: LinkRef,
+    /// The VIPs that it still stands for while the cluster moves to another, each with its link.
+    pub former_vips: Vec<(IpAddr, LinkRef)>,
     /// Where etcd and the kubelet pick their address; `!cidr` excludes. Empty leaves the choice to Talos.
     pub advertised_subnets: Vec<String>,
     /// DNS servers; empty leaves those of the seed or DHCP.

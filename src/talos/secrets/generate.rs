@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose};
 
 use super::pki::{self, NewKey};
-use super::{CertificateAndKey, SecretsError, SecretsParts};
+use super::{Ca, CertificateAndKey, SecretsError, SecretsParts};
 
 const CA_LIFETIME: Duration = Duration::from_secs(3650 * 24 * 3600);
 
@@ -20,11 +20,18 @@ pub(super) fn parts() -> Result<SecretsParts, SecretsError> {
         aescbc_encryption_secret: None,
         trustd_token: token()?,
         etcd: authority(Some("etcd"), NewKey::p256()?)?,
-        k8s: authority(Some("kubernetes"), NewKey::p256()?)?,
+        k8s: rotatable(Ca::Kubernetes)?,
         k8s_aggregator: authority(None, NewKey::p256()?)?,
         k8s_serviceaccount_key: BASE64_STANDARD.encode(NewKey::rsa4096()?.pem),
-        os: authority(Some("talos"), NewKey::ed25519()?)?,
+        os: rotatable(Ca::Talos)?,
     })
+}
+
+pub(super) fn rotatable(ca: Ca) -> Result<CertificateAndKey, SecretsError> {
+    match ca {
+        Ca::Talos => authority(Some("talos"), NewKey::ed25519()?),
+        Ca::Kubernetes => authority(Some("kubernetes"), NewKey::p256()?),
+    }
 }
 
 fn authority(organization: Option<&str>, key: NewKey) -> Result<CertificateAndKey, SecretsError> {

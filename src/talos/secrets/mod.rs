@@ -3,12 +3,17 @@
 mod file;
 mod generate;
 pub(super) mod pki;
+mod rotation;
+mod rsa;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+
+pub use self::rotation::Ca;
 
 /// Why secrets could not be made, read or used. It names fields and never quotes them.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,7 +35,7 @@ pub enum SecretsError {
 }
 
 /// A certificate and its private key, each as base64 of PEM.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CertificateAndKey {
     /// The certificate.
     pub cert: String,
@@ -69,16 +74,17 @@ pub struct SecretsParts {
 #[derive(Clone)]
 pub struct Secrets {
     parts: Arc<SecretsParts>,
+    earlier: Arc<rotation::Earlier>,
     /// Shared by every clone, so that a run mints one certificate however often it dials.
     pub(super) dialer: Arc<OnceLock<super::api::Dialer>>,
 }
 
 impl Secrets {
     fn new(parts: SecretsParts) -> Self {
-        Self { parts: Arc::new(parts), dialer: Arc::default() }
+        Self { parts: Arc::new(parts), earlier: Arc::default(), dialer: Arc::default() }
     }
 
-    /// Makes the secrets of a new cluster. Finding its 4096-bit RSA key takes about a second of CPU, so keep this off
+    /// Makes the secrets of a new cluster. Finding its 4096-bit RSA key takes most of a second of CPU, so keep this off
     /// async workers.
     pub fn generate() -> Result<Self, SecretsError> {
         generate::parts().map(Self::new)

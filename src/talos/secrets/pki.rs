@@ -5,7 +5,8 @@ use std::time::Duration;
 use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair};
-use rcgen::{CertificateParams, DistinguishedName, DnType, Issuer, KeyPair, PKCS_RSA_SHA256, RsaKeySize};
+use rcgen::{CertificateParams, DistinguishedName, DnType, Issuer, KeyPair};
+use rsa::pkcs1::EncodeRsaPrivateKey;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use time::OffsetDateTime;
 
@@ -97,21 +98,11 @@ impl NewKey {
         Self::from_pem(pkcs8.map(|der| to_pem(ED25519_KEY, der.as_ref())))
     }
 
-    /// Every node waits for this key, and finding its primes is luck. So two threads search, and the first one wins.
     pub fn rsa4096() -> Result<Self, SecretsError> {
         // A debug build can be told to settle for less, since the search would be a third of the tests' time.
-        let is_short = cfg!(debug_assertions) && std::env::var_os("TALOS_SHORT_RSA_KEY").is_some();
-        let size = if is_short { RsaKeySize::_2048 } else { RsaKeySize::_4096 };
-
-        let (sender, found) = std::sync::mpsc::channel();
-        for sender in [sender.clone(), sender] {
-            let search = move || drop(sender.send(KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, size)));
-            // If neither can start, nothing is found.
-            let _ = std::thread::Builder::new().spawn(search);
-        }
-        let pair = found.into_iter().find_map(Result::ok);
-        let info = pair.as_ref().and_then(|pair| pkcs8::PrivateKeyInfoRef::try_from(pair.serialized_der()).ok());
-        Self::from_pem(info.map(|info| to_pem(RSA_KEY, info.private_key.as_bytes())))
+        let is_short = cfg!(dev_build) && std::env::var_os("TALOS_SHORT_RSA_KEY").is_some();
+        let der = super::rsa::generate(if is_short { 2048 } else { 4096 }).and_then(|key| key.to_pkcs1_der().ok());
+        Self::from_pem(der.map(|der| to_pem(RSA_KEY, der.as_bytes())))
     }
 
     /// Signing with the key as read back from its PEM proves that the PEM is usable.

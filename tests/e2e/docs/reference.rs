@@ -11,9 +11,16 @@ use super::{assert_none, files, read, repository};
 const NOTES: &str = "<!-- Notes, which are edited here. `make docs` writes the rest of this page. -->";
 const END_OF_NOTES: &str = "<!-- End of notes. -->";
 
-/// Every other resource needs an `import.sh` beside its example.
-const WITHOUT_IMPORT: [&str; 4] =
-    ["talos_cluster_kubeconfig", "talos_kubernetes", "talos_machine_configuration_apply", "talos_proxmox_cluster"];
+/// Every other resource needs an identity, and an `import.sh` beside its example.
+const WITHOUT_IMPORT: [&str; 7] = [
+    "talos_cluster_kubeconfig",
+    "talos_etcd_defragment",
+    "talos_etcd_snapshot",
+    "talos_kubernetes",
+    "talos_machine_configuration_apply",
+    "talos_proxmox_cluster",
+    "talos_reboot",
+];
 
 #[test]
 fn the_pages_follow_the_schema_and_the_examples() {
@@ -40,7 +47,7 @@ fn the_pages_follow_the_schema_and_the_examples() {
             faults.push(format!("{} is stale; run `make docs`", path.display()));
         }
     }
-    let present = ["resources", "data-sources", "ephemeral-resources", "functions"];
+    let present = ["resources", "data-sources", "ephemeral-resources", "list-resources", "actions", "functions"];
     let present = present.iter().flat_map(|folder| files(format!("docs/{folder}"), "md"));
     let orphans = present.filter(|path| !pages.contains_key(path));
     faults.extend(orphans.map(|path| format!("{} describes nothing that the provider has", path.display())));
@@ -94,13 +101,17 @@ fn index() -> Page {
 }
 
 fn type_page(kind: Kind, name: &str, block: &Block) -> Page {
-    let is_ours = ["talos_proxmox_", "talos_nocloud_", "talos_kubernetes"].iter().any(|start| name.starts_with(start));
+    let is_ours = ["talos_proxmox_", "talos_nocloud_", "talos_kubernetes", "talos_etcd_", "talos_reboot"]
+        .iter()
+        .any(|start| name.starts_with(start));
     let origin = "It has the schema of the type of that name in \
         [`siderolabs/talos` 0.11](../guides/migration.md#the-types-of-siderolabstalos).";
     let folder = format!("{}s/{name}", kind.slug());
     let import = match kind {
         Kind::Resource if WITHOUT_IMPORT.contains(&name) => "## Import\n\nIt cannot be imported.".to_owned(),
-        Kind::Resource => format!("## Import\n\n```shell\n{}```", read(format!("examples/{folder}/import.sh"))),
+        Kind::Resource => {
+            format!("## Import\n\n```shell\n{}```\n\n{}", read(format!("examples/{folder}/import.sh")), identity(name))
+        }
         _ => String::new(),
     };
     Page {
@@ -111,10 +122,21 @@ fn type_page(kind: Kind, name: &str, block: &Block) -> Page {
             format!("# {name} ({})", kind.title()),
             block.description.clone(),
             if is_ours { "" } else { origin }.to_owned(),
-            example(&format!("{folder}/{}.tf", kind.slug())),
+            example(&format!("{folder}/{}.{}", kind.slug(), if kind == Kind::List { "tfquery.hcl" } else { "tf" })),
         ],
         tail: vec![schema(&block.attributes, Some(name).filter(|_| kind == Kind::Resource)), import],
     }
+}
+
+fn identity(resource: &str) -> String {
+    let keys = SCHEMA.resource_identity_schemas[resource].attributes.iter().map(|(name, key)| {
+        let optional = if key.required_for_import { "" } else { ", optional" };
+        format!("- `{name}` ({}{optional}) {}", type_name(&key.r#type), key.description)
+    });
+    format!(
+        "From Terraform and OpenTofu 1.12, an `import` block also takes an `identity`:\n\n{}",
+        Vec::from_iter(keys).join("\n")
+    )
 }
 
 fn function_page(name: &str, function: &Function) -> Page {

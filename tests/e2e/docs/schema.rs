@@ -1,4 +1,4 @@
-//! The provider's schema, as `tofu providers schema -json` gives it.
+//! The provider's schema, as `terraform providers schema -json` gives it.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,9 +9,9 @@ use serde_json::Value;
 use crate::harness::{Cli, Project};
 
 pub static SCHEMA: LazyLock<Provider> = LazyLock::new(|| {
-    let run = Project::offline(Cli::Tofu).configure("").run(&["providers", "schema", "-json"]);
+    let run = Project::offline(Cli::Terraform).configure("").run(&["providers", "schema", "-json"]);
     let all: Value = serde_json::from_str(&run.succeeds().stdout).unwrap();
-    Provider::deserialize(&all["provider_schemas"]["registry.opentofu.org/talos-proxmox/talos"]).unwrap()
+    Provider::deserialize(&all["provider_schemas"]["registry.terraform.io/talos-proxmox/talos"]).unwrap()
 });
 
 #[derive(Deserialize)]
@@ -20,6 +20,9 @@ pub struct Provider {
     resource_schemas: BTreeMap<String, Type>,
     data_source_schemas: BTreeMap<String, Type>,
     ephemeral_resource_schemas: BTreeMap<String, Type>,
+    list_resource_schemas: BTreeMap<String, Type>,
+    action_schemas: BTreeMap<String, Type>,
+    pub resource_identity_schemas: BTreeMap<String, Identity>,
     pub functions: BTreeMap<String, Function>,
 }
 
@@ -29,6 +32,8 @@ impl Provider {
             (Kind::Resource, &self.resource_schemas),
             (Kind::DataSource, &self.data_source_schemas),
             (Kind::Ephemeral, &self.ephemeral_resource_schemas),
+            (Kind::List, &self.list_resource_schemas),
+            (Kind::Action, &self.action_schemas),
         ];
         kinds
             .into_iter()
@@ -41,6 +46,8 @@ pub enum Kind {
     Resource,
     DataSource,
     Ephemeral,
+    List,
+    Action,
 }
 
 impl Kind {
@@ -49,6 +56,8 @@ impl Kind {
             Self::Resource => "Resource",
             Self::DataSource => "Data Source",
             Self::Ephemeral => "Ephemeral Resource",
+            Self::List => "List Resource",
+            Self::Action => "Action",
         }
     }
 
@@ -61,6 +70,19 @@ impl Kind {
 #[derive(Deserialize)]
 pub struct Type {
     pub block: Block,
+}
+
+#[derive(Deserialize)]
+pub struct Identity {
+    pub attributes: BTreeMap<String, IdentityKey>,
+}
+
+#[derive(Deserialize)]
+pub struct IdentityKey {
+    pub description: String,
+    pub r#type: Value,
+    #[serde(default)]
+    pub required_for_import: bool,
 }
 
 #[derive(Deserialize)]

@@ -68,9 +68,20 @@ fn every_snippet_is_valid(cli: Cli) {
     for (name, text) in FILES {
         project.write(name, text);
     }
-    let snippets = snippets().into_iter().filter(|each| each.excerpt_of.is_none()).map(|each| (each.name, each.hcl));
+    let is_known = |each: &Snippet| {
+        matches!(cli, Cli::Terraform) || !["action \"", "list \""].iter().any(|kind| each.hcl.contains(kind))
+    };
+    let snippets = snippets()
+        .into_iter()
+        .filter(|each| each.excerpt_of.is_none() && is_known(each))
+        .map(|each| (each.name, each.hcl));
     for (name, hcl) in snippets.chain(CANARIES.map(|(name, hcl)| (name.to_owned(), hcl.to_owned()))) {
         let (whole, variables) = context.complete(&hcl);
+        // Only the root may list, so each gets a name of its own.
+        if hcl.starts_with("list ") {
+            project.write(&format!("{name}.tfquery.hcl"), &hcl.replacen("\" \"", &format!("\" \"{name}_"), 1));
+            continue;
+        }
         // Only the root may import.
         if hcl.contains("import {") {
             project.write(&format!("{name}.tf"), &whole);
@@ -84,7 +95,12 @@ fn every_snippet_is_valid(cli: Cli) {
     }
     project.configure(root).run(&["get"]).succeeds();
 
-    let report: Value = serde_json::from_str(&project.run(&["validate", "-json"]).stdout).unwrap();
+    let report: Value = serde_json::from_str(
+        &project
+            .run(if matches!(cli, Cli::Terraform) { &["validate", "-json", "-query"] } else { &["validate", "-json"] })
+            .stdout,
+    )
+    .unwrap();
     let errors = report["diagnostics"].as_array().unwrap().iter().filter(|each| each["severity"] == "error");
     let errors = errors.map(|each| format!("{}: {}: {}", each["range"]["filename"], each["summary"], each["detail"]));
     let (expected, faults): (Vec<_>, Vec<_>) = errors.partition(|error| error.starts_with("\"canary_"));

@@ -171,6 +171,12 @@ impl Driver {
         outcome
     }
 
+    /// A resource as a refresh finds it.
+    pub fn refreshed(&self, config: &Config, name: &str) -> Result<Value, String> {
+        let held = self.state.lock().unwrap()[name].object.clone();
+        self.walk(config, None, async |walk| Ok(walk.plugin.read(kind(name), &held).await?.value))
+    }
+
     fn store_priors(&mut self, plan: &Plan) {
         let state = self.state.get_mut().unwrap();
         state.extend(plan.changes.iter().map(|(name, change)| (name.clone(), change.prior.clone())));

@@ -93,11 +93,18 @@ impl Plugin {
     }
 
     pub async fn import(&self, kind: &str, id: &str) -> Result<Object, String> {
-        let request = proto::ImportRequest { type_name: kind.into(), id: id.into() };
+        let request = proto::ImportRequest { type_name: kind.into(), id: id.into(), identity: None };
         let mut reply: proto::ImportReply = self.call("ImportResourceState", request).await?;
         passed(&reply.diagnostics)?;
         let imported = reply.resources.remove(0);
         Ok(Object { value: decode(imported.state), private: imported.private })
+    }
+
+    /// The arguments that generated HCL would have.
+    pub async fn generate(&self, kind: &str, state: &Value) -> Result<Value, String> {
+        let request = proto::ConfigRequest { type_name: kind.into(), config: encode(state) };
+        let reply: proto::StateReply = self.call("GenerateResourceConfig", request).await?;
+        passed(&reply.diagnostics).map(|()| decode(reply.state))
     }
 
     pub async fn read(&self, kind: &str, Object { value, private }: &Object) -> Result<Object, String> {

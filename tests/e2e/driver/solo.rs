@@ -45,6 +45,16 @@ impl Solo {
         self.with_provider(async |plugin| plugin.import(self.kind, id).await).map(|state| self.state = state)
     }
 
+    /// What a plan of the HCL that is generated from its state would announce. The state stays as it is.
+    pub fn plan_generated(&self) -> Result<String, String> {
+        self.with_provider(async |plugin| {
+            let prior = plugin.read(self.kind, &self.state).await?;
+            let config = plugin.generate(self.kind, &prior.value).await?;
+            let (planned, _) = plugin.plan(self.kind, &prior, &config).await?;
+            Ok(planned.value["change"].as_str().unwrap_or_default().to_owned())
+        })
+    }
+
     /// Refreshes and plans. `None` for an empty plan; a null `config` plans a destroy.
     pub fn plan(&mut self, config: &Value) -> Result<Option<Object>, String> {
         let (prior, planned, warnings) = self.with_provider(async |plugin| {

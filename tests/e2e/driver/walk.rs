@@ -69,6 +69,8 @@ impl Walk<'_> {
             _ => return Value::Null,
         };
         match name {
+            // A cluster keeps secrets that are no longer given, and may then rotate them.
+            CLUSTER if !arguments["ca_generation"].is_null() && !self.held(CLUSTER).object.value.is_null() => {}
             CLUSTER => arguments["machine_secrets"] = self.secrets().get().unwrap().clone(),
             _ => arguments["cluster"] = value_of(CLUSTER)["handle"].take(),
         }

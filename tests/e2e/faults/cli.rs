@@ -16,6 +16,7 @@ impl PartialEq for Saved {
 
 impl Runner for Project {
     type Plan = Saved;
+    type State = String;
 
     fn lab(&self) -> &Lab {
         self.lab()
@@ -34,6 +35,19 @@ impl Runner for Project {
             Run { code: Some(2), .. } => Ok(Some(Saved)),
             Run { stderr, .. } => Err(stderr),
         }
+    }
+
+    fn save(&self) -> String {
+        self.state().to_string()
+    }
+
+    fn restore(&mut self, state: String) {
+        self.write("terraform.tfstate", &state);
+    }
+
+    fn exports(&mut self, _: &Wanted) -> Result<serde_json::Value, String> {
+        self.run(&["apply", "-refresh-only", "-auto-approve"]).succeeds();
+        Ok(self.instance("api")["attributes"].take())
     }
 
     fn apply(&mut self, _: &Wanted, _: &Saved, fatal: Option<&Fault>) -> Result<(), String> {

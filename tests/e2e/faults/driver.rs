@@ -14,6 +14,7 @@ pub fn new_driver() -> Driver {
 
 impl Runner for Driver {
     type Plan = Plan;
+    type State = Driver;
 
     fn lab(&self) -> &Lab {
         &self.lab
@@ -21,6 +22,18 @@ impl Runner for Driver {
 
     fn plan(&mut self, wanted: &Wanted, fatal: Option<&Fault>) -> Result<Option<Plan>, String> {
         self.plan(&wanted.config(&self.lab), &Flags::default(), fatal.map(Cut::Kill))
+    }
+
+    fn save(&self) -> Driver {
+        self.copy()
+    }
+
+    fn restore(&mut self, state: Driver) {
+        *self = state;
+    }
+
+    fn exports(&mut self, wanted: &Wanted) -> Result<serde_json::Value, String> {
+        self.refreshed(&wanted.config(&self.lab), crate::driver::KUBERNETES)
     }
 
     fn apply(&mut self, wanted: &Wanted, plan: &Plan, fatal: Option<&Fault>) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! Whichever outside call fails, and however, two further applies leave the cluster as configured.
 //! `docs/testing.md` gives the method.
 
+mod access;
 mod cli;
 mod crash;
 mod driver;
@@ -15,9 +16,7 @@ use talos_lab::{Api, Call, Fault, Lab};
 use self::driver::new_driver;
 use self::matrix::{Matrix, cases};
 use self::trial::{Case, Phase, Way};
-use self::wanted::Operation::{
-    ApiServerEdit, Create, Destroy, Evacuation, KubernetesUpgrade, Replace, ScaleDown, TalosUpgrade,
-};
+use self::wanted::Operation::*;
 use self::wanted::{Operation, Shape, Wanted};
 use crate::driver::{lab_options, watching};
 use crate::harness::{Cli, Project};
@@ -25,6 +24,7 @@ use crate::harness::{Cli, Project};
 /// What plans and applies, and keeps the state. The provider is killed once the `fatal` fault hits.
 trait Runner {
     type Plan: PartialEq;
+    type State;
 
     fn lab(&self) -> &Lab;
 
@@ -32,6 +32,11 @@ trait Runner {
     fn plan(&mut self, wanted: &Wanted, fatal: Option<&Fault>) -> Result<Option<Self::Plan>, String>;
 
     fn apply(&mut self, wanted: &Wanted, plan: &Self::Plan, fatal: Option<&Fault>) -> Result<(), String>;
+    /// A copy of the state, and the way back to one.
+    fn save(&self) -> Self::State;
+    fn restore(&mut self, state: Self::State);
+    /// The attributes of `talos_kubernetes`, as a refresh gives them.
+    fn exports(&mut self, wanted: &Wanted) -> Result<serde_json::Value, String>;
 }
 
 /// `FAULTS` is a regular expression that picks cases by name, `FAULTS_LABS` is the number of labs side by side, and
@@ -46,7 +51,7 @@ fn every_call_fails_in_every_way() {
     let shapes: [(Shape, &[Operation], &[Operation]); 3] = [
         (
             Shape::USUAL,
-            &[Create, Replace, KubernetesUpgrade, ApiServerEdit, TalosUpgrade],
+            &[Create, Replace, Reinstall, Rotation, Move, KubernetesUpgrade, ApiServerEdit, TalosUpgrade],
             &[Evacuation, ScaleDown, Destroy],
         ),
         (Shape { is_placed: true, ..Shape::USUAL }, &[Create], &[]),

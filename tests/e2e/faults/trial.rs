@@ -76,6 +76,7 @@ pub struct Trial<'a, R: Runner> {
     runner: &'a mut R,
     /// What is wanted once the operation has begun.
     pub wanted: Wanted,
+    operation: Operation,
     pub is_begun: bool,
     /// Every call of the last plan and apply before any mending.
     pub calls: Vec<(Phase, Call)>,
@@ -90,12 +91,13 @@ impl<'a, R: Runner> Trial<'a, R> {
     pub fn new(runner: &'a mut R, before: &Wanted, operation: Operation) -> Self {
         let mut wanted = before.clone();
         wanted.edit(operation);
-        if operation >= Operation::TalosUpgrade {
+        if operation >= Operation::TalosUpgrade || operation == Operation::Rotation {
             runner.lab().add_pod(&format!("{operation:?}").to_lowercase(), "w-2");
         }
         Self {
             runner,
             wanted,
+            operation,
             is_begun: false,
             calls: Vec::new(),
             hits: Vec::new(),
@@ -121,8 +123,22 @@ impl<'a, R: Runner> Trial<'a, R> {
         }
         self.is_begun = true;
         if let Some(plan) = plan? {
-            let applied = self.phase(Phase::Apply, cases, |runner, wanted, fatal| runner.apply(wanted, &plan, fatal));
+            let operation = self.operation;
+            let apply = |runner: &mut R, wanted: &Wanted, plan: &R::Plan, fatal: Option<&Fault>| {
+                let before = (operation.loses_state() && fatal.is_some()).then(|| runner.save());
+                runner
+                    .apply(wanted, plan, fatal)
+                    .inspect_err(|_| before.into_iter().for_each(|state| runner.restore(state)))
+            };
+            let applied = self.phase(Phase::Apply, cases, |runner, wanted, fatal| {
+                apply(runner, wanted, &plan, fatal)?;
+                let second = if operation.takes_two_applies() { runner.plan(wanted, fatal)? } else { None };
+                second.map_or(Ok(()), |plan| apply(runner, wanted, &plan, fatal))
+            });
             self.note(applied);
+            if operation.takes_two_applies() {
+                super::access::check(&self.runner.exports(&self.wanted)?)?;
+            }
         }
         let allowed = if self.hits.is_empty() { 0 } else { FURTHER_APPLIES };
         let further_applies = self.mend(allowed).map_err(|why| format!("{why}\n{}", self.log.join("\n")))?;

@@ -21,6 +21,12 @@ pub enum Operation {
     Create,
     /// Of `cp-1`, which bootstrapped the cluster.
     Replace,
+    /// Of `cp-2` for its firmware, and of `w-1`, which has a data disk, by its `install_generation`.
+    Reinstall,
+    /// Of both CAs, in two applies.
+    Rotation,
+    /// To another VIP, in two applies.
+    Move,
     KubernetesUpgrade,
     /// A flag, which needs no reboot.
     ApiServerEdit,
@@ -35,10 +41,31 @@ pub enum Operation {
 }
 
 impl Operation {
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 11] = {
         use Operation::*;
-        [Create, Replace, KubernetesUpgrade, ApiServerEdit, TalosUpgrade, Evacuation, ScaleDown, Destroy]
+        [
+            Create,
+            Replace,
+            Reinstall,
+            Rotation,
+            Move,
+            KubernetesUpgrade,
+            ApiServerEdit,
+            TalosUpgrade,
+            Evacuation,
+            ScaleDown,
+            Destroy,
+        ]
     };
+
+    pub fn takes_two_applies(self) -> bool {
+        matches!(self, Self::Rotation | Self::Move)
+    }
+
+    /// Whether a kill takes all that its apply has written to the state.
+    pub fn loses_state(self) -> bool {
+        self.takes_two_applies() || self == Self::Reinstall
+    }
 }
 
 /// A cluster with two workers.
@@ -65,7 +92,12 @@ pub struct Wanted {
     pub nodes: Vec<&'static str>,
     pub talos: &'static str,
     pub kubernetes: &'static str,
-    firmware: &'static str,
+    /// That of the boot disk of `cp-1`.
+    bus: &'static str,
+    is_reinstalled: bool,
+    is_rotated: bool,
+    /// The number of its VIP.
+    vip: u32,
     /// The API server's `--audit-log-maxage`.
     audit_days: Option<u8>,
     is_placed: bool,
@@ -83,7 +115,10 @@ impl Wanted {
             nodes,
             talos: "1.12.6",
             kubernetes: "1.34.3",
-            firmware: "bios",
+            bus: "virtio",
+            is_reinstalled: false,
+            is_rotated: false,
+            vip: 10,
             audit_days,
             is_placed,
             is_evacuated,
@@ -96,7 +131,10 @@ impl Wanted {
         (self.imports, self.may_destroy) = Default::default();
         match operation {
             Operation::Create => {}
-            Operation::Replace => self.firmware = "uefi",
+            Operation::Replace => self.bus = "scsi",
+            Operation::Reinstall => self.is_reinstalled = true,
+            Operation::Rotation => self.is_rotated = true,
+            Operation::Move => self.vip = 20,
             Operation::KubernetesUpgrade => self.kubernetes = "1.35.2",
             Operation::ApiServerEdit => self.audit_days = Some(7),
             Operation::TalosUpgrade => self.talos = NEWER_TALOS,
@@ -130,9 +168,19 @@ impl Wanted {
     }
 
     /// What is special about one node.
-    pub fn arguments(&self, node: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let talos = Some(("talos_version", self.talos_of(node))).filter(|(_, own)| *own != self.talos);
-        talos.into_iter().chain((node == "cp-1").then_some(("firmware", self.firmware)))
+    pub fn arguments(&self, node: &str) -> impl Iterator<Item = (&'static str, Value)> {
+        let all = [
+            ("talos_version", json!(self.talos_of(node)), self.talos_of(node) != self.talos),
+            ("disk", json!({ "bus": self.bus }), node == "cp-1"),
+            ("firmware", json!("uefi"), node == "cp-2" && self.is_reinstalled),
+            ("install_generation", json!(1), node == "w-1" && self.is_reinstalled),
+            ("data_disks", json!({ "ceph": { "size_gib": 1 } }), node == "w-1"),
+        ];
+        all.into_iter().filter(|(.., is_set)| *is_set).map(|(argument, value, _)| (argument, value))
+    }
+
+    fn ca_generation(&self) -> Value {
+        self.is_rotated.then(|| json!({ "talos": 1, "kubernetes": 1 })).into()
     }
 
     /// The same arguments as [`Self::hcl`] gives, which places nothing.
@@ -142,14 +190,14 @@ impl Wanted {
             node["timeouts"] = Self::timeouts();
             let unset = [("host", self.is_placed || self.is_evacuated), ("network", self.is_placed)];
             unset.into_iter().filter(|(_, is_unset)| *is_unset).for_each(|(argument, _)| node[argument] = Value::Null);
-            self.arguments(name).for_each(|(argument, value)| node[argument] = value.into());
+            self.arguments(name).for_each(|(argument, value)| node[argument] = value);
             (name.to_string(), node)
         };
         // It has no address to spare.
         let pool = json!({ "ranges": [format!("{}-{}", lab.address(10), lab.address(15))], "prefix": 20, "gateway": lab.address(1) });
         Config {
             cluster: json!({
-                "name": CLUSTER, "vip": lab.address(10), "talos_version": self.talos, "kubernetes_version": self.kubernetes,
+                "name": CLUSTER, "vip": lab.address(self.vip), "ca_generation": self.ca_generation(), "talos_version": self.talos, "kubernetes_version": self.kubernetes,
                 "control_plane_patches": self.patches(), "hosts": self.is_evacuated.then_some(["pve1", "pve3"]),
                 "address_pool": self.is_placed.then_some(pool),
             }),
@@ -164,10 +212,13 @@ impl Wanted {
         let timeouts = Self::timeouts().to_string();
         let mut cluster = Cluster::of(0, 0).versions(self.talos, self.kubernetes).kubernetes("timeouts", &timeouts);
         cluster = cluster.set("control_plane_patches", &self.patches().to_string());
+        cluster = cluster
+            .set("vip", &format!("local.ip[{}]", self.vip))
+            .set("ca_generation", &self.ca_generation().to_string());
         for node in &self.nodes {
             cluster = cluster.with(node).only_on(node, "timeouts", &timeouts);
             for (argument, value) in self.arguments(node) {
-                cluster = cluster.only_on(node, argument, &format!("{value:?}"));
+                cluster = cluster.only_on(node, argument, &value.to_string());
             }
         }
         let import = |(node, id)| format!("import {{\n  to = talos_proxmox_node.{node}\n  id = \"{id}\"\n}}\n");
@@ -181,7 +232,7 @@ impl Wanted {
         same("VMs", sorted(vms.iter().map(|vm| vm.name.as_str())), self.nodes.clone())?;
         let files = lab.files().into_iter().map(|file| file.volid).filter(|file| !file.contains("nocloud-amd64"));
         same("files other than images", sorted(files), vec![])?;
-        let disks = vms.len() + usize::from(self.firmware == "uefi" && !vms.is_empty());
+        let disks = vms.len() + if vms.is_empty() { 0 } else { 1 + usize::from(self.is_reinstalled) };
         same("disks", lab.volumes().len(), disks)?;
         let control_planes = self.nodes.iter().filter(|node| node.starts_with("cp"));
         same("etcd's members", report.etcd_members, sorted(control_planes.map(ToString::to_string)))?;
@@ -194,6 +245,7 @@ impl Wanted {
             report.max_control_planes_down.max(lab.max_workers_down()) > 1,
             false,
         )?;
+        same("workers that were cut off", report.cut_off, [].into())?;
         same("nodes that went down undrained", report.undrained_reboots, vec![])?;
         same("API servers down at once", Some(self.most_api_servers_down(lab)).filter(|most| *most > 1), None)?;
         let hosts = |role| BTreeSet::from_iter(vms.iter().filter(|vm| vm.name.starts_with(role)).map(|vm| &vm.host));
@@ -216,11 +268,21 @@ impl Wanted {
             same(&format!("other versions of Kubernetes on {name}"), sorted(others), vec![])?;
             let has_flag = lab.api_server_flags(name).iter().any(|flag| flag.starts_with("--audit-log-maxage"));
             same(&format!("the flag on {name}"), has_flag, self.audit_days.is_some() && name.starts_with("cp"))?;
+            let node = lab.node(name).ok_or(format!("{name} is off"))?;
+            let config = node.active_config.unwrap_or_default();
+            same(&format!("an old CA on {name}"), config.contains("acceptedCAs") || !node.pods_trust_api, false)?;
+            let vips = [10, 20].map(|number| config.contains(&format!("name: {}\n", lab.address(number))));
+            same(
+                &format!("VIPs of {name}"),
+                vips,
+                [10, 20].map(|number| name.starts_with("cp") && number == self.vip),
+            )?;
             let is_done = [r#""stage":"ready""#, r#""bootstrap":"done""#].iter().all(|mark| notes.contains(mark))
                 && !["\"step\"", "\"seed\""].iter().any(|mark| notes.contains(mark));
             same(&format!("unfinished work on {name}"), Some(notes).filter(|_| !is_done), None)?;
         }
-        same("UEFI on cp-1", vms.iter().any(|vm| vm.config.contains_key("efidisk0")), self.firmware == "uefi")
+        same("SCSI on cp-1", vms.iter().any(|vm| vm.config.contains_key("scsi0")), self.bus == "scsi")?;
+        same("UEFI on cp-2", vms.iter().any(|vm| vm.config.contains_key("efidisk0")), self.is_reinstalled)
     }
 
     fn most_api_servers_down(&self, lab: &Lab) -> usize {

@@ -62,7 +62,7 @@ fn nodes_without_a_cluster_wait_in_maintenance_mode_and_restart_one_at_a_time() 
         .says("The node is not upgraded");
     configure(&project, &node("new", r#"host = "pve1"; patches = ["{}"]"#))
         .plan()
-        .fails_with("only a node with `cluster` gets");
+        .fails_with("has an effect only on a node with `cluster`");
     configure(&project, "").apply().succeeds();
     project.assert_nothing_left();
 }

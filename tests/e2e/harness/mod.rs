@@ -58,6 +58,6 @@ pub fn eventually(what: &str, holds: impl Fn() -> bool) {
 pub fn end_leases(lab: &talos_lab::Lab) {
     static EXPIRY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""expires":[0-9]+"#).unwrap());
     for vm in lab.vms() {
-        lab.edit_notes(vm.id, |notes| EXPIRY.replace(notes, r#""expires":1"#).into_owned());
+        lab.edit_notes(vm.id, |notes| EXPIRY.replace_all(notes, r#""expires":1"#).into_owned());
     }
 }

@@ -19,6 +19,9 @@ const NOBODY: u32 = 65534;
 pub enum Cli {
     Tofu,
     Terraform,
+    /// The oldest releases that are supported.
+    OldTofu,
+    OldTerraform,
 }
 
 impl Cli {
@@ -26,6 +29,8 @@ impl Cli {
         match self {
             Self::Tofu => "tofu",
             Self::Terraform => "terraform",
+            Self::OldTofu => "tofu-1.9",
+            Self::OldTerraform => "terraform-1.5",
         }
     }
 }
@@ -106,6 +111,11 @@ impl Project {
         let url = format!("{}/schematics", self.lab().factory_url());
         let posted = self.tool("curl", &["--silent", "--fail", "--data-binary", &schematic, &url]);
         serde_json::from_str::<Value>(&posted.succeeds().stdout).unwrap()["id"].as_str().unwrap().to_owned()
+    }
+
+    /// Goes on with another CLI, as someone does who has one of another age.
+    pub fn switch_to(&mut self, cli: Cli) {
+        self.cli = cli;
     }
 
     pub fn lab(&self) -> &Lab {

@@ -9,7 +9,7 @@ use talos_lab::{Lab, Request};
 use crate::harness::Project;
 
 /// The Proxmox requests that may have changed something, after the first `since` of all.
-fn writes(lab: &Lab, since: usize) -> Vec<Request> {
+pub fn writes(lab: &Lab, since: usize) -> Vec<Request> {
     lab.requests().into_iter().skip(since).filter(|request| request.method != "GET").collect()
 }
 

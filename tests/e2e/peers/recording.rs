@@ -93,8 +93,8 @@ impl Recording {
             }
         }
         let (own, other) = match cli {
-            Cli::Tofu => ("registry.opentofu.org", "registry.terraform.io"),
-            Cli::Terraform => ("registry.terraform.io", "registry.opentofu.org"),
+            Cli::Tofu | Cli::OldTofu => ("registry.opentofu.org", "registry.terraform.io"),
+            Cli::Terraform | Cli::OldTerraform => ("registry.terraform.io", "registry.opentofu.org"),
         };
         serde_json::from_str(&text.replace(other, own)).unwrap()
     }

@@ -29,6 +29,8 @@ fn the_readmes_six_nodes_spread_over_three_hosts_and_grow_to_sixty() {
     });
     assert_eq!((counts(lab, ""), lab.report().vms_created), (vec![20, 20, 20], 60));
 
+    // Until then, each VM that has only just started costs a further call.
+    lab.refresh_listing();
     let before = lab.report().proxmox_calls;
     project.assert_no_changes();
     assert!(lab.report().proxmox_calls - before <= 60 + 10, "{}", lab.report().proxmox_calls - before);

@@ -24,7 +24,11 @@ fn is_api_server(duty: &Duty) -> bool {
 fn workers_are_replaced_one_at_a_time() {
     let mut scene = Scene::unbuilt(1, 3);
     scene.set("w", "data_disks", json!(null)).judged(|stage| stage.build());
-    scene.succeeds(replacing(&["w-1", "w-2", "w-3"])).set("w", "firmware", json!("uefi")).succeeds(apply()).settles();
+    scene
+        .succeeds(replacing(&["w-1", "w-2", "w-3"]))
+        .set("w", "disk", json!({ "bus": "scsi" }))
+        .succeeds(apply())
+        .settles();
     assert_eq!(scene.lab.report().vms_deleted, 6);
 }
 
@@ -33,7 +37,7 @@ fn a_worker_is_not_deleted_while_the_cli_has_no_slot_for_the_last_ones_successor
     let project = Project::new(Cli::Tofu);
     project.configure(Cluster::of(1, 3)).apply().succeeds();
     let (lab, begun) = (project.lab(), project.lab().shifts().len());
-    let edited = project.configure(Cluster::of(1, 3).on("w-", "firmware", r#""uefi""#));
+    let edited = project.configure(Cluster::of(1, 3).on("w-", "disk", r#"{ bus = "scsi" }"#));
     let applied = edited.run(&["apply", "-auto-approve", "-parallelism=1"]);
     if applied.code != Some(0) {
         applied.fails_with("-parallelism");

@@ -4,6 +4,7 @@
 mod availability;
 mod contract;
 mod data;
+mod large;
 mod limits;
 mod names;
 mod private_data;

@@ -48,7 +48,7 @@ fn a_refused_replacement_says_what_keeps_the_cluster() {
     scene.then(Step::TakeBack).fails(apply(), "If an edit calls for its replacement, take that back");
     scene.add("cp-2").set("cp-1", "disk", json!({ "size_gib": 40 })).settles();
     scene.set("cp-2", "cores", json!(4)).fails(killed(Moment::Proxmox("POST", "/status/shutdown", 0)), "has died");
-    scene.set("cp-2", "firmware", json!("uefi")).fails(apply(), "Start those that are off");
+    scene.set("cp-2", "disk", json!({ "bus": "scsi", "size_gib": 40 })).fails(apply(), "Start those that are off");
     scene.settles();
 }
 
@@ -108,7 +108,7 @@ fn an_alarm_is_named_and_keeps_every_node_up() {
     let mut scene = Scene::of(3, 1);
     scene.by_hand(Meddling::FillEtcd, "cp-2").set("", "cores", json!(4));
     let error = scene.fails(apply(), "etcd has the alarm NOSPACE");
-    assert!(error.contains("talosctl etcd defrag") && !error.contains("-replace"), "{error}");
+    assert!(error.contains("talos_etcd_defragment") && !error.contains("-replace"), "{error}");
     scene.drafts.written.allow_destroy.insert("prod".into());
     scene.fails(replacing(&["cp-1"]), "etcd has the alarm NOSPACE");
     assert_eq!(["cp-1", "cp-2", "cp-3", "w-1"].map(|node| scene.restarts(node)), [0; 4]);

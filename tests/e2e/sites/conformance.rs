@@ -65,10 +65,13 @@ fn check(lab: &Arc<Lab>, id: u32, random: &mut Rng) -> Result<(), String> {
     };
     let mut vm = Solo::new(lab, kind);
     vm.import(&id.to_string())?;
-    // Its plan has nothing but the marker.
-    let words = vm.try_converge(&db(json!({})))?;
-    if !changed().is_empty() || words.contains(';') {
-        return Err(format!("the import as {kind} has planned {words:?} and changed {:?}", changed()));
+    // Its plan has nothing but the marker, whether the HCL says nothing or all that is generated.
+    let (generated, words) = (vm.plan_generated()?, vm.try_converge(&db(json!({})))?);
+    if !changed().is_empty() || words.contains(';') || generated != words {
+        return Err(format!(
+            "the import as {kind} has planned {words:?} or {generated:?}, and changed {:?}",
+            changed()
+        ));
     }
     let nics = (0..).take_while(|at| found.contains_key(&format!("net{at}.bridge"))).count();
     let (argument, setting) = edit(random, nics);

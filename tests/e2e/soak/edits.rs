@@ -72,6 +72,8 @@ fn of_nodes() -> Vec<(&'static str, Value)> {
         ("extensions", json!(["iscsi-tools"])),
         ("kernel_args", json!(["quiet"])),
         ("install", json!("iso")),
+        ("install_generation", json!(1)),
+        ("drain", json!("force")),
         ("nameservers", json!(["192.0.2.53"])),
         ("labels", json!({ "node-role.kubernetes.io/storage": "" })),
         ("taints", json!({ "slow": "PreferNoSchedule" })),
@@ -206,7 +208,9 @@ fn stories_edit_every_argument_but_these() {
     let identity = ["name", "hostname", "role", "vm_id", "cluster", "timeouts"];
     let others = ["image", "image_storage", "installer_image", "schematic_id", "hugepages", "nocloud"];
     // They are fixed, as `dns_domain` is; and without a CNI no Node is ever Ready.
-    let of_cluster = ["name", "endpoint", "vip", "pod_subnets", "service_subnets", "cni"];
+    let of_cluster = ["name", "service_account_issuer", "pod_subnets", "service_subnets", "cni"];
+    // These take two applies, and `make faults` has them.
+    let of_cluster = [&of_cluster[..], &["endpoint", "vip", "ca_generation"]].concat();
     // A story names every host and address. `placement` has tests of its own for these.
     let placement = ["hosts", "ha", "address_pool", "address_pool6", "region"];
     let driver = crate::driver::Driver::new(super::play::new_lab(crate::driver::lab_options()));

@@ -91,16 +91,21 @@ impl Before {
             let is_free = self.vms.get(node).is_none_or(|is_finished| !is_finished && words.contains("#1: create"))
                 || changes(plans, node).any(Change::destroys);
             let names = |texts: &[&str]| is_free || texts.iter().any(|text| words.contains(text));
+            let is_reinstalled = changes(plans, node).any(reinstalls);
             let found = (event, &words);
             match event {
                 Event::MemberAdded { .. } => voters += 1,
                 Event::MemberRemoved { .. } => {
                     voters = voters.saturating_sub(1);
-                    expect(is_free, "a member was evicted whose VM exists", found)?;
+                    expect(is_free || is_reinstalled, "a member was evicted whose VM exists", found)?;
                     expect(voters >= floor || !self.vms.contains_key(node), "etcd lost most of its members", voters)?;
                 }
                 Event::Reboot { .. } | Event::PowerOff { .. } => {
-                    expect(names(&["reboot", "stop", "power-cycle"]), "a restart was not in the plan", found)?;
+                    expect(
+                        is_reinstalled || names(&["reboot", "stop", "power-cycle"]),
+                        "a restart was not in the plan",
+                        found,
+                    )?;
                     let count = restarts.entry(node).or_default();
                     *count += 1;
                     let named = plans.len() + words.matches("once more").count() + words.matches("mend:").count();
@@ -113,6 +118,10 @@ impl Before {
         }
         Ok(())
     }
+}
+
+fn reinstalls(change: &Change) -> bool {
+    change.words().split("; ").any(|step| step == "reinstall")
 }
 
 fn is_unfinished(vm: &Vm) -> bool {

@@ -52,8 +52,14 @@ fn hardware(vm: &Vm, node: &Value) -> Result<(), Breach> {
     let data_disks = vm.config.values().filter(|value| value.contains("serial=")).count();
     same("the number of data disks", name, data_disks, node["data_disks"].as_object().map_or(0, |disks| disks.len()))?;
     same("a NIC's bridge", name, key("net0").is_some_and(|nic| nic.contains("bridge=vmbr0")), true)?;
-    same("the boot disk", name, key("virtio0").is_some(), true)?;
-    same("the boot order", name, key("boot").is_some_and(|order| order.starts_with("order=virtio0")), true)?;
+    let boot_disk = format!("{}0", node["disk"]["bus"].as_str().unwrap_or("virtio"));
+    same("the boot disk", name, key(&boot_disk).is_some(), true)?;
+    same(
+        "the boot order",
+        name,
+        key("boot").is_some_and(|order| order.starts_with(&format!("order={boot_disk}"))),
+        true,
+    )?;
     let notes = key("description").unwrap_or_default();
     let is_finished = notes.contains(r#""stage":"ready""#) && !(vm.running && notes.contains(r#""step""#));
     same("a VM's marker", name, Some(notes).filter(|_| !is_finished), None)

@@ -31,6 +31,7 @@ pub struct Ledger {
     pub refused_applies: Vec<String>,
     pub undrained: Vec<String>,
     pub vip_lapses: Vec<String>,
+    pub cut_off: BTreeSet<String>,
     pub max_workers_down: usize,
     workers_down: BTreeSet<u32>,
     max_control_planes_down: usize,
@@ -54,6 +55,7 @@ impl World {
         }
         self.audit_addresses();
         self.audit_skew();
+        self.audit_trust();
         self.record_members();
         self.record_shifts();
         let is_down = |&vm: &u32| self.pve.vms.contains_key(&vm) && self.os(vm).is_none_or(|os| os.kubelet.is_none());
@@ -157,6 +159,7 @@ impl World {
             max_control_planes_down: self.ledger.max_control_planes_down,
             undrained_reboots: self.ledger.undrained.clone(),
             vip_lapses: self.ledger.vip_lapses.clone(),
+            cut_off: self.ledger.cut_off.clone(),
             etcd_members,
             files_with_secrets: self.pve.volumes.values().filter(|v| v.holds_secrets).map(|v| v.location()).collect(),
             violations: self.ledger.violations.clone(),

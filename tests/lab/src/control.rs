@@ -19,6 +19,17 @@ pub fn text(error: impl Display) -> String {
     error.to_string()
 }
 
+impl World {
+    pub fn delete_by_hand(&mut self, name: &str) -> Outcome {
+        let id = vm_called(self, name)?;
+        self.power_off(id, Cause::Hand);
+        self.pve.vms.remove(&id);
+        self.pve.firewalls.remove(&id);
+        self.pve.volumes.retain(|_, volume| volume.owner != Some(id));
+        Ok(())
+    }
+}
+
 impl Lab {
     #[track_caller]
     pub(crate) fn by_hand<T>(&self, act: impl FnOnce(&mut World) -> Outcome<T>) -> T {
@@ -58,6 +69,11 @@ impl Lab {
     /// before any VM has it.
     pub fn ignore_shutdown(&self, name: &str) {
         self.give(name, Quirk::IgnoresShutdown);
+    }
+
+    /// Lets Proxmox's listing catch up, as it does by itself every `status_lag`.
+    pub fn refresh_listing(&self) {
+        self.sim.change(|world| world.refresh_listing(std::time::Instant::now()));
     }
 
     /// Calls to the guest agent take three seconds and fail.
@@ -153,14 +169,7 @@ impl Lab {
     /// Stops and deletes a VM with the disks that it owns. Its ISOs stay.
     #[track_caller]
     pub fn delete_vm(&self, name: &str) {
-        self.by_hand(|world| {
-            let id = vm_called(world, name)?;
-            world.power_off(id, Cause::Hand);
-            world.pve.vms.remove(&id);
-            world.pve.firewalls.remove(&id);
-            world.pve.volumes.retain(|_, volume| volume.owner != Some(id));
-            Ok(())
-        });
+        self.by_hand(|world| world.delete_by_hand(name));
     }
 
     /// Moves a VM with its disks to another host, without interrupting it. A local ISO forbids that, as in Proxmox.

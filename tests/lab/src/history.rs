@@ -29,6 +29,8 @@ pub enum Event {
     Migration { node: String, host: String },
     /// The node gave out an etcd snapshot.
     Snapshot { node: String },
+    /// The node's etcd began to defragment.
+    Defragmentation { node: String },
     /// `component` was started at a `version` other than its last.
     ComponentVersion { node: String, component: Component, version: String },
     /// The node became a member of etcd, at first as a learner.
@@ -51,6 +53,7 @@ impl Event {
             | Self::PowerOn { node }
             | Self::Migration { node, .. }
             | Self::Snapshot { node }
+            | Self::Defragmentation { node }
             | Self::ComponentVersion { node, .. }
             | Self::MemberAdded { node }
             | Self::MemberRemoved { node } => node,

@@ -91,8 +91,10 @@ pub struct Node {
     pub addresses: Vec<IpAddr>,
     /// The MTU of each link that was given one in this boot, by the name of the link.
     pub mtus: BTreeMap<String, u64>,
-    /// The VIP, while it holds it.
+    /// A VIP, while it holds one.
     pub vip: Option<IpAddr>,
+    /// Whether every API server has a certificate from the CA that its pods were started with.
+    pub pods_trust_api: bool,
     /// Its stage.
     pub stage: Stage,
     /// Whether it runs from a disk rather than from an ISO.
@@ -266,7 +268,8 @@ impl Lab {
                 hostname: os.hostname().into(),
                 addresses: os.own_addresses().map(|address| address.addr()).collect(),
                 mtus: os.links.iter().filter_map(|link| Some((link.name.clone(), link.mtu?))).collect(),
-                vip: os.vip().filter(|_| os.holds_vip),
+                vip: os.held_vips.first().copied(),
+                pods_trust_api: world.pods_trust_api(vm),
                 stage: os.stage,
                 installed: os.disk.is_some(),
                 config: world.system(vm).and_then(|system| Some(system.config.as_ref()?.text.clone())),

@@ -30,6 +30,9 @@ pub enum StartError {
     /// The lab listens only on loopback.
     #[error("{0} is not a loopback address")]
     NotLoopback(SocketAddr),
+    /// It would listen beyond loopback on a network that leads somewhere.
+    #[error("an isolated lab needs a network namespace without routes")]
+    NotIsolated,
     /// A socket could not be opened.
     #[error("listening on {0}: {1}")]
     Listen(SocketAddr, io::ErrorKind),
@@ -62,6 +65,12 @@ impl Lab {
         }
         if let Some(address) = options.kvm.filter(|address| !address.ip().is_loopback()) {
             return Err(StartError::NotLoopback(address));
+        }
+        // The table's first line is its head.
+        if options.is_isolated
+            && std::fs::read_to_string("/proc/self/net/route").map_err(io("reading routes"))?.lines().count() > 1
+        {
+            return Err(StartError::NotIsolated);
         }
         if options.real_kubernetes {
             kubernetes::check_programs().map_err(StartError::MissingProgram)?;

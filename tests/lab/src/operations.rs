@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::control::{Outcome, vm_called};
-use crate::kubernetes::Registry;
+use crate::kubernetes::{Key, Registry};
 use crate::talos::{Config, Version};
 use crate::world::{Quirk, TICK, World};
 use crate::{Component, Event, Lab, Stage};
@@ -131,6 +131,27 @@ impl Lab {
             registries(world).next().ok_or("no etcd has data")?;
             let surviving = world.etcds.iter_mut().filter(|etcd| etcd.has_data());
             surviving.for_each(|etcd| etcd.kubernetes.create_missing(&marker));
+            Ok(())
+        });
+    }
+
+    /// Gives a Node these labels in the place of all that it has, and takes its taints away, as `kubectl edit` could.
+    pub fn relabel_node(&self, name: &str, labels: &[(&str, &str)]) {
+        self.by_hand(|world| {
+            for node in world.etcds.iter_mut().filter_map(|etcd| etcd.kubernetes.nodes.get_mut(name)) {
+                node.metadata.labels = labels.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+                node.spec.taints.clear();
+            }
+            Ok(())
+        });
+    }
+
+    /// Writes an object with its status, as its operator would, into every simulated Kubernetes.
+    #[track_caller]
+    pub fn store_object(&self, object: &Value) {
+        self.by_hand(|world| {
+            let key = Key::of(object).ok_or("the lab has no such kind")?;
+            world.etcds.iter_mut().for_each(|etcd| drop(etcd.kubernetes.put(key.clone(), object.clone())));
             Ok(())
         });
     }

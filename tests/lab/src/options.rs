@@ -7,8 +7,13 @@ use std::time::Duration;
 /// The shape and the speed of a lab.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// How many Proxmox hosts there are. They are called `pve1`, `pve2` and so on.
+    /// How many Proxmox hosts there are.
     pub hosts: usize,
+    /// What the first of them are called. The others are `pve1`, `pve2` and so on, by their place.
+    pub host_names: Vec<String>,
+    /// Whether nodes answer at any IPv4 address, and not only on loopback. It takes a network namespace in which every
+    /// address is local.
+    pub is_isolated: bool,
     /// The Proxmox release on every host.
     pub pve: Pve,
     /// From power-on until a node's services run. Installs, joins and shutdowns take their time in proportion.
@@ -49,6 +54,8 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             hosts: 3,
+            host_names: Vec::new(),
+            is_isolated: false,
             pve: Pve::V9,
             boot: Duration::from_millis(300),
             task: Duration::from_millis(30),
@@ -66,6 +73,12 @@ impl Default for Options {
             status_lag: Duration::from_secs(10),
             unauthorized_delay: Duration::from_millis(100),
         }
+    }
+}
+
+impl Options {
+    pub(crate) fn host_name(&self, index: usize) -> String {
+        self.host_names.get(index).cloned().unwrap_or_else(|| format!("pve{}", index + 1))
     }
 }
 

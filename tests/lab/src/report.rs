@@ -1,6 +1,6 @@
 //! What happened in a lab, and which promises were broken.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::net::IpAddr;
 use std::path::Path;
@@ -26,6 +26,8 @@ pub struct Report {
     pub undrained_reboots: Vec<String>,
     /// The hostname of each control plane that left etcd while it held the VIP.
     pub vip_lapses: Vec<String>,
+    /// Each worker whose kubelet was cut off from an API server that ran, and why.
+    pub cut_off: BTreeSet<String>,
     /// The sorted hostnames of the members of every etcd that still has data somewhere.
     pub etcd_members: Vec<String>,
     /// Storage files that hold a machine config's secrets, as `HOST/VOLID`, or `VOLID` on shared storage.
@@ -87,6 +89,12 @@ pub enum Violation {
         node: String,
         /// The hostname of the API server's node.
         api_server: String,
+    },
+    /// An API server with data went up by more than one minor.
+    #[error("the API server on {node} skipped a minor of Kubernetes")]
+    SkippedMinor {
+        /// The node's hostname.
+        node: String,
     },
     /// Two running VMs had one address.
     #[error("VMs {} and {} both had the address {address}", vms[0], vms[1])]

@@ -91,7 +91,9 @@ impl World {
     }
 
     fn advance(&mut self, now: Instant) {
-        self.refresh_listing(now);
+        if self.is_listing_due(now) {
+            self.refresh_listing(now);
+        }
         self.run_ha(now);
         for vm in self.guests.keys().copied().collect::<Vec<_>>() {
             self.advance_guest(vm, now);

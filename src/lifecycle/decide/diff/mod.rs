@@ -4,16 +4,19 @@
 //! description is taken apart without `..`, so a new field does not compile until it is looked at.
 
 mod blueprint;
+mod hold;
 mod node;
+mod reinstall;
+mod system;
 mod vm;
 
 use std::fmt::Display;
 
 pub use self::blueprint::{BLUEPRINT_RULES, of_blueprint, other_origin};
-pub use self::node::{
-    NODE_RULES, etcd_obstacle, fixed_settings, has_config_for_boot, has_other_installer, of_node, of_node_vm,
-    other_identity, paths, upgrade_obstacle,
-};
+pub use self::hold::{memo_of_held, without_restart};
+pub use self::node::{NODE_RULES, fixed_settings, has_config_for_boot, of_node, of_node_vm, other_identity, paths};
+pub use self::reinstall::reinstalls;
+pub use self::system::{etcd_obstacle, has_other_installer, hops};
 pub use self::vm::{SETTING_RULES, VM_RULES, undisturbed};
 use crate::lifecycle::Subject;
 
@@ -26,6 +29,8 @@ pub enum Effect {
     Live,
     /// The guest is restarted, and a node drained first.
     Restart,
+    /// Talos is installed anew, on the same VM and beside its data disks.
+    Reinstall,
     /// Only a new VM can have it.
     Replace,
     /// It would lose data, or cut a node off from its cluster.
@@ -45,6 +50,11 @@ pub struct Rule {
 impl Rule {
     fn effect(self, is_exception: bool) -> Effect {
         self.exception.filter(|_| is_exception).map_or(self.effect, |(effect, _)| effect)
+    }
+
+    /// The rule with the graver of its effects.
+    fn at_worst(self) -> Self {
+        Self { effect: self.effect.max(self.effect(true)), ..self }
     }
 
     fn name(self) -> &'static str {

@@ -3,27 +3,26 @@
 use std::net::IpAddr;
 
 use super::vm::{SECURE_BOOT, of_vm};
-use super::{Edit, Edits, Effect, Rule, restarts, rules};
+use super::{Edit, Edits, Effect, Rule, hold, reinstall, restarts, rules, system};
 use crate::lifecycle::Subject;
 use crate::lifecycle::spec::{ClusterSpec, Drift, Limits, Memo, NetworkSource, NodeSpec, VmSpec, unset_mtu};
 use crate::talos::config::{Config, Difference, Release, Role};
-use crate::talos::version::{KubernetesVersion, TalosVersion};
 
 rules! {
     /// The rules for what only a node has.
     NODE_RULES;
-    HOSTNAME: ["hostname"] => Replace;
-    ROLE: ["role"] => Replace;
+    HOSTNAME: ["hostname"] => Reinstall, but Replace "Without `cluster`, on a sole control plane, or where a data disk's key would be lost, it";
+    ROLE: ["role", "firmware", "secure_boot"] => Reinstall, but Replace "Where a new `hostname` would, it";
+    GENERATION: ["install_generation"] => Reinstall, but Nothing "Lowering it";
     LABELS: ["labels"] => Live;
     TAINTS: ["taints"] => Live;
     SYSTEM: ["talos_version", "extensions", "kernel_args", "schematic_id"]
         => Restart, but Nothing "A node without `cluster` keeps its Talos, so there it";
     INSTALLER: ["installer_image"] => Restart, but Nothing "Another that names the node's schematic";
     NAMESERVERS: ["nameservers"] => Live, but Restart "On a node without `cluster` it";
-    BOOT_DISK_GROWTH: ["disk.size_gib"] => Restart, but Replace "Shrinking it";
+    BOOT_DISK_GROWTH: ["disk.size_gib"] => Restart, but Reinstall "Shrinking it, like a new `hostname`,";
     PATCHES: ["patches"] => Live, but Restart "What Talos reads at boot, such as `machine.files`,";
-    ADDRESS: ["network", "network.address", "network.address6", "network.dhcp", "network.primary"]
-        => Restart, but Replace "Another primary address of a node with `cluster`";
+    ADDRESS: ["network", "network.address", "network.address6", "network.dhcp", "network.primary"] => Restart;
 }
 
 /// Every difference between two nodes. The old one was last seen at `address`, which is no other for being written down.
@@ -40,20 +39,22 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>, memo: &M
         image,
         labels,
         taints,
+        install_generation: _,
+        drain: _,
         nameservers: _,
         patches: _,
         adopted: _,
     } = old;
     // An unfinished node is finished as its state has it, before anything else.
     let runs = vm.started || memo.has(&Drift::Unfinished);
-    let cold = |edit: Edit| Edit { effect: if runs { edit.effect } else { without_restart(edit.effect) }, ..edit };
+    let cold = |edit: Edit| Edit { effect: if runs { edit.effect } else { while_off(edit.effect) }, ..edit };
     let (mut edits, mut network, mut system, mut config) = <(Edits, Edits, Edits, Edits)>::default();
-    of_cluster(&mut edits, cluster, &new.cluster);
-    edits.value(HOSTNAME, hostname, &new.hostname);
-    edits.value(ROLE, *role, new.role);
+    of_cluster(&mut edits, cluster, new);
+    edits.value(HOSTNAME.at_worst(), hostname, &new.hostname);
+    edits.value(ROLE.at_worst(), *role, new.role);
     edits.value(SECURE_BOOT, image.build.secure_boot, new.image.build.secure_boot);
     if old.static_address() != new.static_address() && (address.is_none() || new.static_address() != address) {
-        edits.add(Subject::Nic(new.primary, "address"), ADDRESS.effect(true), "change the node's address");
+        of_address(&mut network, old, new);
     } else if new.network_source() != NetworkSource::Config {
         network.changed(ADDRESS, (interfaces, *primary), (&new.interfaces, new.primary));
     }
@@ -62,7 +63,7 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>, memo: &M
         let text = "reboot once more, since Talos can keep an unset MTU for one boot";
         edits.add(Subject::Nic(nic, "mtu"), ADDRESS.effect, text);
     }
-    of_system(&mut system, old, new, memo);
+    system::of_system(&mut system, old, new, memo);
     let is_readable = of_config(&mut config, old, new);
     if new.vm.started && memo.missed.as_ref().is_some_and(|missed| missed.config) {
         config.add(Subject::Setting("patches"), Effect::Restart, "give it the config that it has missed");
@@ -92,7 +93,20 @@ pub fn of_node(old: &NodeSpec, new: &NodeSpec, address: Option<IpAddr>, memo: &M
     } else if needs_new_talos {
         edits.add(Subject::Whole, Effect::Restart, "reboot once more, since only the new Talos reads that config");
     }
-    edits.0
+    let edits = reinstall::in_place(edits.0, (old, new), memo);
+    if new.is_held() { hold::back(edits) } else { edits }
+}
+
+fn of_address(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) {
+    let at = || Subject::Nic(new.primary, "address");
+    edits.add(at(), ADDRESS.effect, "change the node's address");
+    if old.static_address().is_some_and(|address| new.cluster.access().host() == address.to_string()) {
+        edits.add(
+            at(),
+            Effect::Refused,
+            "its address is the cluster's `endpoint`, which has to move with it or before it",
+        );
+    }
 }
 
 /// The same for its VM alone. Talos grows EPHEMERAL only as it boots, on whichever disk that may be.
@@ -108,7 +122,7 @@ pub fn of_node_vm(old: &VmSpec, new: &NodeSpec, limits: &Limits) -> Vec<Edit> {
 }
 
 /// What is done to a VM that is off takes no restart.
-fn without_restart(effect: Effect) -> Effect {
+fn while_off(effect: Effect) -> Effect {
     if effect == Effect::Restart { Effect::Live } else { effect }
 }
 
@@ -125,23 +139,29 @@ pub fn other_identity() -> Edit {
     Edit { subject: Subject::Setting("cluster"), effect: Effect::Replace, text }
 }
 
-fn of_cluster(edits: &mut Edits, old: &ClusterSpec, new: &ClusterSpec) {
+fn of_cluster(edits: &mut Edits, old: &ClusterSpec, node: &NodeSpec) {
+    let new = &node.cluster;
     if old.id() != new.id() {
         return edits.0.push(other_identity());
     }
     for (name, _) in fixed_settings(old, new) {
         edits.add(Subject::Setting("cluster"), Effect::Refused, format!("the cluster's {name} cannot change"));
     }
+    let (was, is) = (&old.settings, &new.settings);
+    // Behind a name that stays, one VIP may take the place of another at once.
+    let needs_both = was.endpoint != is.endpoint && was.vip.is_some() && was.vip != is.vip;
+    if needs_both && node.role == Role::ControlPlane && !node.holds_several_vips() {
+        let text = "it takes Talos 1.12 to keep the old `vip` while the endpoint moves. Upgrade Talos first";
+        edits.add(Subject::Setting("cluster"), Effect::Refused, text);
+    }
 }
 
 /// The settings that differ although no cluster can change them, each with the reason.
 pub fn fixed_settings(old: &ClusterSpec, new: &ClusterSpec) -> Vec<(&'static str, &'static str)> {
     let (was, is) = (&old.settings, &new.settings);
-    let issuer = "it is the issuer of every service account token. To move the `vip`, first name the old endpoint in \
-        `endpoint`";
     let fixed = [
         ("name", was.name != is.name, "its nodes and their markers go by that name"),
-        ("endpoint", was.endpoint != is.endpoint, issuer),
+        ("service_account_issuer", old.issuer() != new.issuer(), "every service account token names it"),
         ("pod_subnets", was.pod_subnets != is.pod_subnets, "running pods and Nodes have addresses from them"),
         ("service_subnets", was.service_subnets != is.service_subnets, "running services have addresses from them"),
         ("dns_domain", was.dns_domain != is.dns_domain, "running pods and their certificates use it"),
@@ -149,25 +169,11 @@ pub fn fixed_settings(old: &ClusterSpec, new: &ClusterSpec) -> Vec<(&'static str
     fixed.into_iter().filter_map(|(name, differs, reason)| differs.then_some((name, reason))).collect()
 }
 
-fn of_system(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec, memo: &Memo) {
-    let (from, to) = (&old.image.build.version, &new.image.build.version);
-    let mut add = |effect, text| edits.add(Subject::Setting("talos_version"), effect, text);
-    let reinstall = format!("reinstall Talos {to} with other contents");
-    if from != to {
-        add(SYSTEM.effect, format!("{} Talos {from} -> {to}", if to > from { "upgrade" } else { "downgrade" }));
-        let obstacle = upgrade_obstacle(from, to, [&old.cluster.settings.kubernetes_version]);
-        if let Some(obstacle) = obstacle.or_else(|| etcd_obstacle(from, new, memo.etcd_minor)) {
-            add(Effect::Refused, format!("it would have to {obstacle}"));
-        }
-    } else if old.image.build.schematic != new.image.build.schematic {
-        add(SYSTEM.effect, reinstall);
-    } else {
-        add(INSTALLER.effect(!has_other_installer(old, new)), reinstall);
-    }
-}
-
 /// Names the paths that differ, and never their values. Returns whether the old Talos can read the new config.
 fn of_config(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) -> bool {
+    if old.renders_as(new) {
+        return true;
+    }
     let Ok((was, _)) = old.render() else {
         edits.add(Subject::Whole, PATCHES.effect, "rewrite the machine config");
         return true;
@@ -177,51 +183,23 @@ fn of_config(edits: &mut Edits, old: &NodeSpec, new: &NodeSpec) -> bool {
     if old.image.build != new.image.build {
         differences.retain(|each| !each.is_installer());
     }
-    if !differences.is_empty() {
+    // Unless reboots are held, one that takes a boot takes the others along.
+    let (later, now): (Vec<_>, _) = differences.into_iter().partition(|each| each.takes_boot() && new.is_held());
+    for differences in [now, later].into_iter().filter(|differences| !differences.is_empty()) {
         let effect = PATCHES.effect(differences.iter().any(Difference::takes_boot));
         edits.add(Subject::Setting("patches"), effect, format!("change {}", paths(&differences)));
+    }
+    let (from, to) = (&old.cluster.settings.kubernetes_version, &new.cluster.settings.kubernetes_version);
+    for removed in is.config().removed_between(from, to) {
+        edits.add(
+            Subject::Setting("patches"),
+            Effect::Refused,
+            format!("a patch sets {removed}. Take that out to go to Kubernetes {to}"),
+        );
     }
     let version = &old.image.build.version;
     let read = || Config::parse(Release::nearest(version.contract()), is.text());
     *version == new.image.build.version || read().is_ok_and(|config| config.validate(version).errors.is_empty())
-}
-
-/// An installer that names its schematic says what it holds, wherever it is pulled from. Any other does not.
-pub fn has_other_installer(was: &NodeSpec, is: &NodeSpec) -> bool {
-    was.image.installer != is.image.installer && !is.image.installer.contains(&is.image.build.schematic.to_string())
-}
-
-/// Why a node cannot go from one Talos to another while it runs these versions of Kubernetes. Talos moves first, and
-/// newer installers no longer check either condition.
-pub fn upgrade_obstacle<'a>(
-    from: &TalosVersion,
-    to: &TalosVersion,
-    kubernetes: impl IntoIterator<Item = &'a KubernetesVersion>,
-) -> Option<String> {
-    let ((old_major, old_minor), (major, minor)) = (from.contract().numbers(), to.contract().numbers());
-    if old_major != major || old_minor.abs_diff(minor) > 1 {
-        return Some(format!(
-            "skip a minor between Talos {from} and {to}, which can skip one of etcd too. Move one minor at a time"
-        ));
-    }
-    let fault = kubernetes.into_iter().find_map(|running| to.supports(running).err())?;
-    Some(format!(
-        "run Talos {to} with the Kubernetes that it has now: {fault}. Upgrade Kubernetes first, in an apply of its own"
-    ))
-}
-
-/// Why a control plane cannot go back to an older Talos: its etcd would not start on data of a newer minor. Unless etcd
-/// has told that `data_minor`, it is taken for its own.
-pub fn etcd_obstacle(from: &TalosVersion, node: &NodeSpec, data_minor: Option<u64>) -> Option<String> {
-    let to = &node.image.build.version;
-    let (data, older) = (data_minor.unwrap_or(from.etcd_minor()), to.etcd_minor());
-    let is_pinned = || node.render().is_ok_and(|(rendered, _)| rendered.config().pins_etcd());
-    (node.role == Role::ControlPlane && older < from.etcd_minor().min(data) && !is_pinned()).then(|| {
-        format!(
-            "run the etcd 3.{older} of Talos {to}, which does not start on the data of 3.{data}. Keep that etcd with a patch \
-             that sets `cluster.etcd.image`, or first run `talosctl etcd downgrade enable 3.{older}`"
-        )
-    })
 }
 
 /// A list short enough for a plan.

@@ -8,6 +8,8 @@ pub struct Removal<'a> {
     pub hostname: &'a str,
     /// The user has said that the cluster may be destroyed.
     pub allowed: bool,
+    /// The user has named this very node as one that may be destroyed.
+    pub is_named: bool,
     /// Another VM is going to take its place, so the user does not mean to end the cluster, whatever they allowed.
     pub is_replacement: bool,
     /// Its creation never ended, and no VM records any attempt to bootstrap.
@@ -75,7 +77,7 @@ pub fn next(etcd: &Etcd, removal: Removal<'_>) -> Next {
         return if is_teardown { Next::Proceed } else { Next::Refuse(Hold::LastMember) };
     }
     let initial = removal.initial_voters;
-    let floor = if initial == 2 { 1 } else { majority(initial) };
+    let floor = if initial == 2 || (removal.is_named && !removal.is_replacement) { 1 } else { majority(initial) };
     if !is_teardown && others.len() < floor {
         return Next::Refuse(Hold::Majority { initial, floor });
     }
@@ -122,8 +124,14 @@ fn majority(voters: usize) -> usize {
 mod tests {
     use super::*;
 
-    const SCALE_DOWN: Removal =
-        Removal { hostname: "cp-1", allowed: false, is_replacement: false, never_finished: false, initial_voters: 3 };
+    const SCALE_DOWN: Removal = Removal {
+        is_named: false,
+        hostname: "cp-1",
+        allowed: false,
+        is_replacement: false,
+        never_finished: false,
+        initial_voters: 3,
+    };
     const TEARDOWN: Removal = Removal { allowed: true, ..SCALE_DOWN };
     const ALLOWED_REPLACEMENT: Removal = Removal { is_replacement: true, ..TEARDOWN };
 

@@ -106,24 +106,31 @@ impl World {
             (Work::Delete(..), _) if node.power == Power::Absent => Next::Done,
             (&mut Work::Delete(is_serving, ref mut progress), _) => {
                 let initial_voters = self.initial_voters;
-                let removal =
-                    Removal { hostname, allowed: false, is_replacement: false, never_finished: false, initial_voters };
+                let removal = Removal {
+                    is_named: false,
+                    hostname,
+                    allowed: false,
+                    is_replacement: false,
+                    never_finished: false,
+                    initial_voters,
+                };
                 let reach = match node.power {
                     Power::On => Reach::Answers,
                     _ if up > 0 => Reach::Down,
                     _ => Reach::Unreachable(String::new()),
                 };
                 let is_outside = etcd.is_shut_out(hostname);
-                let next = Departure { removal, has_etcd: node.is_control_plane, is_outside, is_serving }
-                    .next(&request, &reach, &etcd, progress);
+                let next =
+                    Departure { returns: false, removal, has_etcd: node.is_control_plane, is_outside, is_serving }
+                        .next(&request, &reach, &etcd, progress);
                 carry_out(next, |action| self.delete(index, action, is_serving, progress))
             }
         };
         match next {
             Next::Do(()) | Next::Wait(Hold::Busy(_)) => run.waited = Duration::ZERO,
             Next::Ask(Leave::Turn { .. }) => run.standing.queued = true,
-            Next::Ask(Leave::Lease) => run.standing.claimed = true,
-            Next::Ask(Leave::Claim) => {
+            Next::Ask(Leave::Lease | Leave::Visit) => run.standing.claimed = true,
+            Next::Ask(Leave::Claim { .. }) => {
                 (run.standing.claimed, self.nodes[index].step) = (true, node.step.or(Some((Phase::Begun, false))))
             }
             Next::Ask(Leave::Evict(id)) => self.evict(id),
@@ -151,6 +158,7 @@ impl World {
         match action {
             Action::Check => progress.checked = true,
             Action::Pull => progress.pulled = true,
+            Action::Prefetch => progress.prefetched = true,
             Action::ConfigureVm => {
                 (node.gaps.vm, node.gaps.power_cycle) = (false, node.gaps.power_cycle && node.power != Power::Off)
             }

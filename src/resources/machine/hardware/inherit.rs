@@ -88,7 +88,7 @@ impl CommonModel {
         }
     }
 
-    fn places(&mut self) -> Vec<Place<'_>> {
+    pub(super) fn places(&mut self) -> Vec<Place<'_>> {
         let mut all = self.settings.places();
         all.extend(places!("", self; shown: secure_boot started; hidden: description pool pci firewall));
         if let Value::Value(disk) = &mut self.disk {
@@ -112,7 +112,7 @@ impl CommonModel {
         let nic = |(index, nic): (usize, &crate::proxmox::hardware::Nic)| {
             let given = found.addresses.as_ref().and_then(|addresses| addresses.get(index));
             let drawn = |is_ipv4: bool| {
-                let own = vm.placement.drawn.iter().find(|it| it.nic == index && it.address.is_ipv4() == is_ipv4)?;
+                let own = found.listed.iter().find(|it| it.nic == index && it.address.is_ipv4() == is_ipv4)?;
                 Some((IpNet::new(own.address, own.prefix).ok()?, own.gateway))
             };
             let (ipv4, ipv6) = given.map_or((drawn(true), drawn(false)), |given| (given.ipv4, given.ipv6));

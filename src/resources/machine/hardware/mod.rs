@@ -1,5 +1,6 @@
 //! The hardware attributes, which every resource that is a VM shares.
 
+mod arguments;
 mod choose;
 mod claim;
 mod disks;

@@ -34,9 +34,8 @@ impl CommonModel {
         let settings = self.settings.parse(input);
         let disk = input.at("disk").known(&self.disk).and_then(|disk| disk.parse(&mut input.at("disk")));
         let data_disks = input.at("data_disks").map(&self.data_disks, |input, serial, disk| {
-            let is_serial = serial.len() <= 20 && word("-_.")(serial).is_ok();
             input.require(
-                is_serial,
+                is_serial(serial),
                 "Invalid disk name",
                 "is the disk's serial: use at most 20 letters, digits, hyphens, dots and underscores",
             )?;
@@ -119,6 +118,10 @@ fn check_attached(input: &mut Input<'_>, hardware: &Hardware, id: Option<VmId>) 
         let is_own = id.is_some() && disk.volume().and_then(VolumeId::owner) == id;
         input.at("data_disks").key(serial).at("volume").require(!is_own, "The volume is the VM's own", detail)
     })
+}
+
+pub(super) fn is_serial(name: &str) -> bool {
+    name.len() <= 20 && word("-_.")(name).is_ok()
 }
 
 /// What Proxmox would refuse only when the VM starts, or not at all. What it was `found` with all together stays.

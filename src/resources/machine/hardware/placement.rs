@@ -9,7 +9,7 @@ use tf_provider::value::Value;
 use super::{CommonModel, NicModel};
 use crate::lifecycle::Subject;
 use crate::lifecycle::decide::place;
-use crate::lifecycle::spec::{AddressPool, Drawn, Hosts, Placement};
+use crate::lifecycle::spec::{AddressPool, Drawn, Hosts, Placement, VmSpec};
 use crate::resources::shared::Handle;
 use crate::resources::shared::placement::{Family, PoolModel, parse_hosts, parse_pool};
 use crate::resources::support::{Input, Text, Unset, field, items, maybe_text, text};
@@ -172,6 +172,12 @@ impl CommonModel {
         self.nics().flat_map(|(at, nic)| {
             Family::BOTH.into_iter().filter_map(move |family| Some((at, nic.fixed(family)?.addr())))
         })
+    }
+
+    /// Whether an address of the VM that this describes only stands in for one that is yet to be drawn.
+    pub fn is_stand_in(&self, vm: &VmSpec, address: IpAddr) -> bool {
+        vm.placement.drawn.iter().any(|drawn| drawn.address == address)
+            && self.fixed_addresses().all(|(_, own)| own != address)
     }
 
     /// Settles a draw; without an address, as known only after the apply.

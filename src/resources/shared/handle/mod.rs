@@ -1,15 +1,18 @@
 //! The handle, which carries a cluster to its nodes, and its secrets too unless the provider block holds those.
 
+mod rollout;
 mod schema;
 mod settings;
 
 use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 pub use self::schema::{handle_attribute, handle_fields, settings_attributes};
+use self::settings::endpoint;
 pub use self::settings::{SettingsModel, check_pair, check_talos, server};
-use crate::lifecycle::spec::ClusterSpec;
-use crate::resources::support::{Context, Flag, Input, Text, Unset};
+use crate::lifecycle::spec::{Access, ClusterSpec};
+use crate::resources::support::{Context, Flag, Input, Text, Unset, syntax};
 use crate::talos::secrets::Secrets;
 
 /// What nodes and `talos_kubernetes` take as `cluster`.
@@ -19,7 +22,22 @@ pub struct Handle {
     pub settings: SettingsModel,
     pub id: Text,
     pub secrets_yaml: Text,
+    pub earlier_cas: Text,
+    pub former_endpoints: Value<Vec<Value<AccessModel>>>,
     pub contract_is_stated: Flag,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct AccessModel {
+    pub endpoint: Text,
+    pub vip: Text,
+}
+
+impl AccessModel {
+    pub fn parse(&self, input: &mut Input<'_>) -> Option<Access> {
+        let vip = input.at("vip").maybe_with(&self.vip, syntax::ip);
+        Some(Access { endpoint: input.at("endpoint").parse_with(&self.endpoint, endpoint)?, vip: vip? })
+    }
 }
 
 /// Reads a resource's `cluster`. Secrets that are not known yet are stood in for, so that a first plan can still render
@@ -42,10 +60,15 @@ pub fn parse_handle(input: &mut Input<'_>, context: &Context, handle: &Value<Han
             input.fail("These are the secrets of another cluster", detail)
         }
         (Value::Null, Value::Value(secrets)) => Some(secrets),
-        (yaml, _) => input.at("secrets_yaml").secret().parse_with(yaml, |yaml| context.parse_secrets(yaml)),
+        (yaml, _) => input
+            .at("secrets_yaml")
+            .secret()
+            .parse_with(yaml, |yaml| context.parse_secrets(yaml, handle.earlier_cas.as_deref_option())),
     };
+    let former =
+        input.at("former_endpoints").list(&handle.former_endpoints, |input, access| input.known(access)?.parse(input));
     let cluster = handle.settings.parse(&mut input, secrets)?;
-    Some(ClusterSpec { contract_is_stated: handle.contract_is_stated != Value::Null, ..cluster })
+    Some(ClusterSpec { former: former?, contract_is_stated: handle.contract_is_stated != Value::Null, ..cluster })
 }
 
 impl Handle {
@@ -55,12 +78,10 @@ impl Handle {
             || (self.secrets_yaml.is_null() && context.cluster_secrets(&self.settings.name).is_value())
     }
 
-    /// Its secrets, if they are to be had now.
-    pub fn secrets(&self, context: &Context) -> Option<Secrets> {
-        match &self.secrets_yaml {
-            Value::Null => context.cluster_secrets(&self.settings.name).as_option(),
-            yaml => context.parse_secrets(yaml.as_deref_option()?).ok(),
-        }
+    /// Its cluster, if all of that is to be had now.
+    pub fn settled(&self, context: &Context) -> Option<ClusterSpec> {
+        let handle = Value::Value(Some(self).filter(|handle| handle.has_secrets(context))?.clone());
+        parse_handle(&mut Input::state(&mut Diagnostics::default()), context, &handle)
     }
 }
 

@@ -1,9 +1,10 @@
 //! The schemas of a cluster's settings and of its handle.
 
-use tf_provider::schema::AttributeType::{AttributeSingle, Bool, Number, String};
+use tf_provider::schema::AttributeType::{AttributeList, AttributeSingle, Bool, String};
 use tf_provider::schema::{Attribute, AttributeConstraint};
 
-use crate::plugin::attributes::{self, Attributes, defaulted, object, optional, required, sensitive, strings};
+use super::rollout;
+use crate::plugin::attributes::{self, Attributes, defaulted, objects, optional, required, sensitive, strings};
 use crate::resources::shared::placement::pool_schema;
 
 /// The `cluster` attribute of the resources that take a handle.
@@ -17,15 +18,18 @@ pub fn handle_fields() -> Attributes {
         for (name, field) in fields {
             field.constraint = AttributeConstraint::Optional;
             field.sensitive |= name.ends_with("patches");
-            if let AttributeSingle(children) = &mut field.attr_type {
+            if let AttributeSingle(children) | AttributeList(children) = &mut field.attr_type {
                 relax(children);
             }
         }
     }
+    let former = objects([("endpoint", optional(String, "The URL.")), ("vip", optional(String, "The VIP, if any."))]);
     let mut fields = settings_attributes();
     fields.extend(attributes::attributes([
         ("id", optional(String, "The cluster's identity.")),
         ("secrets_yaml", sensitive(optional(String, "The cluster's secrets, unless the provider block holds them."))),
+        ("earlier_cas", sensitive(optional(String, "The CAs that it has had, with their keys."))),
+        ("former_endpoints", optional(former, "Where its API has been, newest first.")),
         ("contract_is_stated", optional(Bool, "Whether `config_contract` has ever been set, as adoption requires.")),
     ]));
     relax(&mut fields);
@@ -34,20 +38,16 @@ pub fn handle_fields() -> Attributes {
 
 #[rustfmt::skip]
 pub fn settings_attributes() -> Attributes {
-    let rollout = object([
-        ("max_unavailable_workers", optional(Number, "How many workers may be down at once. Default: `1`.")),
-        ("drain_timeout", optional(String, "How long a node's pods get to leave it. Default: `10m`.")),
-        ("snapshot_dir", optional(String, "A local directory for an etcd snapshot before a disruptive step. Default: \
-            none.")),
-    ]);
     attributes::attributes([
         ("name", required(String, "The cluster's name.")),
         ("talos_version", required(String, "The Talos release that nodes run, such as `1.12.6` or `v1.12.6`. It \
             decides their image and their installer.")),
         ("kubernetes_version", required(String, "The Kubernetes release, such as `1.34.3`. One that this Talos does \
             not support fails at plan.")),
-        ("endpoint", defaulted(String, "The Kubernetes API's URL, or a host that stands for `https://HOST:6443`. It is \
-            the issuer of every token. Default: from `vip`.")),
+        ("endpoint", defaulted(String, "The Kubernetes API's URL, or a host that stands for `https://HOST:6443`. \
+            Default: from `vip`.")),
+        ("service_account_issuer", defaulted(String, "The URL that service account tokens name as their issuer and \
+            their audience. Default: the first `endpoint`, which shows here once that has moved.")),
         ("vip", optional(String, "A free address that the control planes share, on their own network. Set this or \
             `endpoint`, or both. Default: none.")),
         ("config_contract", defaulted(String, "The Talos minor, such as `1.12`, whose form of machine config is \
@@ -79,6 +79,6 @@ pub fn settings_attributes() -> Attributes {
             Default: none.")),
         ("region", optional(String, "A name for the Proxmox cluster. With one, each Node gets it as \
             `topology.kubernetes.io/region`, and its host as `topology.kubernetes.io/zone`. Default: none.")),
-        ("rollout", optional(rollout, "Limits on taking nodes down. Default: that of each field.")),
+        ("rollout", optional(rollout::schema(),  "Limits on taking nodes down. Default: that of each field.")),
     ])
 }

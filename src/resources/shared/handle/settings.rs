@@ -1,17 +1,17 @@
 //! A cluster's arguments, which its handle carries to the nodes.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 use url::Url;
 
-use crate::lifecycle::spec::{ClusterSpec, Rollout};
+use super::rollout::{self, RolloutModel};
+use crate::lifecycle::spec::ClusterSpec;
 use crate::resources::shared::placement::{Family, PoolModel, parse_hosts, parse_pool};
-use crate::resources::support::{Flag, Input, Number, Text, Texts, Unset, field, syntax, text};
-use crate::talos::config::{ClusterSettings, Cni, check_label};
+use crate::resources::support::{Flag, Input, Text, Texts, Unset, syntax, text};
+use crate::talos::config::{ClusterSettings, Cni, check_label, spelled};
 use crate::talos::secrets::Secrets;
 use crate::talos::version::{Contract, KubernetesVersion, TalosVersion};
 
@@ -22,6 +22,7 @@ pub struct SettingsModel {
     pub kubernetes_version: Text,
     pub endpoint: Text,
     pub vip: Text,
+    pub service_account_issuer: Text,
     pub config_contract: Text,
     pub extensions: Texts,
     pub cni: Text,
@@ -41,13 +42,6 @@ pub struct SettingsModel {
     pub address_pool: Value<PoolModel>,
     pub address_pool6: Value<PoolModel>,
     pub region: Text,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct RolloutModel {
-    max_unavailable_workers: Number,
-    drain_timeout: Text,
-    snapshot_dir: Text,
 }
 
 impl SettingsModel {
@@ -93,7 +87,8 @@ impl SettingsModel {
         let extensions = input.at("extensions").each_with(&self.extensions, syntax::extension);
         let nameservers = input.at("nameservers").each_with(&self.nameservers, syntax::ip);
         let search_domains = input.at("search_domains").each_checked(&self.search_domains, syntax::dns_name);
-        let rollout = rollout(&mut input.at("rollout"), &self.rollout);
+        let issuer = input.at("service_account_issuer").maybe_checked(&self.service_account_issuer, check_issuer);
+        let rollout = rollout::parse(&mut input.at("rollout"), &self.rollout);
         let region = input.at("region").maybe_checked(&self.region, check_region);
         // Each node takes these in for itself, so one that is not known yet holds up nothing else.
         let (_, pool) = (parse_hosts(input, &self.hosts), parse_pool(input, Family::V4, &self.address_pool));
@@ -109,6 +104,7 @@ impl SettingsModel {
         let settings = ClusterSettings {
             name: name?,
             endpoint: endpoint?,
+            issuer: issuer?,
             contract,
             kubernetes_version,
             vip: vip?,
@@ -127,6 +123,7 @@ impl SettingsModel {
             settings,
             contract_is_stated: false,
             secrets: secrets?,
+            former: Vec::new(),
             talos_version,
             nameservers: nameservers?,
             search_domains: search_domains?,
@@ -187,10 +184,10 @@ pub fn check_pair(input: &mut Input<'_>, talos: &TalosVersion, kubernetes: &Kube
 
 /// The endpoint as kubeconfigs spell it.
 pub fn server(endpoint: &Url) -> String {
-    endpoint.as_str().trim_end_matches('/').to_owned()
+    spelled(endpoint).to_owned()
 }
 
-fn endpoint(text: &str) -> Result<Url, &'static str> {
+pub fn endpoint(text: &str) -> Result<Url, &'static str> {
     let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let url = match text.parse::<IpAddr>() {
         Ok(address) => format!("https://{}", std::net::SocketAddr::new(address, 6443)),
@@ -205,6 +202,11 @@ fn endpoint(text: &str) -> Result<Url, &'static str> {
         .ok()
         .filter(plain)
         .ok_or("write a host, or an https URL with no user or path, such as https://k8s.example.com:6443")
+}
+
+fn check_issuer(text: &str) -> Result<(), &'static str> {
+    let is_url = Url::parse(text).is_ok_and(|url| url.scheme() == "https") && !text.contains([',', ' ']);
+    if is_url { Ok(()) } else { Err("write an https URL, exactly as the cluster's tokens have it") }
 }
 
 fn subnet(text: &str) -> Result<IpNet, String> {
@@ -237,19 +239,6 @@ fn check_san(name: &str) -> Result<(), &'static str> {
         .map(drop)
         .or_else(|_| as_name())
         .map_err(|_| "write a DNS name or an IP address, with no scheme or port")
-}
-
-fn rollout(input: &mut Input<'_>, model: &Value<RolloutModel>) -> Option<Rollout> {
-    let workers = field(model, |model| &model.max_unavailable_workers);
-    let workers = input.at("max_unavailable_workers").maybe_number(&workers, 1..=10_000);
-    let drain = field(model, |model| &model.drain_timeout);
-    let drain = input.at("drain_timeout").maybe_with(&drain, syntax::duration);
-    let directory = input.at("snapshot_dir").maybe_checked(&field(model, |model| &model.snapshot_dir), syntax::path);
-    Some(Rollout {
-        max_unavailable_workers: workers?.unwrap_or(1),
-        drain_timeout: drain?.unwrap_or(Duration::from_secs(600)),
-        snapshot_dir: directory?.map(Into::into),
-    })
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@ mod render;
 
 use std::sync::OnceLock;
 
-use async_trait::async_trait;
 use serde_json::Value as Json;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
@@ -122,7 +121,6 @@ fn warn_of_staging(diags: &mut Diagnostics, node: &str) {
     diags.warn("apply_mode", "The config waits for a reboot", detail);
 }
 
-#[async_trait]
 impl Resource for ApplyResource {
     type Model = Model;
 

@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{Attribute, AttributeType, Schema};
@@ -32,7 +31,6 @@ struct VersionFilter {
 
 pub struct Versions(pub Arc<Context>);
 
-#[async_trait]
 impl DataSource for Versions {
     type Model = VersionsModel;
 
@@ -75,7 +73,6 @@ struct NameFilter {
 
 pub struct Extensions(pub Arc<Context>);
 
-#[async_trait]
 impl DataSource for Extensions {
     type Model = ExtensionsModel;
 
@@ -148,7 +145,6 @@ struct OverlayFilter {
 
 pub struct Overlays(pub Arc<Context>);
 
-#[async_trait]
 impl DataSource for Overlays {
     type Model = OverlaysModel;
 

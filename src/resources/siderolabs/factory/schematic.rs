@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::schema::{AttributeType, Schema};
 use tf_provider::value::Value;
@@ -11,7 +10,7 @@ use tf_provider::{AttributePath, Diagnostics};
 use super::ask;
 use crate::plugin::attributes::{attributes, computed, optional, schema};
 use crate::plugin::on_change::{OnChange, with_effects};
-use crate::plugin::{Plan, Report, Resource};
+use crate::plugin::{Key, Plan, Report, Resource};
 use crate::resources::support::{Context, Text, outcome, text};
 use crate::talos::factory::SchematicId;
 use crate::talos::schematic::Schematic;
@@ -43,9 +42,11 @@ impl Model {
 /// Registers a schematic. A factory never forgets or deletes one, so read and delete make no call.
 pub struct SchematicResource(pub Arc<Context>);
 
-#[async_trait]
 impl Resource for SchematicResource {
     type Model = Model;
+
+    const IDENTITY: &'static [Key<Model>] =
+        &[Key::text("id", "Its id at the image factory.", |schematic| schematic.id.clone())];
 
     fn schema(&self) -> Schema {
         let attributes = attributes([

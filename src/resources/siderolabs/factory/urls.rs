@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
@@ -77,7 +76,6 @@ fn tag(version: &str) -> Result<String, &'static str> {
 
 pub struct Urls(pub Arc<Context>);
 
-#[async_trait]
 impl DataSource for Urls {
     type Model = Model;
 

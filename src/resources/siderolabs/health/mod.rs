@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Deserializer, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{AttributeType, Schema};
@@ -72,7 +71,6 @@ impl Model {
 /// Waits until a cluster is healthy.
 pub struct Health(pub Form, pub Arc<Context>);
 
-#[async_trait]
 impl DataSource for Health {
     type Model = Model;
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tf_provider::Diagnostics;
@@ -47,7 +46,6 @@ impl Model {
 /// Fetches a kubeconfig when it is created, and again when its certificate is due.
 pub struct KubeconfigResource(pub Caller);
 
-#[async_trait]
 impl Resource for KubeconfigResource {
     type Model = Model;
 

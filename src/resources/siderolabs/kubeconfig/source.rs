@@ -1,6 +1,5 @@
 //! The deprecated data source.
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::{Attribute, AttributeType, Schema};
@@ -28,7 +27,6 @@ pub struct Model {
 /// Fetches a kubeconfig at every read.
 pub struct KubeconfigSource(pub Caller);
 
-#[async_trait]
 impl DataSource for KubeconfigSource {
     type Model = Model;
 

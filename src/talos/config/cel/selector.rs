@@ -3,16 +3,13 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use ::cel::{Context, Env, Value};
+use ::cel::{Context, Program, Value};
 use serde::Serialize;
 
 use super::tokens::{self, Token};
 use super::types::UNITS;
 use super::{Environment, check};
-
-/// The crate's parser recurses, with large frames. These two keep it within its stack.
-const MAX_LENGTH: usize = 4096;
-const STACK: usize = 64 << 20;
+use crate::expression::{self, MAX_LENGTH};
 
 /// A CEL condition on `disk`, such as `disk.size > 10u * GB`, whose names and types have been checked.
 #[derive(Clone, Debug)]
@@ -52,18 +49,10 @@ impl DiskSelector {
 
     /// The disks for which it holds, in their order.
     pub fn select<D: Serialize + Send>(&self, disks: Vec<D>) -> Result<Vec<D>, String> {
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || self.filter(disks));
-            thread.map_err(|error| error.to_string())?.join().unwrap_or_else(|_| Err("it is not valid CEL".into()))
-        })
+        expression::with(&self.source, |program, context| Self::filter(program, context, disks))
     }
 
-    fn filter<D: Serialize>(&self, disks: Vec<D>) -> Result<Vec<D>, String> {
-        let environment = Arc::new(Env::stdlib());
-        let program = environment
-            .compile(&self.source)
-            .map_err(|found| found.errors.into_iter().map(|error| error.msg).collect::<Vec<_>>().join("; "))?;
-        let mut context = Context::with_env(environment);
+    fn filter<D: Serialize>(program: &Program, mut context: Context<'_, '_>, disks: Vec<D>) -> Result<Vec<D>, String> {
         let glob = |pattern: Arc<String>, text: Arc<String>| glob(&pattern, &text);
         context
             .add_function("glob", glob)

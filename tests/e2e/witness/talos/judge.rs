@@ -71,6 +71,10 @@ pub struct Machine {
     pub nics: Vec<String>,
     /// What a DHCP server offers, by the name of the link.
     pub leases: BTreeMap<String, Lease>,
+    /// What an IPv6 router offers, likewise.
+    pub leases6: BTreeMap<String, Lease6>,
+    /// The MTU that a NIC tells its driver, likewise.
+    pub mtus: BTreeMap<String, u32>,
     /// An ISO, in base64.
     pub seed: Option<String>,
     /// The files of the STATE partition.
@@ -110,6 +114,14 @@ pub struct Lease {
     pub address: IpNet,
     pub router: IpAddr,
     pub hostname: &'static str,
+}
+
+/// The advertisement of a router at `fe80::1`.
+#[derive(Clone, Serialize)]
+pub struct Lease6 {
+    pub prefix: IpNet,
+    /// What DHCPv6 gives. Without it, the prefix is for SLAAC.
+    pub address: Option<IpAddr>,
 }
 
 /// The answer to [`Request::Apply`] and [`Request::Compare`].

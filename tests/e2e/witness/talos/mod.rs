@@ -3,7 +3,9 @@
 mod api_server;
 mod documents;
 mod judge;
+mod large;
 mod network;
 mod node;
 mod reboots;
+mod vips;
 mod wiring;

@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use serde::de::IgnoredAny;
 use talos_lab::Lab;
 
-use super::judge::{Applied, Judge, Lease, Machine, Mode, Renumbering, Talos};
+use super::judge::{Applied, Judge, Lease, Lease6, Machine, Mode, Renumbering, Talos};
 use super::node::{Node, SAVED_CONFIG, SAVED_NETWORK};
-use super::wiring::{self, Nic, Operator, Port, Resolvers, Vip, Wiring};
+use super::wiring::{self, Address6, BRIDGE_MTU, LEASE6, Nic, Operator, PREFIX6, Port, Resolvers, Vip, Wiring};
 use crate::harness::{Cli, Cluster, Project, eventually};
 
 const NAMESERVERS: [&str; 2] = ["192.0.2.53", "2001:db8::53"];
@@ -18,8 +18,16 @@ fn some<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> Option<T> {
     Some(text.parse().unwrap())
 }
 
+fn is_from_router6(address: &IpAddr) -> bool {
+    IpNet::from(PREFIX6).contains(address)
+}
+
+fn fixed6(address: &str) -> Option<Address6> {
+    some(address).map(Address6::Fixed)
+}
+
 /// A NIC at the lab's `n`th address.
-fn in_lab(lab: &Lab, n: u32) -> Nic {
+pub fn in_lab(lab: &Lab, n: u32) -> Nic {
     let address = IpNet::new(lab.address(n).into(), lab.subnet().prefix_len()).ok();
     Nic { address, gateway: Some(lab.address(1).into()), ..Nic::default() }
 }
@@ -60,6 +68,13 @@ impl Guest<'_> {
             for (suffix, (address, router)) in offers.into_iter().flatten() {
                 machine.leases.insert(format!("eth{index}{suffix}"), Lease { address, router, hostname: "from-dhcp" });
             }
+            if nic.needs_router6() {
+                let address = (nic.address6 == Some(Address6::Dhcp)).then_some(LEASE6.into());
+                machine.leases6.insert(format!("eth{index}{vlan}"), Lease6 { prefix: PREFIX6.into(), address });
+            }
+            if self.lab.vm(self.name).unwrap().config[&format!("net{index}")].split(',').any(|it| it == "mtu=1") {
+                machine.mtus.insert(format!("eth{index}"), BRIDGE_MTU);
+            }
         }
         machine
     }
@@ -68,7 +83,7 @@ impl Guest<'_> {
     fn unconfigured(&self) -> Wiring {
         let resolvers =
             Resolvers { dns_servers: NAMESERVERS.into_iter().flat_map(some).collect(), ..Default::default() };
-        let links = wiring::links(self.nics, self.lease());
+        let links = wiring::links(self.nics, &self.macs(), self.lease());
         Wiring { hostname: self.name.to_owned(), links, resolvers, ..Wiring::default() }
     }
 
@@ -78,7 +93,8 @@ impl Guest<'_> {
         let nic = self.nics.iter().position(|nic| nic.primary == Some(true)).unwrap_or(0);
         let primary = wanted.links.get_mut(&Port { nic, vlan: self.nics[nic].guest_vlan }).unwrap();
         wanted.resolvers.search_domains = vec!["example.com".to_owned()];
-        wanted.kubelet = primary.addresses.iter().map(IpNet::addr).collect();
+        // The config cannot name the subnet of an IPv6 address that a router gives.
+        wanted.kubelet = primary.addresses.iter().map(IpNet::addr).filter(|ip| !is_from_router6(ip)).collect();
         if self.name.starts_with("cp-") {
             primary.operators.insert(Operator::Vip { vip: Vip { ip: self.lab.address(10).into() } });
             wanted.etcd.clone_from(&wanted.kubelet);
@@ -88,17 +104,20 @@ impl Guest<'_> {
 
     /// Boots Talos, which has to make what is wanted, as the lab's node has.
     #[track_caller]
-    fn boots<'j>(&self, judge: &'j mut Judge, machine: &Machine, wanted: &Wiring) -> Node<'j> {
+    pub fn boots<'j>(&self, judge: &'j mut Judge, machine: &Machine, wanted: &Wiring) -> Node<'j> {
         let (mut node, macs) = (Node::boot(judge, machine), self.macs());
         node.settles_on(self.name, wanted, |node| Wiring::of(node, &macs));
 
         let simulated = self.lab.node(self.name).unwrap();
         let addresses = wanted.links.values().flat_map(|link| &link.addresses).map(IpNet::addr);
+        // The lab has no IPv6 router.
+        let addresses = addresses.filter(|ip| !is_from_router6(ip));
         assert_eq!(BTreeSet::from_iter(simulated.addresses), addresses.collect(), "the lab's {}", self.name);
         assert_eq!(simulated.hostname, wanted.hostname);
         for (Port { nic, vlan }, link) in &wanted.links {
             let name = format!("eth{nic}{}", vlan.map(|id| format!(".{id}")).unwrap_or_default());
-            assert_eq!(simulated.mtus.get(&name).copied().unwrap_or(1500), u64::from(link.mtu), "the lab's {name}");
+            let mtu = simulated.mtus.get(&name).copied().unwrap_or(self.nics[*nic].own_mtu().into());
+            assert_eq!(mtu, u64::from(link.mtu), "the lab's {name}");
         }
         node
     }
@@ -119,7 +138,7 @@ pub fn cluster(talos: Talos, contract: &str, nodes: &[(&str, Vec<Nic>)]) -> Clus
 pub fn shapes(lab: &Lab) -> Vec<(&'static str, Vec<Nic>)> {
     let (dhcp, primary) = (Nic::default(), Some(true));
     let storage = |address| Nic { address: some(address), mtu: Some(1450), ..dhcp };
-    let ipv6 = |address, gateway, nic| Nic { address6: some(address), gateway6: some(gateway), ..nic };
+    let ipv6 = |address, gateway, nic| Nic { address6: fixed6(address), gateway6: some(gateway), ..nic };
     vec![
         ("cp-1", vec![ipv6("2001:db8::11/64", "2001:db8::1", in_lab(lab, 11))]),
         (
@@ -206,6 +225,67 @@ pub(super) use on_each_contract;
 
 on_each_contract!(seeds_make_the_network_of_the_hcl);
 
+/// A seed with a gateway outside the subnet is of version 2, so `auto`, `dhcp` and `mtu = 1` are here in both versions.
+fn on_link_routes_ipv6_from_a_router_and_the_mtu_of_the_bridge(talos: Talos) {
+    let (project, judge) = (Project::new(Cli::Tofu), &mut Judge::start(talos));
+    let (lab, bare, mtu) = (project.lab(), Nic::default(), Some(1));
+    let (auto, dhcp6) = (Some(Address6::Auto), Some(Address6::Dhcp));
+    let alone = |n| Nic { address: Some(IpAddr::from(lab.address(n)).into()), ..in_lab(lab, n) };
+    let distant6 = |address, nic| Nic { address6: fixed6(address), gateway6: some("2001:db8:1::1"), ..nic };
+    let nodes = [
+        ("w-5", vec![Nic { guest_vlan: Some(9), mtu, address6: dhcp6, ..bare }]),
+        ("w-4", vec![Nic { mtu, ..in_lab(lab, 104) }, Nic { dhcp: Some(false), address6: auto, ..bare }]),
+        ("w-2", vec![distant6("2001:db8::102/128", Nic { mtu, ..alone(102) })]),
+        ("w-1", vec![Nic { guest_vlan: Some(7), mtu, address6: auto, ..alone(101) }]),
+        ("cp-1", vec![Nic { gateway: some("198.51.100.1"), address6: dhcp6, ..in_lab(lab, 11) }]),
+        ("w-3", vec![bare, distant6("2001:db8::103/64", Nic { guest_vlan: Some(8), mtu: Some(1400), ..bare })]),
+    ];
+    project.configure(cluster(talos, talos.minor(), &nodes)).apply().succeeds();
+    for (name, nics) in &nodes {
+        let guest = Guest { lab, name, nics };
+        let mut node = guest.boots(judge, &guest.machine(), &guest.wanted());
+        let state = node.until("config and network are saved", |node| Some(node.state()).filter(|all| all.len() == 2));
+        guest.boots(judge, &Machine { seed: None, state, ..guest.machine() }, &guest.wanted());
+    }
+}
+
+macro_rules! on_each_talos {
+    ($test:ident) => {
+        mod $test {
+            use crate::witness::talos::judge::Talos;
+            crate::witness::talos::network::on_each_talos!($test: talos_1_13 V1_13, talos_1_14 V1_14);
+        }
+    };
+    ($test:ident: $($name:ident $talos:ident),+) => {$(
+        #[test]
+        #[ignore = "make witness"]
+        fn $name() {
+            super::$test(Talos::$talos);
+        }
+    )+};
+}
+pub(super) use on_each_talos;
+
+on_each_talos!(on_link_routes_ipv6_from_a_router_and_the_mtu_of_the_bridge);
+
+/// Two things that no seed can prevent.
+fn beside_an_on_link_route_a_vlan_goes_by_name_and_any_link_does_slaac(talos: Talos) {
+    let (project, judge) = (Project::new(Cli::Tofu), &mut Judge::start(talos));
+    let (lab, bare) = (project.lab(), Nic { dhcp: Some(false), ..Nic::default() });
+    let first = Nic { gateway: some("198.51.100.1"), ..in_lab(lab, 11) };
+    let nics = vec![first, Nic { guest_vlan: Some(8), address: some("203.0.113.11/24"), ..bare }];
+    project.configure(cluster(talos, talos.minor(), &[("cp-1", nics.clone())])).apply().succeeds();
+    let guest = Guest { lab, name: "cp-1", nics: &nics };
+
+    let mut machine = Machine { nics: guest.macs().into_iter().rev().collect(), ..guest.machine() };
+    machine.leases6.insert("eth0".to_owned(), Lease6 { prefix: PREFIX6.into(), address: None });
+    let mut made = Guest { nics: &[first, Nic { address6: Some(Address6::Auto), ..bare }], ..guest }.wanted();
+    made.links.insert(Port { nic: 0, vlan: Some(8) }, guest.wanted().links[&Port { nic: 1, vlan: Some(8) }].clone());
+    Node::boot(judge, &machine).settles_on("with the NICs swapped", &made, |node| Wiring::of(node, &guest.macs()));
+}
+
+on_each_talos!(beside_an_on_link_route_a_vlan_goes_by_name_and_any_link_does_slaac);
+
 /// Whether the first boot still has the old MTU is a race between the network that Talos saved and the seed.
 #[test]
 #[ignore = "make witness"]
@@ -256,7 +336,7 @@ fn a_snippet_and_a_node_without_a_cluster_wait_in_maintenance_on_their_network()
         let alone = [Nic { guest_vlan: Some(7), ..in_lab(lab, 21) }];
         let typed = [
             Nic {
-                address6: some("2001:db8::22/64"),
+                address6: fixed6("2001:db8::22/64"),
                 gateway6: some("fe80::1"),
                 mtu: Some(1400),
                 gateway: None,

@@ -1,13 +1,29 @@
 //! A node's network: what the HCL asks for, and what Talos has made.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv6Net};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::node::Node;
+
+/// What a NIC with `mtu = 1` tells its driver.
+pub const BRIDGE_MTU: u32 = 9000;
+/// What the router advertises on a link whose `address6` is not fixed, and what DHCPv6 gives there.
+pub const PREFIX6: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0x2001, 0xdb8, 0xa, 0, 0, 0, 0, 0), 64);
+pub const LEASE6: Ipv6Addr = Ipv6Addr::new(0x2001, 0xdb8, 0xa, 0, 0, 0, 0, 0x99);
+const ROUTER6: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Address6 {
+    Auto,
+    Dhcp,
+    #[serde(untagged)]
+    Fixed(IpNet),
+}
 
 /// An entry of `network`. As JSON it is HCL too.
 #[derive(Clone, Copy, Default, Serialize)]
@@ -18,13 +34,40 @@ pub struct Nic {
     pub dhcp: Option<bool>,
     pub address: Option<IpNet>,
     pub gateway: Option<IpAddr>,
-    pub address6: Option<IpNet>,
+    pub address6: Option<Address6>,
     pub gateway6: Option<IpAddr>,
 }
 
 impl Nic {
     pub fn uses_dhcp(&self) -> bool {
-        self.dhcp.unwrap_or(self.address.is_none() && self.address6.is_none())
+        self.dhcp.unwrap_or(self.address.is_none() && !matches!(self.address6, Some(Address6::Fixed(_))))
+    }
+
+    pub fn needs_router6(&self) -> bool {
+        matches!(self.address6, Some(Address6::Auto | Address6::Dhcp))
+    }
+
+    /// Its MTU if the seed sets none.
+    pub fn own_mtu(&self) -> u32 {
+        if self.mtu == Some(1) { BRIDGE_MTU } else { 1500 }
+    }
+
+    fn ipv6(&self, mac: &str) -> Option<IpNet> {
+        Some(match self.address6? {
+            Address6::Fixed(address) => address,
+            Address6::Dhcp => IpAddr::from(LEASE6).into(),
+            Address6::Auto => {
+                let mac = u128::from_str_radix(&mac.replace(':', ""), 16).unwrap();
+                let eui64 = ((mac >> 24 << 40) | (0xfffe << 24) | (mac & 0xff_ffff)) ^ (1 << 57);
+                Ipv6Net::new_assert((PREFIX6.addr().to_bits() | eui64).into(), 64).into()
+            }
+        })
+    }
+
+    /// Its gateways that no subnet of the link holds.
+    fn distant_gateways(&self, mac: &str) -> impl Iterator<Item = IpAddr> {
+        let pairs = [self.address.zip(self.gateway), self.ipv6(mac).zip(self.gateway6)].into_iter().flatten();
+        pairs.filter(|(net, via)| !net.contains(via) && *via != ROUTER6).map(|(_, via)| via)
     }
 }
 
@@ -77,16 +120,19 @@ pub struct Wiring {
 }
 
 /// The links that these NICs ask for, where DHCP gives `lease`: an address and a router.
-pub fn links(nics: &[Nic], lease: Option<(IpNet, IpAddr)>) -> BTreeMap<Port, Link> {
+pub fn links(nics: &[Nic], macs: &[String], lease: Option<(IpNet, IpAddr)>) -> BTreeMap<Port, Link> {
     let mut links = BTreeMap::new();
-    for (index, nic) in nics.iter().enumerate() {
-        let bare = Link { is_up: true, mtu: nic.mtu.unwrap_or(1500), ..Link::default() };
+    for (index, (nic, mac)) in nics.iter().zip(macs).enumerate() {
+        let mtu = nic.mtu.filter(|mtu| *mtu != 1).unwrap_or(nic.own_mtu());
+        let bare = Link { is_up: true, mtu, ..Link::default() };
         let (leased, router) = lease.filter(|_| nic.uses_dhcp()).unzip();
-        let gateways = [nic.gateway, nic.gateway6, router].into_iter().flatten();
+        let gateways = [nic.gateway, nic.gateway6, router, nic.needs_router6().then_some(ROUTER6.into())];
+        let defaults = gateways.into_iter().flatten().map(|gateway| ("default".to_owned(), Some(gateway)));
+        let dhcp6 = (nic.address6 == Some(Address6::Dhcp)).then_some(Operator::Dhcp6);
         let addressed = Link {
-            addresses: [nic.address, nic.address6, leased].into_iter().flatten().collect(),
-            routes: gateways.map(|gateway| ("default".to_owned(), Some(gateway))).collect(),
-            operators: nic.uses_dhcp().then_some(Operator::Dhcp4).into_iter().collect(),
+            addresses: [nic.address, nic.ipv6(mac), leased].into_iter().flatten().collect(),
+            routes: defaults.chain(nic.distant_gateways(mac).map(|gateway| (gateway.to_string(), None))).collect(),
+            operators: nic.uses_dhcp().then_some(Operator::Dhcp4).into_iter().chain(dhcp6).collect(),
             ..bare.clone()
         };
         links.extend([(Port { nic: index, vlan: None }, bare), (Port { nic: index, vlan: nic.guest_vlan }, addressed)]);

@@ -20,7 +20,7 @@ impl World {
         if !self.kubernetes_answers(index) {
             return Vec::new();
         }
-        let grace = 4 * self.beat();
+        let (grace, shut_out) = (4 * self.beat(), self.shut_out(index));
         let is_lost = Vec::from_iter(self.etcds.iter().map(|etcd| !etcd.has_data()));
         let mut kubelets = BTreeMap::new();
         let etcd = &mut self.etcds[index];
@@ -28,12 +28,13 @@ impl World {
         let mut nodes = registry.nodes.clone();
 
         for (vm, os) in self.guests.iter_mut().filter_map(|(&vm, guest)| Some((vm, guest.os_mut()?))) {
-            let Some(config) = os.config.clone().filter(|config| config.cluster.ca == etcd.founder.cluster.ca) else {
+            let Some(config) = os.config.clone().filter(|config| config.cluster.token == etcd.founder.cluster.token)
+            else {
                 continue;
             };
             // A kubelet that has outlived its etcd carries on with the one that was restored in its place.
             let home = os.membership().map(|own| own.etcd).or(os.kubelet.filter(|&old| !is_lost[old])).unwrap_or(index);
-            if home != index || !can_run(os, &config) {
+            if home != index || !can_run(os, &config) || shut_out.contains(&vm) {
                 continue;
             }
             registry.has_cni |= config.control_plane && config.cluster.installs_cni;

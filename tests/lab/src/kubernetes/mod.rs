@@ -9,6 +9,7 @@ mod ownership;
 mod pod;
 mod real;
 mod snapshot;
+mod trust;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,8 +23,10 @@ use time::format_description::well_known::Rfc3339;
 use tokio::net::TcpStream;
 
 pub use self::node::{Node, Taint};
+pub use self::objects::Key;
 pub use self::pod::{Pod, pod_status};
 pub use self::real::{check_programs, supervise};
+use crate::Component;
 use crate::world::{Sim, World};
 
 pub const PORT: u16 = 6443;
@@ -80,13 +83,13 @@ impl World {
 
     /// The names in a node's kube-apiserver certificate.
     fn api_server_names(&self, vm: u32) -> BTreeSet<String> {
-        let Some((os, config)) = self.os(vm).and_then(|os| Some((os, os.config.as_ref()?))) else {
+        let Some((os, cluster)) = self.os(vm).and_then(|os| Some((os, os.view_of(Component::ApiServer)?))) else {
             return BTreeSet::new();
         };
         let fixed =
             ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost", "127.0.0.1", os.hostname()];
         let addresses = os.addresses().map(|address| address.addr().to_string());
-        let configured = config.cluster.cert_sans.iter().chain([&config.cluster.endpoint_host]).cloned();
+        let configured = cluster.cert_sans.iter().chain([&cluster.endpoint_host]).cloned();
         fixed.map(String::from).into_iter().chain(addresses).chain(configured).collect()
     }
 }

@@ -21,7 +21,7 @@ const fn resource(api_version: &'static str, kind: &'static str, plural: &'stati
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// Nodes and Pods are not among them, since they have types of their own.
-pub static RESOURCES: [Resource; 14] = [
+pub static RESOURCES: [Resource; 19] = [
     resource("v1", "ConfigMap", "configmaps", true),
     resource("v1", "Namespace", "namespaces", false),
     resource("v1", "Secret", "secrets", true),
@@ -36,6 +36,12 @@ pub static RESOURCES: [Resource; 14] = [
     resource(RBAC, "Role", "roles", true),
     resource(RBAC, "RoleBinding", "rolebindings", true),
     resource("storage.k8s.io/v1", "StorageClass", "storageclasses", false),
+    resource("batch/v1", "CronJob", "cronjobs", true),
+    // A real server has these only once someone has defined them.
+    resource("ceph.rook.io/v1", "CephCluster", "cephclusters", true),
+    resource("longhorn.io/v1beta2", "Volume", "volumes", true),
+    resource("postgresql.cnpg.io/v1", "Cluster", "clusters", true),
+    resource("talos.dev/v1alpha1", "ServiceAccount", "serviceaccounts", true),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,7 +80,7 @@ impl Registry {
     }
 
     /// Stores an object, whose `metadata` must be a mapping, with the fields that the server fills in.
-    pub(super) fn put(&mut self, key: Key, mut object: Value) -> Value {
+    pub fn put(&mut self, key: Key, mut object: Value) -> Value {
         self.revision += 1;
         let first = || json!({ "uid": uuid(), "creationTimestamp": timestamp() });
         let old = self.objects.get(&key).map_or_else(first, |old| old["metadata"].clone());

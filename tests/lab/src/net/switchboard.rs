@@ -52,9 +52,11 @@ fn wanted(world: &World) -> BTreeMap<SocketAddr, Service> {
             Api::Secured(_) => Some(Service::Apid { vm, maintenance: false }),
         };
         let kubernetes = world.api_server(vm).map(|_| Service::Kubernetes { vm });
-        // A node may be given any address, but the lab never leaves loopback: elsewhere it is unreachable.
-        let reachable =
-            os.addresses().map(|net| net.addr()).filter(|ip| matches!(ip, IpAddr::V4(ip) if ip.is_loopback()));
+        // A node may be given any address, but on a real network the lab never leaves loopback.
+        let reachable = os
+            .addresses()
+            .map(|net| net.addr())
+            .filter(|ip| matches!(ip, IpAddr::V4(ip) if ip.is_loopback() || world.options.is_isolated));
         for ip in reachable {
             for (port, service) in [(apid::PORT, &apid), (kubernetes::PORT, &kubernetes)] {
                 if let Some(service) = service {

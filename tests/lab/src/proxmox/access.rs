@@ -80,9 +80,10 @@ impl Access {
     }
 
     fn caller(&self, id: &str) -> Caller {
-        let withheld = [WITHHELD, if self.release == Pve::V9 { WITHHELD_9 } else { "" }].map(str::split_whitespace);
-        let everything = || granted(self.release).chain(withheld.into_iter().flatten().map(String::from)).collect();
-        Caller { id: id.into(), privileges: if id == ROOT { everything() } else { self.privileges.clone() } }
+        Caller {
+            id: id.into(),
+            privileges: if id == ROOT { all_privileges(self.release) } else { self.privileges.clone() },
+        }
     }
 
     fn ticket_holder<'a>(&self, ticket: &'a str) -> Option<&'a str> {
@@ -93,6 +94,12 @@ impl Access {
     fn sign(&self, purpose: &str, text: &str) -> String {
         sha256(format!("{}/{purpose}/{text}", self.key))[..32].into()
     }
+}
+
+/// Every privilege that a release has.
+pub fn all_privileges(release: Pve) -> BTreeSet<String> {
+    let withheld = [WITHHELD, if release == Pve::V9 { WITHHELD_9 } else { "" }].map(str::split_whitespace);
+    granted(release).chain(withheld.into_iter().flatten().map(String::from)).collect()
 }
 
 fn granted(release: Pve) -> impl Iterator<Item = String> {

@@ -25,7 +25,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use self::access::{Access, TOKEN_ID};
+pub use self::access::{Access, TOKEN_ID, all_privileges};
 pub use self::api::{Container, Firewall, IpSet, Job, PING};
 pub use self::drive::{Bus, Drive};
 use self::error::{ApiError, Result, fail};
@@ -80,8 +80,8 @@ pub struct Datacenter {
 
 impl Datacenter {
     pub fn new(options: &Options, addresses: &Addresses) -> Self {
-        let host = |index| Host {
-            name: format!("pve{}", index + 1),
+        let host = |index: usize| Host {
+            name: options.host_name(index),
             address: addresses.host(index),
             online: true,
             bridges: options.bridges.clone(),

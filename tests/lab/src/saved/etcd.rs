@@ -54,7 +54,8 @@ impl SavedEtcd {
             learner_until: None,
             down: Some(Cause::Hand),
             lost: false,
-            minor: 0,
+            release: (0, 0),
+            defragmented_at: None,
         });
         let mut kubernetes = Registry::default();
         self.nodes.iter().for_each(|node| drop(kubernetes.store(node.clone())));

@@ -84,7 +84,7 @@ impl Site {
         self.volumes.iter().try_for_each(|volume| volume.restore(world, &self.etcds, folder))?;
         self.etcds.iter().try_for_each(|etcd| etcd.restore(world))?;
         self.vms.iter().try_for_each(|(&id, vm)| vm.restore(world, id, folder))?;
-        world.refresh_listing(Instant::now() + world.options.status_lag);
+        world.refresh_listing(Instant::now());
         Ok(())
     }
 }

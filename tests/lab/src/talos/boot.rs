@@ -272,13 +272,17 @@ impl World {
         let layers: Vec<_> = layers.chain(os.config.iter().map(|config| &config.network)).collect();
         let lease = |client: &str| self.options.dhcp.then(|| self.addresses.lease(client))?.map(Into::into);
 
-        let vip = os.vip();
         let before = std::mem::replace(&mut os.links, network::resolve(physical.collect(), &layers, lease));
         // Nothing resets an MTU within one boot.
         for link in &mut os.links {
             link.mtu = link.mtu.or(before.iter().find(|old| old.name == link.name).and_then(|old| old.mtu));
         }
-        os.holds_vip &= os.vip() == vip;
+        // Up to 1.11 a link has one VIP.
+        if os.version().minor <= 11 {
+            os.links.iter_mut().for_each(|link| link.vips = Vec::from_iter(link.vips.pop()));
+        }
+        let vips = os.vips();
+        os.held_vips.retain(|vip| vips.contains(vip));
         os.fqdn = layers.iter().rev().find_map(|layer| layer.hostname.clone()).unwrap_or_else(|| {
             let identity = crate::digest::sha256(vm.get("smbios1").unwrap_or_default());
             format!("talos-{}-{}", &identity[..3], &identity[3..6])

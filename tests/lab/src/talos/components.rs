@@ -1,15 +1,16 @@
 //! The kubelet and the static pods: each follows the active config, late and with a restart.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::config::Documents;
+use super::config::{Cluster, Config, Documents};
 use super::{Os, Version};
 use crate::world::{Quirk, World};
 use crate::yaml::Loose;
-use crate::{Event, Lab};
+use crate::{Event, Lab, Violation};
 
 /// The lab knows no component's flags, so this one stands for all that a component exits on.
 const UNKNOWN_FLAG: &str = "no-such-flag";
@@ -47,7 +48,7 @@ pub struct Launch {
     settings: Value,
     /// What the API server reads from files of their own: its admission and audit settings.
     files: Value,
-    /// The further names in its certificate.
+    /// The further names in its certificate, and the CAs that it is given.
     secrets: Value,
 }
 
@@ -95,6 +96,10 @@ pub fn launches(documents: &Documents, control_plane: bool, talos: Version) -> B
             component == Component::ApiServer && kinds.iter().any(|kind| document["kind"] == *kind)
         };
         let files = documents.others.iter().filter(is_file).cloned().chain([files]).collect();
+        let cas = ["/cluster/ca", "/cluster/acceptedCAs"].map(|pointer| documents.legacy(pointer));
+        let endpoint = documents.either("KubeClusterConfig", "/endpoint", "/cluster/controlPlane/endpoint");
+        let tokens = (component == Component::ApiServer).then(|| [endpoint, documents.get("KubeServiceAccountConfig")]);
+        let secrets = json!([secrets, cas, documents.get("KubeAPIServerCAConfig"), tokens]);
         Some((component, Launch { image, version, settings, files, secrets }))
     });
     launches.collect()
@@ -132,6 +137,8 @@ impl Revision {
 pub struct Process {
     pub wanted: Revision,
     pub running: Revision,
+    /// What it was started with.
+    pub config: Arc<Config>,
     /// Until then the old process runs on and reads as healthy.
     replace_at: Option<Instant>,
     ready_at: Instant,
@@ -154,6 +161,11 @@ impl Lab {
 impl Os {
     pub fn running(&self, component: Component) -> Option<&Revision> {
         self.processes.get(&component).map(|process| &process.running)
+    }
+
+    /// What a component that runs knows of its cluster.
+    pub fn view_of(&self, component: Component) -> Option<&Cluster> {
+        self.processes.get(&component).map(|process| &process.config.cluster)
     }
 
     pub fn kubelet_is_up(&self) -> bool {
@@ -208,6 +220,7 @@ impl World {
                 Process {
                     wanted: first.clone(),
                     running: first,
+                    config: config.clone(),
                     replace_at: None,
                     ready_at: now,
                     started: SystemTime::now(),
@@ -221,11 +234,11 @@ impl World {
                 continue;
             }
             (process.running, process.ready_at) = (process.wanted.clone(), now + 2 * beat);
-            process.started = SystemTime::now();
+            (process.started, process.config) = (SystemTime::now(), config.clone());
             started.push((component, launch.version));
             match component {
                 Component::ApiServer => {
-                    (os.api_server_at, os.holds_vip) = (os.api_server_at.and(Some(process.ready_at)), false);
+                    (os.api_server_at, os.held_vips) = (os.api_server_at.and(Some(process.ready_at)), Vec::new());
                 }
                 Component::Kubelet => os.kubelet = None,
                 Component::ControllerManager | Component::Scheduler => {}
@@ -233,6 +246,13 @@ impl World {
         }
         for (component, version) in started {
             let last = self.ledger.versions.insert((self.node_name(vm), component), version);
+            if component == Component::ApiServer
+                && last.is_some_and(|last| last.minor + 1 < version.minor)
+                && !self.ledger.set_by_hand.contains(&(vm, component, version))
+                && self.os(vm).is_some_and(|os| os.membership().is_some())
+            {
+                self.ledger.violated(Violation::SkippedMinor { node: self.node_name(vm) });
+            }
             if last.is_some_and(|last| last != version) {
                 self.record(vm, |node| Event::ComponentVersion { node, component, version: version.to_string() });
             }

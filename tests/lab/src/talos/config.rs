@@ -61,10 +61,16 @@ pub struct Cluster {
     pub name: String,
     pub endpoint: String,
     pub endpoint_host: String,
-    pub ca: CertificateDer<'static>,
+    /// What kubelets join with. It tells one cluster from another, whatever becomes of its CA.
+    pub token: String,
+    /// The CA that issues, as far as this node knows, and then those that it accepts besides.
+    pub cas: Vec<CertificateDer<'static>>,
     pub authority: Option<Arc<Authority>>,
     pub cert_sans: Vec<String>,
     pub service_account_key: Option<String>,
+    /// Of service account tokens.
+    pub issuer: String,
+    pub audiences: String,
     pub service_subnets: Vec<String>,
     pub installs_cni: bool,
     /// What it is known by to the discovery service, if it uses that.
@@ -215,6 +221,14 @@ fn cluster(documents: &Documents, control_plane: bool) -> Result<Cluster, pki::E
     let (ca, authority) = authority(certificate, issuing("/issuingCA/key", "/cluster/ca/key"), control_plane)
         .map_err(|why| format!("the Kubernetes CA is unusable: {why}"))?;
 
+    let others = issuing("/acceptedCAs", "/cluster/acceptedCAs").items().iter();
+    let others = others.filter_map(|other| pki::certificate(&pem(other.get("crt").unwrap_or(other))?).ok());
+    let usual_issuer =
+        documents.get("KubeServiceAccountConfig")["issuer"]["issuerURL"].text().unwrap_or(endpoint.clone());
+    let flag = |name: &str| {
+        let flags = documents.either("KubeAPIServerConfig", "/extraArgs", "/cluster/apiServer/extraArgs");
+        flags[name].text().unwrap_or(usual_issuer.clone())
+    };
     let installs_cni = match documents.get("KubeNetworkConfig") {
         Value::Null => documents.legacy("/cluster/network/cni/name") != "none",
         _ => documents
@@ -231,7 +245,10 @@ fn cluster(documents: &Documents, control_plane: bool) -> Result<Cluster, pki::E
         name: documents.either("KubeClusterConfig", "/clusterName", "/cluster/clusterName").text().unwrap_or_default(),
         endpoint_host: host.trim_matches(['[', ']']).into(),
         endpoint,
-        ca,
+        token: documents.legacy("/cluster/token").text().unwrap_or_default(),
+        cas: [ca].into_iter().chain(others).collect(),
+        issuer: flag("service-account-issuer"),
+        audiences: flag("api-audiences"),
         authority,
         cert_sans: documents.either("KubeAPIServerConfig", "/certExtraSANs", "/cluster/apiServer/certSANs").texts(),
         service_account_key: pem(signing_key),

@@ -10,6 +10,10 @@ use crate::kubernetes::Registry;
 use crate::world::{Cause, World};
 use crate::{Lab, Violation};
 
+const TOO_OLD: &str = "invalid downgrade; server version is lower than determined cluster version";
+/// Earlier releases keep stale records of members, and send them with each snapshot. 3.6 does not serve on those.
+const MENDS_MEMBERSHIP: (u32, u32) = (5, 26);
+
 /// What a node's etcd data says it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Membership {
@@ -45,13 +49,19 @@ pub struct Member {
     pub down: Option<Cause>,
     /// Its data is gone.
     pub lost: bool,
-    /// The minor of the etcd that it last ran.
-    pub minor: u32,
+    /// The minor and the patch of the etcd that it last ran.
+    pub release: (u32, u32),
+    /// When its last defragmentation ends. It serves nothing until then.
+    pub defragmented_at: Option<Instant>,
 }
 
 impl Member {
     pub fn is_up(&self) -> bool {
         self.down.is_none()
+    }
+
+    pub fn is_defragmenting(&self) -> bool {
+        self.defragmented_at.is_some_and(|end| Instant::now() < end)
     }
 
     pub fn is_learner(&self) -> bool {
@@ -113,7 +123,7 @@ impl Etcd {
 
     /// Whether a node, which may be a worker, belongs to this etcd's Kubernetes.
     pub fn serves(&self, os: &Os) -> bool {
-        os.config.as_ref().is_some_and(|config| config.cluster.ca == self.founder.cluster.ca)
+        os.config.as_ref().is_some_and(|config| config.cluster.token == self.founder.cluster.token)
     }
 
     /// etcd's own guards on removing a member.
@@ -164,15 +174,17 @@ impl Lab {
     /// The node's etcd raises the alarm NOSPACE. Until that is disarmed, the simulated Kubernetes stores nothing new.
     #[track_caller]
     pub fn fill_etcd(&self, name: &str) {
-        self.by_hand(|world| {
-            let own = world.find(name).and_then(|vm| world.os(vm)?.membership());
-            let own = own.ok_or(format!("{name} runs no etcd"))?;
-            Ok(world.etcds[own.etcd].out_of_space.insert(own.member))
-        });
+        self.by_hand(|world| world.fill_etcd(name));
     }
 }
 
 impl World {
+    pub fn fill_etcd(&mut self, name: &str) -> Result<(), String> {
+        let own = self.find(name).and_then(|vm| self.os(vm)?.membership()).ok_or(format!("{name} runs no etcd"))?;
+        self.etcds[own.etcd].out_of_space.insert(own.member);
+        Ok(())
+    }
+
     /// The etcd that runs on a node, and the node's member.
     pub fn local_etcd(&self, vm: u32) -> Option<(&Etcd, &Member)> {
         let membership = self.os(vm)?.membership()?;
@@ -182,7 +194,8 @@ impl World {
 
     /// Talos's health check is a quorum read, which a learner cannot serve.
     pub fn etcd_is_healthy(&self, vm: u32) -> bool {
-        self.local_etcd(vm).is_some_and(|(etcd, member)| etcd.has_quorum() && !member.is_learner())
+        self.local_etcd(vm)
+            .is_some_and(|(etcd, member)| etcd.has_quorum() && !member.is_learner() && !member.is_defragmenting())
     }
 
     /// Restarts a node's etcd as a new cluster. Talos looks at nothing but that node, so only the lab objects.
@@ -250,8 +263,11 @@ impl World {
                 self.add_member(vm, index, Some(now + self.beat()))
             }
             Service::Running(membership) => {
+                let advertised = os.advertised(&config.etcd_subnets);
                 let etcd = self.etcds.get_mut(membership.etcd).filter(|etcd| etcd.has_quorum())?;
                 let member = etcd.members.iter_mut().find(|member| member.id == membership.member && member.is_up())?;
+                // A member with a new address corrects its peer URL once it is healthy.
+                member.address = advertised.unwrap_or(member.address);
                 member.learner_until.take_if(|until| now >= *until).map(drop)
             }
             _ => None,
@@ -265,29 +281,49 @@ impl World {
             self.print(vm, "error adding member: etcdserver: Peer URLs already exists");
             return None;
         }
-        let (membership, minor) = (Membership { etcd, member: fastrand::u64(1..) }, os.etcd_minor());
-        if minor < self.etcds[etcd].minor {
-            return self.fail_as_too_old(vm);
+        let (membership, release) = (Membership { etcd, member: fastrand::u64(1..) }, os.etcd_release());
+        if release.0 < self.etcds[etcd].minor {
+            return self.fail_etcd(vm, TOO_OLD);
         }
         self.system_mut(vm)?.etcd = Some(membership);
         self.os_mut(vm)?.etcd = Service::Running(membership);
-        let member = Member { id: membership.member, hostname, address, learner_until, down: None, lost: false, minor };
+        let member = Member {
+            id: membership.member,
+            hostname,
+            address,
+            learner_until,
+            down: None,
+            lost: false,
+            release,
+            defragmented_at: None,
+        };
         self.etcds[etcd].members.push(member);
         Some(())
     }
 
     /// Starts a node's etcd on the data that it has.
     pub(super) fn restart_etcd(&mut self, vm: u32, membership: Membership) -> Option<()> {
-        let (minor, etcd) = (self.os(vm)?.etcd_minor(), self.etcds.get_mut(membership.etcd)?);
-        if minor < etcd.minor {
-            return self.fail_as_too_old(vm);
+        let os = self.os(vm)?;
+        let (release, subnets) = (os.etcd_release(), &os.config.as_ref()?.etcd_subnets);
+        if os.advertised(subnets).is_none() {
+            return self.fail_etcd(vm, "no suitable advertised address found for etcd");
         }
-        etcd.members.iter_mut().filter(|member| member.id == membership.member).for_each(|member| member.minor = minor);
+        let etcd = self.etcds.get_mut(membership.etcd)?;
+        let has_stale_records = etcd.members.iter().any(|member| ((5, 0)..MENDS_MEMBERSHIP).contains(&member.release));
+        let member = etcd.members.iter_mut().find(|member| member.id == membership.member);
+        if release.0 < etcd.minor {
+            return self.fail_etcd(vm, TOO_OLD);
+        } else if etcd.minor > 0 && release.0 > etcd.minor + 1 {
+            return self.fail_etcd(vm, "incompatible with current running cluster");
+        } else if release.0 > 5 && has_stale_records {
+            return self.fail_etcd(vm, "etcdserver: rpc not supported for learner");
+        }
+        member.into_iter().for_each(|member| member.release = release);
         self.os_mut(vm).map(|os| os.etcd = Service::Running(membership))
     }
 
-    fn fail_as_too_old(&mut self, vm: u32) -> Option<()> {
-        self.print(vm, "etcd: invalid downgrade; server version is lower than determined cluster version");
+    fn fail_etcd(&mut self, vm: u32, why: &str) -> Option<()> {
+        self.print(vm, format!("etcd: {why}"));
         self.os_mut(vm).map(|os| os.etcd = Service::Failed)
     }
 
@@ -312,24 +348,26 @@ impl World {
         for os in self.guests.values_mut().filter_map(|guest| guest.os_mut()) {
             // A holder resigns through its own member, so one that has none leaves its lease to run out.
             let is_outside = etcd.members.iter().all(|member| member.hostname != os.hostname());
-            if os.holds_vip && is_outside && etcd.has_data() && etcd.serves(os) {
+            if !os.held_vips.is_empty() && is_outside && etcd.has_data() && etcd.serves(os) {
                 etcd.vip_leased_until = Some(lease_ends);
                 self.ledger.vip_lapses.extend((cause == Cause::Api).then(|| os.hostname().to_owned()));
             }
             match os.membership() {
                 Some(own) if own.etcd != index => {}
                 Some(own) if etcd.member(own.member).is_some() => present.push(own.member),
-                Some(_) => (os.etcd, os.api_server_at, os.holds_vip) = (Service::Removed, None, false),
-                None => os.holds_vip &= !etcd.serves(os) || !etcd.has_data(),
+                Some(_) => (os.etcd, os.api_server_at, os.held_vips) = (Service::Removed, None, Vec::new()),
+                None if etcd.serves(os) && etcd.has_data() => os.held_vips.clear(),
+                None => {}
             }
         }
         for member in &mut etcd.members {
-            member.down = if present.contains(&member.id) { None } else { member.down.or(Some(cause)) };
+            let serves = present.contains(&member.id) && !member.is_defragmenting();
+            member.down = if serves { None } else { member.down.or(Some(cause)) };
         }
         if !etcd.has_quorum() {
             etcd.leader = None;
             let nodes = self.guests.values_mut().filter_map(|guest| guest.os_mut());
-            nodes.filter(|os| os.membership().is_some_and(|own| own.etcd == index)).for_each(|os| os.holds_vip = false);
+            nodes.filter(|os| os.membership().is_some_and(|own| own.etcd == index)).for_each(|os| os.held_vips.clear());
         }
     }
 
@@ -339,7 +377,7 @@ impl World {
         if !etcd.has_quorum() {
             return;
         }
-        etcd.minor = etcd.members.iter().map(|member| member.minor).min().unwrap_or_default().max(etcd.minor);
+        etcd.minor = etcd.members.iter().map(|member| member.release.0).min().unwrap_or_default().max(etcd.minor);
         let candidates: Vec<_> = etcd.voters().filter(|member| member.is_up()).map(|member| member.id).collect();
         if !etcd.leader.is_some_and(|leader| candidates.contains(&leader)) {
             etcd.hand_over(candidates.first().copied());
@@ -349,14 +387,17 @@ impl World {
         }
 
         let nodes = self.guests.values_mut().filter_map(|guest| guest.os_mut());
-        let mut voters: Vec<_> =
-            nodes.filter(|os| os.membership().is_some_and(|m| candidates.contains(&m.member))).collect();
+        let members = nodes.filter(|os| os.membership().is_some_and(|own| own.etcd == index));
+        // A member that pauses to defragment keeps its lease on the VIP.
+        let (mut voters, paused): (Vec<_>, Vec<_>) =
+            members.partition(|os| os.membership().is_some_and(|own| candidates.contains(&own.member)));
         // A holder that lets go because its API server restarts queues behind the others.
         voters.sort_by_key(|os| !os.api_server_is_up());
         for candidate in 0..voters.len() {
-            let vip = voters[candidate].vip();
-            if vip.is_some() && !voters.iter().any(|os| os.holds_vip && os.vip() == vip) {
-                voters[candidate].holds_vip = true;
+            for vip in voters[candidate].vips() {
+                if voters.iter().chain(&paused).all(|os| !os.held_vips.contains(&vip)) {
+                    voters[candidate].held_vips.push(vip);
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use ipnet::IpNet;
 use rustls::ServerConfig;
+use rustls::pki_types::CertificateDer;
 
 use super::apid::Store;
 use super::components::{Component, Process};
@@ -33,6 +34,8 @@ pub struct System {
     pub etcd: Option<Membership>,
     /// An etcd snapshot that was uploaded for recovery, on the EPHEMERAL partition.
     pub snapshot: Option<Vec<u8>>,
+    /// The CA of the kubelet's client certificate, on the EPHEMERAL partition.
+    pub kubelet_ca: Option<CertificateDer<'static>>,
     /// What the other boot slot holds.
     pub previous: Option<Image>,
     /// Whether `image` has yet to reach `running` and ready. Until then a failure switches back.
@@ -49,6 +52,7 @@ impl System {
             platform: None,
             etcd: None,
             snapshot: None,
+            kubelet_ca: None,
             previous: None,
             on_trial: false,
             staged: None,
@@ -129,8 +133,16 @@ impl Stage {
 pub enum Api {
     Closed,
     Maintenance,
-    /// With the CA that signs the node's certificate: its own, or for a worker a control plane's.
-    Secured(Arc<Authority>),
+    Secured(Certification),
+}
+
+/// Where apid has its certificate from, and whose clients it admits. A worker gets both from a control plane's trustd.
+#[derive(Clone)]
+pub struct Certification {
+    pub authority: Arc<Authority>,
+    pub client_cas: Vec<CertificateDer<'static>>,
+    /// The CAs in the node's own config at that time. It asks again only when they change.
+    pub asked_with: Vec<CertificateDer<'static>>,
 }
 
 pub enum Happening {
@@ -167,7 +179,10 @@ pub struct Os {
     /// Possibly with a domain.
     pub fqdn: String,
     pub links: Vec<Link>,
-    pub holds_vip: bool,
+    /// The VIPs that it was elected for.
+    pub held_vips: Vec<IpAddr>,
+    /// The one CA that the pods of this boot were given for the API.
+    pub pods_ca: Option<CertificateDer<'static>>,
     pub api: Api,
     /// apid's TLS, and a description of what it was made for, so that it is made again when that changes.
     pub tls: Option<(String, Arc<ServerConfig>)>,
@@ -213,7 +228,8 @@ impl Os {
             platform: None,
             fqdn: String::new(),
             links: Vec::new(),
-            holds_vip: false,
+            held_vips: Vec::new(),
+            pods_ca: None,
             api: Api::Closed,
             tls: None,
             services_up: false,
@@ -265,26 +281,28 @@ impl Os {
         image.and_then(|image| image.rsplit_once(":v")).map_or(self.version().etcd(), |(_, tag)| tag).into()
     }
 
-    pub fn etcd_minor(&self) -> u32 {
-        self.etcd_version().split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or_default()
+    /// The minor and the patch of that.
+    pub fn etcd_release(&self) -> (u32, u32) {
+        let number = |at| self.etcd_version().split('.').nth(at).and_then(|number| number.parse().ok());
+        (number(1).unwrap_or_default(), number(2).unwrap_or_default())
     }
 
     pub fn agent_runs(&self) -> bool {
         self.has_agent_port && self.image.has_guest_agent()
     }
 
-    /// The VIP that this node would take if it were elected.
-    pub fn vip(&self) -> Option<IpAddr> {
-        self.links.iter().find_map(|link| link.vip)
+    /// The VIPs that this node would take if it were elected.
+    pub fn vips(&self) -> Vec<IpAddr> {
+        self.links.iter().flat_map(|link| link.vips.iter().copied()).collect()
     }
 
     pub fn own_addresses(&self) -> impl Iterator<Item = IpNet> {
         self.links.iter().flat_map(|link| link.addresses.iter().copied())
     }
 
-    /// Its own addresses, and the VIP while it holds it.
+    /// Its own addresses, and the VIPs that it holds.
     pub fn addresses(&self) -> impl Iterator<Item = IpNet> {
-        self.own_addresses().chain(self.vip().filter(|_| self.holds_vip).map(IpNet::from))
+        self.own_addresses().chain(self.held_vips.iter().copied().map(IpNet::from))
     }
 
     /// The address that etcd or the kubelet advertises: the lowest that `subnets` admits, where `!` excludes.

@@ -19,7 +19,7 @@ mod validate;
 mod version;
 
 pub use self::components::Component;
-pub use self::config::Config;
+pub use self::config::{Cluster, Config};
 pub use self::etcd::{Etcd, Member, Membership};
 pub use self::guest::{Api, Guest, Os, Stage, System};
 pub use self::nocloud::Seed;

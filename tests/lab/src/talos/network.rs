@@ -70,7 +70,7 @@ pub struct Link {
     /// In lower case.
     pub mac: String,
     pub addresses: Vec<IpNet>,
-    pub vip: Option<IpAddr>,
+    pub vips: Vec<IpAddr>,
     /// Absent until something sets it.
     pub mtu: Option<u64>,
     /// Empty for a virtual link.
@@ -178,7 +178,7 @@ fn configure(link: &mut Link, spec: &LinkSpec) {
     link.addresses.dedup();
     link.dhcp |= spec.dhcp;
     link.configured |= spec.configures;
-    link.vip = spec.vip.or(link.vip);
+    link.vips.extend(spec.vip.filter(|vip| !link.vips.contains(vip)));
     link.mtu = spec.mtu.or(link.mtu);
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::etcd::Service;
-use super::guest::{Event, Happening};
+use super::guest::{Certification, Event, Happening};
 use super::{Api, Config, Os, Stage};
-use crate::net::pki::Authority;
+
 use crate::world::World;
 
 pub struct ServiceStatus {
@@ -36,11 +36,12 @@ impl World {
     }
 
     pub(super) fn advance_services(&mut self, vm: u32, now: Instant) -> Option<()> {
-        if let Some(authority) = self.apid_authority(self.os(vm)?) {
-            self.os_mut(vm)?.api = Api::Secured(authority);
+        if let Some(certification) = self.certification(self.os(vm)?) {
+            self.os_mut(vm)?.api = Api::Secured(certification);
         }
         self.advance_etcd(vm, now);
         self.advance_components(vm, now);
+        self.certify_kubelet(vm);
 
         let api_server_at = self.etcd_is_healthy(vm).then(|| now + self.pod_delay(vm));
         let booted = self.os(vm)?.services_up && self.services(vm).iter().all(ServiceStatus::is_up);
@@ -66,21 +67,21 @@ impl World {
         Some(())
     }
 
-    /// The CA from which apid can get a certificate now, if it needs one.
-    fn apid_authority(&self, os: &Os) -> Option<Arc<Authority>> {
+    /// The certificate that apid can get now, if it needs one.
+    fn certification(&self, os: &Os) -> Option<Certification> {
         let config = os.config.as_ref()?;
         let waits_for_install = os.disk.is_none() && os.version().minor <= 12;
-        match &config.os_authority {
-            _ if waits_for_install => None,
-            Some(own) => Some(own.clone()),
-            None if matches!(os.api, Api::Closed) => self.trustd_for(config),
-            None => None,
+        if waits_for_install || matches!(&os.api, Api::Secured(has) if has.asked_with == config.os_cas) {
+            return None;
         }
+        let source = if config.control_plane { config } else { self.trustd_for(config)? };
+        let (client_cas, asked_with) = (source.os_cas.clone(), config.os_cas.clone());
+        Some(Certification { authority: source.os_authority.clone()?, client_cas, asked_with })
     }
 
     /// A worker finds trustd at the endpoint's address, which for a VIP exists only with quorum. A name is taken for
     /// a load balancer that forwards Kubernetes alone, so it leads to a control plane once an API server runs.
-    fn trustd_for(&self, worker: &Config) -> Option<Arc<Authority>> {
+    fn trustd_for(&self, worker: &Config) -> Option<&Arc<Config>> {
         let endpoint = worker.cluster.endpoint_host.parse::<IpAddr>();
         self.nodes().find_map(|(vm, os)| {
             let config = os.config.as_ref().filter(|config| os.services_up && config.token == worker.token)?;
@@ -88,7 +89,7 @@ impl World {
                 Ok(endpoint) => os.addresses().any(|address| address.addr() == endpoint),
                 Err(_) => self.api_server(vm).is_some(),
             };
-            config.os_authority.clone().filter(|authority| found && worker.os_cas.contains(&authority.certificate))
+            (found && worker.os_cas.contains(&config.os_authority.as_ref()?.certificate)).then_some(config)
         })
     }
 

@@ -50,6 +50,7 @@ impl Version {
 
     pub fn etcd(self) -> &'static str {
         match self.minor {
+            10 if self.patch >= 9 => "3.5.26",
             ..=10 => "3.5.21",
             11..=13 => "3.6.5",
             _ => "3.7.0",

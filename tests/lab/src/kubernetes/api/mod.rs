@@ -48,10 +48,10 @@ fn conflict(plural: &str, name: &str, why: &str) -> Failure {
 
 pub async fn serve(sim: &Sim, vm: u32, etcd: usize, stream: TcpStream) {
     let tls = sim.read(|world| {
-        let cluster = &world.os(vm)?.config.as_ref()?.cluster;
+        let cluster = world.os(vm)?.view_of(Component::ApiServer)?;
         let leaf =
             cluster.authority.as_ref()?.issue_server("kube-apiserver", Vec::from_iter(world.api_server_names(vm)));
-        leaf.ok()?.server(std::slice::from_ref(&cluster.ca), "http/1.1").ok()
+        leaf.ok()?.server(&cluster.cas, "http/1.1").ok()
     });
     let Some(tls) = tls else { return };
     let Ok(stream) = TlsAcceptor::from(tls).accept(stream).await else { return };

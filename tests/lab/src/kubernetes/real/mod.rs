@@ -15,6 +15,8 @@ use std::time::Duration;
 use rcgen::KeyPair;
 
 use self::sync::Server;
+use crate::Component;
+use crate::net::pki;
 use crate::net::pki::Error;
 use crate::talos::Config;
 use crate::world::Sim;
@@ -65,46 +67,62 @@ pub async fn supervise(sim: Arc<Sim>, etcd: usize) {
 }
 
 async fn run(sim: &Arc<Sim>, etcd: usize) -> Result<(), Error> {
-    let (config, ip) = sim.read(|world| (world.etcds[etcd].founder.clone(), world.addresses.real_kubernetes(etcd)));
-    let authority = config.cluster.authority.as_ref().ok_or("the config has no Kubernetes CA key")?;
+    let (mut config, ip) = sim.read(|world| (world.etcds[etcd].founder.clone(), world.addresses.real_kubernetes(etcd)));
     let directory = tempfile::tempdir()?;
-    let write = |name: &str, text: &str| fs::write(directory.path().join(name), text);
+    let write = |name: &str, text: &str| {
+        let draft = directory.path().join("draft");
+        fs::write(&draft, text).and_then(|()| fs::rename(draft, directory.path().join(name)))
+    };
     let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_pem();
     write("server.key", &key)?;
-    write("ca.crt", &authority.pem())?;
+
     write(
         "service-account.key",
         config.cluster.service_account_key.as_ref().ok_or("the config has no service account key")?,
     )?;
 
-    let mut server = Server::new(authority, (ip, SERVER_PORT).into())?;
+    let mut server = Server::new(&config.cluster, (ip, SERVER_PORT).into())?;
     let mut certified = BTreeSet::new();
     let mut programs = Vec::new();
     let (mut ready, mut rounds) = (false, 0_u64);
     while sim.read(|world| world.etcds[etcd].has_data()) {
         // One server stands for all control planes, so it needs all their names. It reloads the file by itself.
-        let mut names = BTreeSet::from([ip.to_string()]);
+        // Its CAs and its issuer are those of the first of them.
+        let (mut names, before) = (BTreeSet::from([ip.to_string()]), config.clone());
         sim.read(|world| {
+            let first = world.nodes().filter(|(_, os)| os.membership().is_some_and(|own| own.etcd == etcd));
+            let mut first = first.filter_map(|(_, os)| os.processes.get(&Component::ApiServer));
+            config = first.next().map_or(before.clone(), |process| process.config.clone());
             for (vm, os) in
                 world.nodes().filter(|(_, os)| os.config.as_ref().is_some_and(|c| world.etcds[etcd].is_for(c)))
             {
-                names.extend(world.api_server_names(vm).into_iter().chain(os.vip().map(|vip| vip.to_string())));
+                names.extend(world.api_server_names(vm).into_iter().chain(os.vips().iter().map(ToString::to_string)));
             }
         });
-        if !names.is_subset(&certified) {
+        if config.cluster.cas != before.cluster.cas {
+            server.trust(&config.cluster)?;
+        }
+        if !names.is_subset(&certified) || config.cluster.cas != before.cluster.cas {
             certified.extend(names);
+            let authority = config.cluster.authority.as_ref().ok_or("the config has no Kubernetes CA key")?;
+            let cas = config.cluster.cas.iter().map(|ca| pki::encode("CERTIFICATE", ca));
+            write("ca.crt", &String::from_iter(cas))?;
             let leaf = authority.certify_server(
                 KeyPair::from_pem(&key)?,
                 "kube-apiserver",
                 certified.iter().cloned().collect(),
             )?;
-            write("server.crt.new", &leaf.certificate.pem())?;
-            fs::rename(directory.path().join("server.crt.new"), directory.path().join("server.crt"))?;
+            write("server.crt", &leaf.certificate.pem())?;
         }
         if programs.is_empty() {
             for (name, arguments) in PROGRAMS.into_iter().zip(arguments(&config, ip)) {
                 programs.push(Program::start(name, &arguments, directory.path())?);
             }
+        }
+        let [_, flags] = arguments(&config, ip);
+        if flags != arguments(&before, ip)[1] {
+            programs.pop();
+            programs.push(Program::start(PROGRAMS[1], &flags, directory.path())?);
         }
         for (name, program) in PROGRAMS.into_iter().zip(&mut programs) {
             if let Some(status) = program.0.try_wait()? {
@@ -142,8 +160,8 @@ fn arguments(config: &Config, ip: Ipv4Addr) -> [Vec<String>; 2] {
          --client-ca-file=ca.crt --anonymous-auth=false --authorization-mode=Node,RBAC --allow-privileged \
          --disable-admission-plugins=ServiceAccount \
          --service-account-key-file=service-account.key --service-account-signing-key-file=service-account.key \
-         --service-account-issuer={} --service-cluster-ip-range={services}",
-        config.cluster.endpoint
+         --service-account-issuer={} --api-audiences={} --service-cluster-ip-range={services}",
+        config.cluster.issuer, config.cluster.audiences
     );
     [etcd, api_server].map(|line| line.split_whitespace().map(String::from).collect())
 }

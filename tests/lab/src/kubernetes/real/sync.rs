@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use super::budgets;
 use crate::kubernetes::objects::Key;
 use crate::kubernetes::{Node, Pod, ownership};
-use crate::net::pki::{Authority, Error};
+use crate::net::pki::Error;
+use crate::talos::Cluster;
 use crate::world::{Sim, World};
 use crate::yaml::Loose;
 
@@ -26,7 +27,17 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(authority: &Authority, address: SocketAddr) -> Result<Self, Error> {
+    pub fn new(cluster: &Cluster, address: SocketAddr) -> Result<Self, Error> {
+        Ok(Self { address, client: Self::client(cluster)?, sent: BTreeSet::new() })
+    }
+
+    /// Goes on with the CAs that a cluster has now.
+    pub fn trust(&mut self, cluster: &Cluster) -> Result<(), Error> {
+        Self::client(cluster).map(|client| self.client = client)
+    }
+
+    fn client(cluster: &Cluster) -> Result<reqwest::Client, Error> {
+        let authority = cluster.authority.as_ref().ok_or("the config has no Kubernetes CA key")?;
         let admin = authority.issue_client("talos-lab", "system:masters")?;
         let identity = reqwest::Identity::from_pem((admin.certificate.pem() + &admin.key.serialize_pem()).as_bytes())?;
         let client = reqwest::Client::builder()
@@ -36,7 +47,7 @@ impl Server {
             .identity(identity)
             .user_agent("talos")
             .timeout(Duration::from_secs(10));
-        Ok(Self { address, client: client.build()?, sent: BTreeSet::new() })
+        Ok(client.build()?)
     }
 
     pub(super) async fn send(

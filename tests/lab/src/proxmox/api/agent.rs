@@ -60,7 +60,12 @@ fn interfaces(os: &Os) -> Vec<Value> {
     }
     for link in &os.links {
         let mut addresses: Vec<IpNet> = fixed(&["fe80::be24:11ff:fe00:1/64"]);
-        addresses.extend(link.addresses.iter().copied().chain(link.vip.filter(|_| os.holds_vip).map(IpNet::from)));
+        addresses.extend(
+            link.addresses
+                .iter()
+                .copied()
+                .chain(link.vips.iter().copied().filter(|vip| os.held_vips.contains(vip)).map(IpNet::from)),
+        );
         interfaces.push(interface(&link.name, Some(&link.mac), addresses));
     }
     fastrand::shuffle(&mut interfaces);

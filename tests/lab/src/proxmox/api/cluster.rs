@@ -169,11 +169,12 @@ fn pci_mappings(world: &World, call: &Call) -> Result<Value> {
 }
 
 impl World {
+    pub fn is_listing_due(&self, now: Instant) -> bool {
+        now >= self.pve.listed_at + self.options.status_lag
+    }
+
     /// pvestatd's round: the only moment at which `/cluster/resources` learns names and states.
     pub fn refresh_listing(&mut self, now: Instant) {
-        if now < self.pve.listed_at + self.options.status_lag {
-            return;
-        }
         self.pve.listed_at = now;
         for vm in self.pve.vms.values_mut() {
             vm.listed = Some(Listed { name: vm.name(), running: self.guests.contains_key(&vm.id) });

@@ -1,6 +1,7 @@
 //! Bootstrap and the etcd calls. They have no timeout of their own: where etcd cannot answer, they hang.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use tonic::Status;
 
@@ -66,7 +67,10 @@ async fn local<T>(call: &Call, what: &str, look: impl Fn(&Os, &Etcd, &Member) ->
     call.read(|_, os| only_control_plane(os, what).map(drop))?;
     Ok(call
         .sim
-        .until(|world| world.local_etcd(call.vm).and_then(|(etcd, own)| look(world.os(call.vm)?, etcd, own)))
+        .until(|world| {
+            let (etcd, own) = world.local_etcd(call.vm).filter(|(_, own)| !own.is_defragmenting())?;
+            look(world.os(call.vm)?, etcd, own)
+        })
         .await)
 }
 
@@ -117,12 +121,12 @@ pub async fn status(call: &Call) -> Answer {
         let status = wire::MemberStatus {
             member_id: own.id,
             protocol_version: os.etcd_version(),
-            storage_version: if os.version().minor >= 11 && os.etcd_minor() >= 6 {
+            storage_version: if os.version().minor >= 11 && os.etcd_release().0 >= 6 {
                 format!("3.{}.0", etcd.minor)
             } else {
                 String::new()
             },
-            db_size: 4 << 20,
+            db_size: if own.defragmented_at.is_some() { 2 << 20 } else { 4 << 20 },
             db_size_in_use: 2 << 20,
             leader: etcd.leader.unwrap_or_default(),
             raft_index: 1000 * etcd.term,
@@ -134,6 +138,18 @@ pub async fn status(call: &Call) -> Answer {
         Some(Reply::item(wire::EtcdStatus { member_status: Some(status) }))
     })
     .await
+}
+
+/// It needs no quorum, and goes on if the caller hangs up.
+pub async fn defragment(call: &Call) -> Answer {
+    let own = local(call, "etcd defragment", |os, _, _| os.membership()).await?;
+    call.sim.change(|world| {
+        let end = Instant::now() + world.beat();
+        let members = world.etcds[own.etcd].members.iter_mut();
+        members.filter(|member| member.id == own.member).for_each(|member| member.defragmented_at = Some(end));
+        world.record(call.vm, |node| Event::Defragmentation { node });
+    });
+    local(call, "etcd defragment", |_, _, own| own.is_up().then(|| Reply::item(()))).await
 }
 
 pub async fn alarm_list(call: &Call) -> Answer {

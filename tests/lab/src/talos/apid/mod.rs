@@ -70,7 +70,9 @@ impl Role {
         match method {
             "Version" | "Memory" | "ServiceList" | "Events" | "Disks" | "Get" | "List" | "Watch" => Self::Reader,
             "EtcdMemberList" | "EtcdStatus" | "EtcdAlarmList" | "HealthCheck" => Self::Reader,
-            "Reboot" | "Shutdown" | "EtcdSnapshot" | "EtcdAlarmDisarm" | "ImagePull" | "Pull" => Self::Operator,
+            "Reboot" | "Shutdown" | "EtcdSnapshot" | "EtcdDefragment" | "EtcdAlarmDisarm" | "ImagePull" | "Pull" => {
+                Self::Operator
+            }
             _ => Self::Admin,
         }
     }
@@ -145,18 +147,19 @@ fn tls(os: &mut Os, ahead: std::time::Duration) -> Option<Arc<ServerConfig>> {
     let mut names: Vec<_> = os.addresses().map(|address| address.addr().to_string()).collect();
     names.extend([os.hostname().into(), os.fqdn.clone()]);
     let secured = match (&os.api, &os.config) {
-        (Api::Secured(authority), Some(config)) => Some((authority, config)),
+        (Api::Secured(certification), Some(config)) => Some((certification, config)),
         (Api::Maintenance, _) => None,
         _ => return None,
     };
-    let purpose = format!("{names:?} {ahead:?} {:?}", secured.map(|(_, config)| (&config.cert_sans, &config.os_cas)));
+    let purpose =
+        format!("{names:?} {ahead:?} {:?}", secured.map(|(has, config)| (&config.cert_sans, &has.client_cas)));
     if let Some((_, tls)) = os.tls.as_ref().filter(|(made_for, _)| *made_for == purpose) {
         return Some(tls.clone());
     }
     let tls = match secured {
-        Some((authority, config)) => {
+        Some((has, config)) => {
             names.extend(config.cert_sans.iter().cloned());
-            authority.issue_server_ahead(&os.fqdn, names, ahead).ok()?.server(&config.os_cas, "h2")
+            has.authority.issue_server_ahead(&os.fqdn, names, ahead).ok()?.server(&has.client_cas, "h2")
         }
         None => {
             names.extend(["127.0.0.1".into(), "::1".into()]);
@@ -219,7 +222,7 @@ fn route_to(world: &World, from: u32, target: &str) -> Result<u32, Status> {
     }
     let config = own.config.as_ref().filter(|config| config.control_plane);
     let config = config.ok_or_else(|| Status::permission_denied(NO_FORWARDING))?;
-    let trusted = |os: &Os| matches!(&os.api, Api::Secured(ca) if config.os_cas.contains(&ca.certificate));
+    let trusted = |os: &Os| matches!(&os.api, Api::Secured(has) if config.os_cas.contains(&has.authority.certificate) && has.client_cas.contains(&config.os_cas[0]));
     world.nodes().find(|(_, os)| is_target(os) && trusted(os)).map(|(vm, _)| vm).ok_or_else(|| {
         let why = if world.nodes().any(|(_, os)| is_target(os)) { "connection refused" } else { "no route to host" };
         let cause = format!("dial tcp {host}:{PORT}: connect: {why}");
@@ -289,6 +292,7 @@ async fn dispatch(call: &Call) -> Answer {
         "Bootstrap" => etcd::bootstrap(call),
         "EtcdMemberList" => etcd::member_list(call).await,
         "EtcdStatus" => etcd::status(call).await,
+        "EtcdDefragment" => etcd::defragment(call).await,
         "EtcdAlarmList" => etcd::alarm_list(call).await,
         "EtcdAlarmDisarm" => etcd::alarm_disarm(call).await,
         "EtcdLeaveCluster" => etcd::leave(call).await,

@@ -1,25 +1,35 @@
 //! `talos-lab`: runs a command against a fresh lab.
 
+mod isolation;
+mod mailbox;
+
 use std::error::Error;
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
 use lexopt::prelude::*;
-use talos_lab::{Lab, Options, Pve};
+use talos_lab::{Lab, ORDERS, Options, Pve, Site};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
+
+use self::mailbox::Mailbox;
 
 const USAGE: &str = "\
 Runs COMMAND against a simulated Proxmox VE cluster, Talos nodes and image factory.
 
 Usage: talos-lab [OPTIONS] -- COMMAND...
+       talos-lab --do ORDER...
        talos-lab --as-kvm VERSION ADDRESS QEMU-ARGUMENTS...
 
 Options:
+  --site FILE        Hosts, storages, bridges, PCI mappings and privileges, in YAML
+  --isolate          Run in a network namespace, where nodes may have any IPv4 address
+                     and nothing real can be reached
   --hosts N          Proxmox hosts, called pve1 to pveN [default: 3]
   --pve 8|9          Proxmox release [default: 9]
   --boot-ms MS       Time that a node takes to boot [default: 300]
@@ -31,7 +41,7 @@ Options:
   -h, --help         Show this text
 
 COMMAND gets PROXMOX_VE_ENDPOINT, PROXMOX_VE_API_TOKEN, PROXMOX_VE_CA_FILE,
-TALOS_IMAGE_FACTORY_URL, TF_VAR_subnet and CHECKPOINT_DISABLE.
+TALOS_IMAGE_FACTORY_URL, TF_VAR_subnet, TALOS_LAB_SOCKET and CHECKPOINT_DISABLE.
 
 With --as-kvm it stands in for QEMU of that VERSION on a real Proxmox host, and
 has the lab that was given --kvm ADDRESS run the guest.
@@ -39,24 +49,33 @@ has the lab that was given --kvm ADDRESS run the guest.
 The exit status is COMMAND's, or 70 if it broke a promise: lost quorum, made a
 second etcd, deleted what was not its own, sent a config over unverified TLS,
 or gave two VMs one address.
+
+Inside COMMAND, --do takes one of these orders:
 ";
 
 const BAD_USAGE: u8 = 64;
+const BAD_SITE: u8 = 65;
 const NO_LAB: u8 = 69;
 const VIOLATION: u8 = 70;
 const NO_COMMAND: u8 = 127;
 
 enum Invocation {
     Help,
-    Run { options: Box<Options>, program: OsString, arguments: Vec<OsString> },
+    Run { options: Box<Options>, site: Option<PathBuf>, program: OsString, arguments: Vec<OsString> },
+    Order(Vec<String>),
     Kvm { version: [u32; 3], lab: SocketAddr, command_line: Vec<String> },
 }
 
 fn parse() -> Result<Invocation, lexopt::Error> {
-    let mut options = Box::<Options>::default();
+    let (mut options, mut site) = (Box::<Options>::default(), None);
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
+            Long("site") => site = Some(parser.value()?.into()),
+            Long("isolate") => options.is_isolated = true,
+            Long("do") => {
+                return Ok(Invocation::Order(parser.raw_args()?.map(|word| word.string()).collect::<Result<_, _>>()?));
+            }
             Long("hosts") => options.hosts = parser.value()?.parse()?,
             Long("pve") => {
                 options.pve = parser.value()?.parse_with(|release| match release {
@@ -77,7 +96,9 @@ fn parse() -> Result<Invocation, lexopt::Error> {
             }
             Long("report") => options.report_file = Some(parser.value()?.into()),
             Short('h') | Long("help") => return Ok(Invocation::Help),
-            Value(program) => return Ok(Invocation::Run { options, program, arguments: parser.raw_args()?.collect() }),
+            Value(program) => {
+                return Ok(Invocation::Run { options, site, program, arguments: parser.raw_args()?.collect() });
+            }
             _ => return Err(argument.unexpected()),
         }
     }
@@ -94,24 +115,36 @@ fn milliseconds(parser: &mut lexopt::Parser) -> Result<Duration, lexopt::Error> 
 }
 
 fn main() -> ExitCode {
-    let (options, program, arguments) = match parse() {
-        Ok(Invocation::Run { options, program, arguments }) => (options, program, arguments),
+    let (options, site, program, arguments) = match parse() {
+        Ok(Invocation::Run { options, site, program, arguments }) => (options, site, program, arguments),
+        Ok(Invocation::Order(words)) => {
+            return mailbox::send(&words).map_or_else(|why| fail(1, why), |text| print(&text));
+        }
         Ok(Invocation::Kvm { version, lab, command_line }) => {
             let ended = talos_lab::stand_in_for_kvm(version, lab, command_line);
             return ended.inspect_err(|why| eprintln!("kvm: {why}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
-        Ok(Invocation::Help) => {
-            return std::io::stdout().write_all(USAGE.as_bytes()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
-        }
+        Ok(Invocation::Help) => return print(&format!("{USAGE}{ORDERS}\n")),
         Err(error) => return fail(BAD_USAGE, format!("{error}; see talos-lab --help")),
     };
-    let lab = match Lab::start(*options) {
+    let shaped = |site: Site| site.shape(*options).map(|options| (site, options));
+    let (site, options) = match site.as_deref().map_or(Ok(Site::default()), Site::read).and_then(shaped) {
+        Ok(shaped) => shaped,
+        Err(why) => return fail(BAD_SITE, format!("{}: {why}", site.unwrap_or_default().display())),
+    };
+    if options.is_isolated
+        && let Err(error) = isolation::enter()
+    {
+        return fail(NO_LAB, format!("--isolate needs unshare and ip: {error}"));
+    }
+    let lab = match Lab::start(options) {
         Ok(lab) => lab,
         Err(error) => {
             return fail(NO_LAB, error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")));
         }
     };
-    let status = run(Command::new(&program).args(arguments).envs(lab.env()));
+    site.furnish(&lab);
+    let status = run(&lab, Command::new(&program).args(arguments).envs(lab.env()));
 
     let violations = lab.stop().violations;
     for violation in &violations {
@@ -124,6 +157,10 @@ fn main() -> ExitCode {
     }
 }
 
+fn print(text: &str) -> ExitCode {
+    std::io::stdout().write_all(text.as_bytes()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
 fn fail(status: u8, message: String) -> ExitCode {
     eprintln!("talos-lab: {message}");
     status.into()
@@ -131,16 +168,19 @@ fn fail(status: u8, message: String) -> ExitCode {
 
 /// Runs the command to its end. Signals are passed on instead of obeyed, so the lab outlasts the command's cleanup.
 #[tokio::main(flavor = "current_thread")]
-async fn run(command: &mut Command) -> std::io::Result<ExitStatus> {
+async fn run(lab: &Lab, command: &mut Command) -> std::io::Result<ExitStatus> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
     // A terminal sends Ctrl-C to the command itself, and Terraform takes a second one as an order to abandon its work.
     let at_terminal = std::io::stdin().is_terminal() || std::io::stderr().is_terminal();
-    let mut child = command.spawn()?;
+    let mailbox = Mailbox::open()?;
+    let mut child = command.envs(mailbox.env()?).spawn()?;
+    let mut orders = std::pin::pin!(mailbox.serve(lab));
     loop {
         let name = tokio::select! {
             status = child.wait() => return status,
+            never = &mut orders => match never {},
             _ = interrupt.recv(), if !at_terminal => "INT",
             _ = terminate.recv() => "TERM",
             _ = hangup.recv() => "HUP",

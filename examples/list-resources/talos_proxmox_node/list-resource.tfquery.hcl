@@ -1,0 +1,6 @@
+list "talos_proxmox_node" "prod" {
+  provider = talos
+  config {
+    tags = ["kubernetes"]
+  }
+}
