@@ -12,15 +12,17 @@ use tf_provider::{AttributePath, AttributePathStep, Diagnostics};
 use super::attributes::is_write_only;
 use super::diagnostics::{Report, bug};
 use super::proto::DynamicValue;
+use super::reader;
+use super::shape::Shape;
 
 const NIL: u8 = 0xc0;
 
-/// MessagePack that fits its schema.
-pub(super) struct Checked(Vec<u8>);
+/// A value that fits its schema.
+pub(super) struct Checked(Wire);
 
 impl Checked {
     pub fn new(diags: &mut Diagnostics, kind: &AttributeType, value: Option<&DynamicValue>) -> Option<Self> {
-        Self::from_wire(&Self::wire(diags, kind, value)?)
+        Self::wire(diags, kind, value).map(Self)
     }
 
     /// The arguments of a function, as one tuple.
@@ -29,7 +31,7 @@ impl Checked {
         for ((kind, value), index) in kinds.iter().zip(values).zip(0..) {
             tuple.push(conformed(diags, kind, Some(value), AttributePath::function_argument(index))?);
         }
-        Self::from_wire(&Wire::Array(tuple))
+        Some(Self(Wire::Array(tuple)))
     }
 
     /// One that is yet to be given a model.
@@ -37,13 +39,8 @@ impl Checked {
         conformed(diags, kind, value, AttributePath::root())
     }
 
-    fn from_wire(value: &Wire) -> Option<Self> {
-        from_wire(value).map(|value| Self(value.msgpack))
-    }
-
     pub fn decode<'a, T: Deserialize<'a>>(&'a self, diags: &mut Diagnostics) -> Option<T> {
-        // serde's message could quote a value, and values can be secret.
-        rmp_serde::from_slice(&self.0).ok().or_else(|| bug(diags, "A value does not fit its model"))
+        reader::read(&self.0).or_else(|| bug(diags, "A value does not fit its model"))
     }
 }
 
@@ -61,23 +58,23 @@ pub(super) fn from_wire(value: &Wire) -> Option<DynamicValue> {
 }
 
 /// Empties the attributes that only the provider sets.
-pub(super) fn keep_arguments(kind: &AttributeType, value: &mut Wire) {
-    match (kind, value) {
-        (AttributeType::AttributeSingle(fields), Wire::Map(entries)) => {
+pub(super) fn keep_arguments(shape: Shape<'_>, value: &mut Wire) {
+    match value {
+        Wire::Map(entries) if let Shape::Nested(attributes) = shape => {
             for (name, value) in entries {
-                match name.as_str().and_then(|name| fields.get(name)) {
+                match name.as_str().and_then(|name| attributes.get(name)) {
                     Some(field) if field.constraint != AttributeConstraint::Computed => {
-                        keep_arguments(&field.attr_type, value);
+                        keep_arguments((&field.attr_type).into(), value);
                     }
                     _ => *value = Wire::Nil,
                 }
             }
         }
-        (_, Wire::Map(entries)) if let Some(kind) = element(kind) => {
-            entries.iter_mut().for_each(|(_, item)| keep_arguments(&kind, item));
+        Wire::Map(entries) if let Some(shape) = shape.element() => {
+            entries.iter_mut().for_each(|(_, item)| keep_arguments(shape, item));
         }
-        (_, Wire::Array(items)) if let Some(kind) = element(kind) => {
-            items.iter_mut().for_each(|item| keep_arguments(&kind, item));
+        Wire::Array(items) if let Some(shape) = shape.element() => {
+            items.iter_mut().for_each(|item| keep_arguments(shape, item));
         }
         _ => {}
     }
@@ -89,14 +86,16 @@ pub(super) fn refuse_write_only(
     kind: &AttributeType,
     config: Option<&DynamicValue>,
 ) -> Option<()> {
-    fn first_set(kind: &AttributeType, value: &Wire, path: &AttributePath) -> Option<AttributePath> {
-        fields(kind)?.into_iter().filter(|(name, _)| !value[*name].is_nil()).find_map(|(name, kind)| {
+    fn first_set(shape: Shape<'_>, value: &Wire, path: &AttributePath) -> Option<AttributePath> {
+        shape.fields()?.into_iter().filter(|(name, _)| !value[*name].is_nil()).find_map(|(name, shape)| {
             let path = path.clone().attribute(name.to_owned());
-            if is_write_only(name) { Some(path) } else { first_set(kind, &value[name], &path) }
+            if is_write_only(name) { Some(path) } else { first_set(shape, &value[name], &path) }
         })
     }
     let root = AttributePath::root();
-    let Some(path) = first_set(kind, &conformed(diags, kind, config, root.clone())?, &root) else { return Some(()) };
+    let Some(path) = first_set(kind.into(), &conformed(diags, kind, config, root.clone())?, &root) else {
+        return Some(());
+    };
     let detail = format!(
         "{path} is write-only, which takes Terraform or OpenTofu 1.11. Upgrade, or use the argument without `_wo`."
     );
@@ -113,37 +112,19 @@ pub(super) fn object_type(schema: &Schema) -> AttributeType {
 }
 
 /// Stored state in the shape of today's schema: attributes added since are null, and dropped ones are gone.
-pub(super) fn from_stored(kind: &AttributeType, stored: Json) -> Json {
-    match (stored, fields(kind), element(kind)) {
-        (Json::Object(mut stored), Some(fields), _) => fields
+pub(super) fn from_stored(shape: Shape<'_>, stored: Json) -> Json {
+    match stored {
+        Json::Object(mut stored) if let Some(fields) = shape.fields() => fields
             .into_iter()
-            .map(|(name, kind)| (name.to_owned(), from_stored(kind, stored.swap_remove(name).unwrap_or_default())))
+            .map(|(name, shape)| (name.to_owned(), from_stored(shape, stored.swap_remove(name).unwrap_or_default())))
             .collect(),
-        (Json::Object(stored), _, Some(kind)) => {
-            stored.into_iter().map(|(key, item)| (key, from_stored(&kind, item))).collect()
+        Json::Object(stored) if let Some(shape) = shape.element() => {
+            stored.into_iter().map(|(key, item)| (key, from_stored(shape, item))).collect()
         }
-        (Json::Array(stored), _, Some(kind)) => stored.into_iter().map(|item| from_stored(&kind, item)).collect(),
-        (stored, ..) => stored,
-    }
-}
-
-fn fields(kind: &AttributeType) -> Option<Vec<(&str, &AttributeType)>> {
-    match kind {
-        AttributeType::Object(fields) => Some(fields.iter().map(|(name, kind)| (name.as_str(), kind)).collect()),
-        AttributeType::AttributeSingle(fields) => {
-            Some(fields.iter().map(|(name, field)| (name.as_str(), &field.attr_type)).collect())
+        Json::Array(stored) if let Some(shape) = shape.element() => {
+            stored.into_iter().map(|item| from_stored(shape, item)).collect()
         }
-        _ => None,
-    }
-}
-
-fn element(kind: &AttributeType) -> Option<AttributeType> {
-    match kind {
-        AttributeType::List(item) | AttributeType::Set(item) | AttributeType::Map(item) => Some((**item).clone()),
-        AttributeType::AttributeList(fields)
-        | AttributeType::AttributeSet(fields)
-        | AttributeType::AttributeMap(fields) => Some(AttributeType::AttributeSingle(fields.clone())),
-        _ => None,
+        stored => stored,
     }
 }
 
@@ -161,40 +142,38 @@ fn conformed(
         return diags.fail(path, "Unreadable value", "The CLI sent a value that is malformed or nested too deeply.");
     };
     let errors = diags.errors.len();
-    conform(diags, kind, &mut value, &mut path);
+    conform(diags, kind.into(), &mut value, &mut path);
     (diags.errors.len() == errors).then_some(value)
 }
 
 /// Makes every unknown the plain one, strips the type tags of dynamic values and refuses fractions.
-fn conform(diags: &mut Diagnostics, kind: &AttributeType, value: &mut Wire, path: &mut AttributePath) {
-    let mut descend = |step, kind: &AttributeType, value: &mut Wire| {
+fn conform(diags: &mut Diagnostics, shape: Shape<'_>, value: &mut Wire, path: &mut AttributePath) {
+    let mut descend = |step, shape: Shape<'_>, value: &mut Wire| {
         path.steps.push(step);
-        conform(diags, kind, value, path);
+        conform(diags, shape, value, path);
         path.steps.pop();
     };
-    let item = || element(kind).unwrap_or(AttributeType::Any);
+    let item = shape.element().unwrap_or(Shape::Any);
     match value {
         Wire::Ext(..) => *value = Wire::Ext(0, vec![0]),
-        Wire::Array(pair) if *kind == AttributeType::Any && matches!(pair[..], [Wire::Binary(_), _]) => {
+        Wire::Array(pair) if matches!((shape, &pair[..]), (Shape::Any, [Wire::Binary(_), _])) => {
             *value = pair.swap_remove(1);
-            conform(diags, kind, value, path);
+            conform(diags, shape, value, path);
         }
         Wire::Array(items) => {
-            let item = item();
-            items.iter_mut().zip(0..).for_each(|(value, index)| descend(AttributePathStep::Index(index), &item, value));
+            items.iter_mut().zip(0..).for_each(|(value, index)| descend(AttributePathStep::Index(index), item, value));
         }
         Wire::Map(entries) => {
-            let (fields, item) = (fields(kind).unwrap_or_default(), item());
-            for (key, value) in entries {
+            for (key, value) in entries.iter_mut().filter(|(_, value)| !value.is_nil()) {
                 let key = key.as_str().unwrap_or_default();
-                match fields.iter().find(|(name, _)| *name == key) {
-                    Some((_, kind)) => descend(AttributePathStep::Attribute(key.to_owned().into()), kind, value),
-                    None => descend(AttributePathStep::Key(key.to_owned().into()), &item, value),
+                match shape.field(key) {
+                    Some(shape) => descend(AttributePathStep::Attribute(key.to_owned().into()), shape, value),
+                    None => descend(AttributePathStep::Key(key.to_owned().into()), item, value),
                 }
             }
         }
         Wire::Nil => {}
-        _ if *kind == AttributeType::Number && value.as_i64().is_none() => {
+        _ if matches!(shape, Shape::Other(AttributeType::Number)) && value.as_i64().is_none() => {
             diags.reject(path.clone(), "Not a whole number", format!("{path} takes a whole number; round the value."));
         }
         _ => {}
@@ -252,7 +231,7 @@ mod tests {
 
     #[test]
     fn stored_state_gains_new_attributes_and_loses_old_ones() {
-        let upgraded = from_stored(&disks(), json!({"disks": [{"gone": true}], "also_gone": 1}));
+        let upgraded = from_stored((&disks()).into(), json!({"disks": [{"gone": true}], "also_gone": 1}));
         assert_eq!(upgraded, json!({"disks": [{"size": null}]}));
     }
 

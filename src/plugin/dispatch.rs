@@ -12,6 +12,7 @@ use super::diagnostics::Report;
 use super::identity::{self, Wanted};
 use super::proto::{ChangeRequest, DynamicValue, Identity, IdentitySchema, ImportRequest};
 use super::resource::Resource;
+use super::shape::Shape;
 
 /// A state as it travels, with its private data.
 #[derive(Default)]
@@ -52,6 +53,10 @@ pub(super) struct Erased<T> {
 impl<T> Erased<T> {
     pub fn new(schema: Schema, served: T) -> Box<Self> {
         Box::new(Self { served, kind: codec::object_type(&schema), schema })
+    }
+
+    fn shape(&self) -> Shape<'_> {
+        (&self.kind).into()
     }
 }
 
@@ -97,13 +102,13 @@ impl<R: Resource> AnyResource for Erased<R> {
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, stored: &[u8]) -> Option<DynamicValue> {
         let stored = json(diags, stored)?;
         let migrated = self.served.migrate(diags, version, stored)?;
-        codec::encode(diags, &codec::from_stored(&self.kind, migrated))
+        codec::encode(diags, &codec::from_stored(self.shape(), migrated))
     }
 
     fn take_over(&self, diags: &mut Diagnostics, source_type: &str, stored: &[u8]) -> Option<DynamicValue> {
         let stored = json(diags, stored)?;
         let taken = self.served.take_over(diags, source_type, stored)?;
-        codec::encode(diags, &codec::from_stored(&self.kind, taken))
+        codec::encode(diags, &codec::from_stored(self.shape(), taken))
     }
 
     async fn validate(
@@ -188,11 +193,11 @@ impl<R: Resource> AnyResource for Erased<R> {
 
     fn arguments(&self, diags: &mut Diagnostics, state: Option<&DynamicValue>) -> Option<DynamicValue> {
         let Some(state) = self.model(diags, state, &[])? else {
-            return codec::encode(diags, &codec::from_stored(&self.kind, Json::Object(Default::default())));
+            return codec::encode(diags, &codec::from_stored(self.shape(), Json::Object(Default::default())));
         };
         let arguments = codec::encode(diags, &R::arguments(state))?;
         let mut arguments = Checked::wire(diags, &self.kind, Some(&arguments))?;
-        codec::keep_arguments(&self.kind, &mut arguments);
+        codec::keep_arguments(self.shape(), &mut arguments);
         codec::from_wire(&arguments)
     }
 }

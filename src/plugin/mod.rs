@@ -17,10 +17,12 @@ mod launch;
 mod list;
 pub mod log;
 pub mod on_change;
+pub mod reader;
 mod registry;
 mod resource;
 mod schema;
 mod server;
+mod shape;
 mod tls;
 
 pub use action::{Action, Progress};

@@ -203,6 +203,7 @@ impl Vm {
         self.edit_by(&mut plan).await
     }
 
+    /// With its type erased, this is compiled once, and not for each caller.
     async fn edit_by(&self, plan: &mut (dyn FnMut(&VmConfig) -> ConfigEdit + Send)) -> Result<(), ApiError> {
         let mut tries = 0;
         loop {

@@ -12,16 +12,17 @@ use crate::{median, timed};
 const WORKERS: u32 = 20;
 const WAVES: u32 = WORKERS / 4;
 
-/// The five waves of workers. The three control planes go beside them, and take less.
+/// The five waves of workers. The three control planes go beside them, and take less. A call to Kubernetes
+/// costs no time in the lab.
 fn critical_path(Options { boot, task, latency, .. }: &Options) -> f64 {
     let beat = *boot / 4;
     let steps = [
         ("pull the installer; later nodes do so while they wait", beat, 1),
         ("each wave: claim the node, and see that nobody else has", Duration::ZERO, 2 * WAVES),
-        ("each wave: cordon it, list its pods, and record the restart", Duration::ZERO, 3 * WAVES),
+        ("each wave: record the restart", Duration::ZERO, WAVES),
         ("each wave: Talos checks the installer, drains and stops its services", 3 * beat * WAVES, WAVES),
         ("each wave: boot, and see that it is well", *boot * WAVES, WAVES),
-        ("each wave: uncordon it, and end the claim", Duration::ZERO, 2 * WAVES),
+        ("each wave: end the claim", Duration::ZERO, WAVES),
         ("delete the image that the nodes were made from", *task, 2),
     ];
     length(&steps, *latency)

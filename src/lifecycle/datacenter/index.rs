@@ -9,40 +9,12 @@ use tokio::sync::OnceCell;
 
 use super::listing::{OwnedVm, Reading, VmListing};
 use crate::lifecycle::Error;
-use crate::lifecycle::spec::{ClusterSpec, Marker, Notes, Token, VmRef};
+use crate::lifecycle::spec::{ClusterSpec, Marker, Notes};
 use crate::pace::Pace;
 use crate::proxmox::{ApiError, Client, ConfigEdit, Guest, HostName, Vm, VmConfig, VmId};
 
-/// What has become of a VM that a state holds.
-pub enum Lookup {
-    /// It is proven gone.
-    Absent,
-    /// It is gone, and its id belongs to another VM.
-    Replaced,
-    Present(Box<Found>),
-}
-
-pub struct Found {
-    pub vm: Vm,
-    pub guest: Guest,
-    pub config: VmConfig,
-    pub notes: Notes,
-    /// What is in effect while part of `config` waits for a new QEMU process.
-    before_restart: Option<VmConfig>,
-}
-
-impl Found {
-    pub fn is_pending(&self) -> bool {
-        self.before_restart.is_some()
-    }
-
-    pub fn in_effect(&self) -> &VmConfig {
-        self.before_restart.as_ref().unwrap_or(&self.config)
-    }
-}
-
 pub struct VmIndex {
-    proxmox: Client,
+    pub(super) proxmox: Client,
     lost_hosts: BTreeSet<HostName>,
     listing: Mutex<VmListing>,
     loaded: OnceCell<()>,
@@ -165,6 +137,11 @@ impl VmIndex {
         Ok(())
     }
 
+    /// Where a VM of ours was when this process last read or wrote its marker.
+    pub(super) fn last_host(&self, id: VmId) -> Option<HostName> {
+        self.listing.lock().owned.get(&id).map(|owned| owned.vm.host.clone())
+    }
+
     /// Whether the guests of a host count as gone while it is offline.
     pub fn is_lost(&self, host: &HostName) -> bool {
         self.lost_hosts.contains(host)
@@ -181,79 +158,6 @@ impl VmIndex {
             Err(error) => return Err(error),
         };
         Ok((vm, reading))
-    }
-
-    /// Finds a VM wherever it has moved, and waits for it if it is still being made.
-    pub async fn locate(&self, wanted: &VmRef) -> Result<Lookup, Error> {
-        let guests = self.proxmox.guests().await?;
-        self.locate_in(&self.proxmox, &guests, wanted, true).await
-    }
-
-    /// The same for a VM that has to be there.
-    pub async fn require(&self, wanted: &VmRef) -> Result<Found, Error> {
-        let Lookup::Present(found) = self.locate(wanted).await? else {
-            let detail = format!("VM {} has gone since the plan was made. Plan again to rebuild it.", wanted.id);
-            return Err(Error::refused("The VM is gone", detail));
-        };
-        Ok(*found)
-    }
-
-    /// Finds a VM by a listing. That listing hides what we may not audit, so it never proves absence by itself.
-    pub async fn locate_in(
-        &self,
-        proxmox: &Client,
-        guests: &[Guest],
-        wanted: &VmRef,
-        wait: bool,
-    ) -> Result<Lookup, Error> {
-        let id = wanted.id;
-        let out_of_sight = async |why: String| match proxmox.is_taken(id).await? {
-            true => Err(Error::refused(format!("VM {id} is out of sight"), why)),
-            false => Ok(Lookup::Absent),
-        };
-        let Some(guest) = guests.iter().find(|guest| guest.id == id) else {
-            let principal = proxmox.principal();
-            return out_of_sight(format!("VM {id} exists, but {principal} lacks the privilege VM.Audit on /vms/{id}."))
-                .await;
-        };
-        if !guest.is_vm() {
-            return Ok(Lookup::Replaced);
-        }
-        if self.lost_hosts.contains(&guest.host)
-            && proxmox.hosts().await?.iter().all(|host| host.name != guest.host || host.is_offline())
-        {
-            return Ok(Lookup::Absent);
-        }
-        let vm = proxmox.vm(guest.host.clone(), id);
-        let mut read = vm.config_and_pending().await?;
-        if wait && read.as_ref().is_some_and(|(config, _)| config.get("lock") == Some("create")) {
-            vm.settled_config().await?;
-            read = vm.config_and_pending().await?;
-        }
-        let Some((config, before_restart)) = read else {
-            return out_of_sight(format!("VM {id} has just left {}. Try again.", guest.host)).await;
-        };
-        let notes = Notes::parse(config.description(), id);
-        if notes.unreadable || config.get("lock") == Some("create") {
-            let detail = format!(
-                "The marker in the notes of {vm} cannot be read: the VM is still being made, the marker was edited, or a \
-                 later release of this provider wrote it. Try again, remove the marker's line, or upgrade the provider."
-            );
-            return Err(Error::refused("Unreadable marker", detail));
-        }
-        let is_ours = match &notes.marker {
-            Some(marker) => marker.token == wanted.token,
-            // People overwrite notes. Taking the VM for gone would build a twin on its address.
-            None => {
-                wanted.mac.is_some_and(|mac| config.has_mac(mac))
-                    || Token::of_found(&config).as_ref() == Some(&wanted.token)
-            }
-        };
-        Ok(if is_ours {
-            Lookup::Present(Box::new(Found { vm, guest: guest.clone(), config, notes, before_restart }))
-        } else {
-            Lookup::Replaced
-        })
     }
 
     pub async fn update_marker(

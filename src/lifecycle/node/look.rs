@@ -1,6 +1,7 @@
 //! One look at a node that is being changed, and at its cluster.
 
 use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
 
@@ -21,6 +22,9 @@ use crate::lifecycle::{Error, Subject, vm};
 use crate::talos::api::TalosError;
 use crate::talos::config::Role;
 
+/// How long a reading of the cluster counts while the node has yet to answer.
+const FRESH: Duration = Duration::from_millis(250);
+
 /// What a look shows of the node itself.
 pub struct Observation {
     pub found: Found,
@@ -37,29 +41,31 @@ impl Update<'_> {
         is_waiting: bool,
     ) -> Result<(View, Observation), Error> {
         let (Permit { dc, op, .. }, cluster, node) = (permit, &self.wanted.cluster, self.wanted);
-        let found = dc.index.require(self.vm).await?;
-        let mut listing = permit.listing(is_waiting).await?;
-        let marked = self.restore_marker(dc, op, &found).await?;
         let ask_node = async {
-            let is_running = marked.vm.is_running().await?;
-            let reach = is_running.then(|| self.reach(dc, op, marked.clone(), memory.progress.touched));
-            OptionFuture::from(reach).await.transpose()
+            let (found, is_running) = dc.index.require_with_power(self.vm).await?;
+            let marked = self.restore_marker(dc, op, &found).await?;
+            let (owned, answer) = match is_running {
+                true => self.reach(dc, op, marked, memory.progress.touched).await?,
+                false => (marked, None),
+            };
+            Ok::<_, Error>((found, is_running, owned, answer))
+        };
+        let ask_cluster = async |own: Option<&OwnedVm>| {
+            let mut listing = permit.listing(is_waiting).await?;
+            listing.owned.extend(own.map(|own| (own.vm.id, own.clone())));
+            let etcd = etcd::observe(dc, cluster, &listing).await?;
+            Ok::<_, Error>((listing, etcd, Instant::now()))
         };
         // A control plane's part in etcd is read after its boot id, or it could be that of the boot before.
-        let is_worker = node.role == Role::Worker && !marked.marker.is_control_plane();
-        listing.owned.insert(self.vm.id, marked.clone());
-        let ask_etcd = OptionFuture::from(is_worker.then(|| etcd::observe(dc, cluster, &listing)));
-        let (reached, meanwhile) = tokio::join!(ask_node, ask_etcd);
-        let reached = reached?;
-        let is_running = reached.is_some();
-        let (owned, answer) = reached.unwrap_or_else(|| (marked.clone(), None));
-
-        // Its silence, or work on its marker, may have taken long.
-        let is_prompt = !matches!(answer, Some(Err(_))) && owned.marker == marked.marker;
-        listing.owned.insert(self.vm.id, owned.clone());
-        let etcd = match meanwhile.filter(|_| is_prompt) {
-            Some(etcd) => etcd?,
-            None => etcd::observe(dc, cluster, &listing).await?,
+        let meanwhile = OptionFuture::from((node.role == Role::Worker).then(|| ask_cluster(None)));
+        let (seen, meanwhile) = tokio::join!(ask_node, meanwhile);
+        let (found, is_running, owned, answer) = seen?;
+        let (listing, etcd) = match meanwhile.transpose()? {
+            Some((mut listing, etcd, ended)) if ended.elapsed() < FRESH && !owned.marker.is_control_plane() => {
+                listing.owned.insert(self.vm.id, owned.clone());
+                (listing, etcd)
+            }
+            _ => ask_cluster(Some(&owned)).await.map(|(listing, etcd, _)| (listing, etcd))?,
         };
 
         let (presence, live) = match answer {

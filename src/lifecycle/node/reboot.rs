@@ -131,7 +131,7 @@ pub(super) async fn await_reboot(
     let look = |waited: Waited| async move {
         let ask = async {
             let node = talos.dial(address).await?;
-            Ok::<_, TalosError>((node.boot_id().await?, node.stage().await?))
+            tokio::try_join!(node.boot_id(), node.stage())
         };
         match ask.await {
             Ok((now, _)) if now != boot_id => Ok(true),

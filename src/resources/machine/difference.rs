@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::plugin::attributes::is_write_only;
+use crate::plugin::reader;
 
 /// What no edit of a VM follows from.
 const INERT: [&str; 10] = [
@@ -68,11 +69,7 @@ pub fn as_far_as_known<M: Serialize + DeserializeOwned>(prior: &M, model: &M) ->
             *value = old[name.as_str().unwrap_or_default()].clone();
         }
     }
-    [fine, coarse].into_iter().filter_map(|filled| {
-        let mut bytes = Vec::new();
-        rmpv::encode::write_value(&mut bytes, &filled).ok()?;
-        rmp_serde::from_slice(&bytes).ok()
-    })
+    [fine, coarse].into_iter().filter_map(|filled| reader::read(&filled))
 }
 
 /// Each attribute that differs, in words. Only numbers, flags and the host are quoted: other text can be secret.
