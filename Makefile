@@ -25,7 +25,7 @@ build: ## The provider and the lab, for development
 
 demo: ## Build a 3+3 cluster in the lab, look at it, and destroy it
 	tests/tools.sh tofu talosctl kubectl
-	cargo build --locked --workspace --bins
+	CARGO_INCREMENTAL=0 cargo build --locked --workspace --bins
 	$(TARGET)/debug/talos-lab -- examples/demo.sh $(abspath $(TARGET))/debug/terraform-provider-talos
 
 tools: ## The programs that the tests need

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::hardware::whole_gib;
@@ -114,6 +116,10 @@ impl ConfigEdit {
         self.set.is_empty() && self.delete.is_empty()
     }
 
+    fn changes_only_notes(&self) -> bool {
+        self.delete.is_empty() && self.set.keys().eq(["description"])
+    }
+
     /// Whether it makes a disk, which may take longer than a synchronous call is allowed.
     fn allocates(&self) -> bool {
         let is_size = |file: &str| file.split_once(':').is_some_and(|(_, size)| size.parse::<u64>().is_ok());
@@ -129,6 +135,8 @@ pub struct Vm {
     pub host: HostName,
     /// Its id.
     pub id: VmId,
+    /// Its configuration a moment ago, until an edit has used that.
+    seen: Option<Arc<Mutex<Option<VmConfig>>>>,
 }
 
 impl fmt::Display for Vm {
@@ -140,7 +148,7 @@ impl fmt::Display for Vm {
 impl Client {
     /// Addresses a VM, which need not exist.
     pub fn vm(&self, host: HostName, id: VmId) -> Vm {
-        Vm { client: self.clone(), host, id }
+        Vm { client: self.clone(), host, id, seen: None }
     }
 }
 
@@ -149,6 +157,13 @@ impl Vm {
         let mut path = segments!["nodes", self.host, "qemu", self.id];
         path.extend(rest.iter().map(ToString::to_string));
         path
+    }
+
+    /// The same VM, whose next edit need not read this `config` again if it changes only the notes. The digest guards it
+    /// either way.
+    #[must_use]
+    pub fn seen_with(&self, config: &VmConfig) -> Self {
+        Self { seen: config.get("digest").map(|_| Arc::new(Mutex::new(Some(config.clone())))), ..self.clone() }
     }
 
     /// Creates the VM. A failure leaves neither VM nor disks. It is never sent twice: after a lost reply the caller must
@@ -206,9 +221,16 @@ impl Vm {
     /// With its type erased, this is compiled once, and not for each caller.
     async fn edit_by(&self, plan: &mut (dyn FnMut(&VmConfig) -> ConfigEdit + Send)) -> Result<(), ApiError> {
         let mut tries = 0;
+        let seen = self.seen.as_ref().and_then(|seen| seen.lock().take());
+        let mut planned = seen.map(|seen| (plan(&seen), seen)).filter(|(edit, _)| edit.changes_only_notes());
         loop {
-            let live: VmConfig = self.client.call(&Request::get(self.path(&["config"]))).await?;
-            let edit = plan(&live);
+            let (edit, live) = match planned.take() {
+                Some(planned) => planned,
+                None => {
+                    let live: VmConfig = self.client.call(&Request::get(self.path(&["config"]))).await?;
+                    (plan(&live), live)
+                }
+            };
             if edit.is_empty() {
                 return Ok(());
             }

@@ -4,45 +4,52 @@ use std::time::Duration;
 
 use talos_lab::Options;
 
-use crate::stack::{Builder, Cost, Stack, compare};
+use crate::stack::{Builder, Cost, Stack, compare, interleaved, medians};
 use crate::table::{Goal, Table};
-use crate::timed;
+use crate::{median, timed};
+
+const RUNS: usize = 3;
 
 /// Proxmox's listing has caught up, as it has long after an apply.
 fn settled() -> Options {
     Options { status_lag: Duration::ZERO, ..Options::default() }
 }
 
-/// What a cluster cost to build, and to plan.
+/// What one plan cost.
 #[derive(Clone, Copy)]
 struct Figures {
-    apply: Cost,
-    plan: Cost,
+    cost: Cost,
     calls: f64,
     connections: f64,
 }
 
-fn measure(stack: &Stack) -> Figures {
-    let (lab, apply) = (stack.project.lab(), stack.build());
-    let before = (lab.report().proxmox_calls, lab.talos_connections());
-    let (run, plan) = stack.plan();
-    run.never_says("does not answer");
-    let (calls, connections) = (lab.report().proxmox_calls - before.0, lab.talos_connections() - before.1);
-    Figures { apply, plan, calls: calls as f64, connections: connections as f64 }
+/// A cluster with what it cost to build.
+fn built(builder: Builder, workers: usize, options: Options) -> (Stack, Cost) {
+    let stack = Stack::new(builder, workers, options);
+    let cost = stack.build();
+    (stack, cost)
 }
 
-fn add_counts(table: &mut Table, nodes: f64, (ours, peers): (Figures, Option<Figures>)) {
-    let calls = (ours.calls, peers.map(|peers| peers.calls));
+fn measure(stack: &Stack) -> Figures {
+    let lab = stack.project.lab();
+    let before = (lab.report().proxmox_calls, lab.talos_connections());
+    let (run, cost) = stack.plan();
+    run.never_says("does not answer");
+    let (calls, connections) = (lab.report().proxmox_calls - before.0, lab.talos_connections() - before.1);
+    Figures { cost, calls: calls as f64, connections: connections as f64 }
+}
+
+fn add_counts(table: &mut Table, nodes: f64, plans: &(Vec<Figures>, Option<Vec<Figures>>)) {
+    let (calls, (connections, _)) = (medians(plans, |of| of.calls), medians(plans, |of| of.connections));
     table.add(&format!("Plan {nodes}: Proxmox calls"), "", calls, Goal::AtMost(nodes + 10.0));
-    table.add(&format!("Plan {nodes}: Talos connections"), "", (ours.connections, None), Goal::AtMost(nodes));
+    table.add(&format!("Plan {nodes}: Talos connections"), "", (connections, None), Goal::AtMost(nodes));
 }
 
 pub fn small(table: &mut Table) {
     let options = Options { latency: Duration::from_millis(20), ..settled() };
-    add_counts(table, 6.0, compare(|builder| measure(&Stack::new(builder, 3, options.clone()))));
+    add_counts(table, 6.0, &interleaved(1, |builder| measure(&built(builder, 3, options.clone()).0)));
 
-    let stack = Stack::new(Builder::Ours, 3, options);
-    stack.build();
+    let (stack, _) = built(Builder::Ours, 3, options);
     for vm in stack.project.lab().vms() {
         stack.project.lab().kill_agent(&vm.name);
         stack.project.lab().black_hole(&vm.name);
@@ -52,15 +59,20 @@ pub fn small(table: &mut Table) {
 }
 
 pub fn large(table: &mut Table) {
-    let small = measure(&Stack::new(Builder::Ours, 47, settled()));
-    let (ours, peers) = compare(|builder| measure(&Stack::new(builder, 497, settled())));
-    let both = |pick: fn(&Figures) -> f64| (pick(&ours), peers.as_ref().map(pick));
-    add_counts(table, 500.0, (ours, peers));
-    table.add("Plan 500: CPU", "s", both(|of| of.plan.cpu), Goal::Share(0.08));
-    table.add("Plan 500: memory", "MiB", both(|of| of.plan.memory), Goal::AtMost(32.0));
-    table.add("Apply 500: CPU", "s", both(|of| of.apply.cpu), Goal::None);
-    table.add("Plan 50: CPU", "s", (small.plan.cpu, None), Goal::None);
-    table.add("Apply 50: CPU", "s", (small.apply.cpu, None), Goal::None);
-    table.add("Plan: CPU at 500 over CPU at 50", "x", (ours.plan.cpu / small.plan.cpu, None), Goal::AtMost(11.0));
-    table.add("Apply: CPU at 500 over CPU at 50", "x", (ours.apply.cpu / small.apply.cpu, None), Goal::AtMost(11.0));
+    let (small_plan, small_apply) = {
+        let (stack, apply) = built(Builder::Ours, 47, settled());
+        (median((0..RUNS).map(|_| measure(&stack).cost.cpu).collect()), apply.cpu)
+    };
+    let (ours, peers) = compare(|builder| built(builder, 497, settled()));
+    let plans =
+        interleaved(RUNS, |builder| measure(&peers.as_ref().filter(|_| builder == Builder::Peers).unwrap_or(&ours).0));
+    let (plan, apply) = (medians(&plans, |of| of.cost.cpu), (ours.1.cpu, peers.as_ref().map(|(_, cost)| cost.cpu)));
+    add_counts(table, 500.0, &plans);
+    table.add("Plan 500: CPU", "s", plan, Goal::Share(0.08));
+    table.add("Plan 500: memory", "MiB", medians(&plans, |of| of.cost.memory), Goal::AtMost(32.0));
+    table.add("Apply 500: CPU", "s", apply, Goal::None);
+    table.add("Plan 50: CPU", "s", (small_plan, None), Goal::None);
+    table.add("Apply 50: CPU", "s", (small_apply, None), Goal::None);
+    table.add("Plan: CPU at 500 over CPU at 50", "x", (plan.0 / small_plan, None), Goal::AtMost(11.0));
+    table.add("Apply: CPU at 500 over CPU at 50", "x", (apply.0 / small_apply, None), Goal::AtMost(11.0));
 }

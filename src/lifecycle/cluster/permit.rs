@@ -137,21 +137,9 @@ impl<'a> Permit<'a> {
     }
 
     async fn grant(&self, leave: Leave, view: &View) -> Result<(), Error> {
-        let (Self { dc, op, cluster, .. }, View { owned, etcd, .. }) = (self, view);
+        let (Self { dc, cluster, .. }, View { owned, etcd, .. }) = (self, view);
         match leave {
-            Leave::Turn { in_rollout } => {
-                op.step("waiting for its turn");
-                let group = Group::Cluster(cluster.id());
-                let mut turn = match owned.marker.is_control_plane() {
-                    true => dc.turns.take(op, group).await,
-                    false => dc.turns.take_as_worker(op, group, cluster.rollout.max_unavailable_workers).await,
-                };
-                if in_rollout {
-                    turn.begin(&owned.marker.hostname)?;
-                }
-                *self.turn.lock() = Some(turn);
-                self.standing.lock().queued = true;
-            }
+            Leave::Turn { in_rollout } => self.await_turn(&owned.marker, in_rollout).await?,
             Leave::Claim { stops } => {
                 // Without quorum there is no Kubernetes to ask, and nothing left for a check to protect.
                 let is_checked = stops && !cluster.rollout.checks.is_empty() && etcd.members.is_some();
@@ -176,6 +164,22 @@ impl<'a> Permit<'a> {
             }
             Leave::Evict(id) => membership::evict(cluster, etcd, id).await?,
         }
+        Ok(())
+    }
+
+    /// Waits for this process's turn. In a rollout, the first failure stops all that follow.
+    pub async fn await_turn(&self, marker: &Marker, in_rollout: bool) -> Result<(), Error> {
+        let (Self { dc, op, cluster, .. }, group) = (self, Group::Cluster(self.cluster.id()));
+        op.step("waiting for its turn");
+        let mut turn = match marker.is_control_plane() {
+            true => dc.turns.take(op, group).await,
+            false => dc.turns.take_as_worker(op, group, cluster.rollout.max_unavailable_workers).await,
+        };
+        if in_rollout {
+            turn.begin(&marker.hostname)?;
+        }
+        *self.turn.lock() = Some(turn);
+        self.standing.lock().queued = true;
         Ok(())
     }
 

@@ -19,20 +19,36 @@ const LARGE: usize = 16;
 /// The markers as they are now, as far as the cluster's turns depend on them.
 pub async fn look(dc: &Datacenter, cluster: &ClusterSpec) -> Result<VmListing, Error> {
     let work = dc.clusters.get(cluster.id());
-    let watched = undisturbed(dc, cluster, &mut *work.watch.lock().await).await?;
+    let watched = undisturbed(dc, cluster, &mut work.watch.lock().await.post).await?;
     match watched {
         Some(listing) => Ok(listing),
         None => dc.index.reload().await,
     }
 }
 
-/// The same once a claim has been written to `own`. From then on, every other process sees that claim.
+/// The same once a claim has been written to `own`. From then on, every other process sees that claim. Claims that
+/// are written at the same time share one reading.
 pub async fn after_claim(dc: &Datacenter, cluster: &ClusterSpec, own: &OwnedVm) -> Result<VmListing, Error> {
-    let (id, work) = (cluster.id(), dc.clusters.get(cluster.id()));
-    let mut post = work.watch.lock().await;
-    if let Some(listing) = undisturbed(dc, cluster, &mut post).await? {
+    let (work, before) = (dc.clusters.get(cluster.id()), dc.index.cached(|listing| listing.serial).await?);
+    let mut watch = work.watch.lock().await;
+    if watch.confirmed > before {
+        return dc.index.listing(false).await;
+    }
+    let listing = confirm(dc, cluster, own, &mut watch.post).await?;
+    watch.confirmed = listing.serial;
+    Ok(listing)
+}
+
+async fn confirm(
+    dc: &Datacenter,
+    cluster: &ClusterSpec,
+    own: &OwnedVm,
+    post: &mut Option<VmId>,
+) -> Result<VmListing, Error> {
+    if let Some(listing) = undisturbed(dc, cluster, post).await? {
         return Ok(listing);
     }
+    let id = cluster.id();
     let (watches, mut has_told) = (dc.index.cached(may_be_watched).await?, false);
     let sign = |marker: &mut Marker| marker.watcher = Some(dc.holder.clone());
     if watches {
@@ -92,7 +108,7 @@ pub async fn during<T>(dc: &Datacenter, cluster: &ClusterSpec, work: impl Future
     let result = work.await;
     drop(presence);
     if Arc::strong_count(&shared.watch) == 1
-        && let Some(vm) = shared.watch.lock().await.take()
+        && let Some(vm) = shared.watch.lock().await.post.take()
         && let Ok(Some(owned)) = dc.index.cached(|listing| listing.owned.get(&vm).cloned()).await
     {
         // One that stays does no harm.

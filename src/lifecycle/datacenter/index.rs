@@ -41,7 +41,7 @@ impl VmIndex {
     }
 
     async fn load(&self) -> Result<(), Error> {
-        self.loaded.get_or_try_init(|| self.read_all(&|_| false)).await.copied()
+        self.loaded.get_or_try_init(|| async { self.read_all(&|_| false).await.map(drop) }).await.copied()
     }
 
     /// A copy of that, or with `is_fresh` a new reading.
@@ -59,16 +59,16 @@ impl VmIndex {
 
     /// The same without reading the VMs whose markers are known to be `unchanged`, and that are where they were.
     pub async fn reload_but(&self, unchanged: impl Fn(&Marker) -> bool + Sync) -> Result<VmListing, Error> {
-        self.read_all(&unchanged).await?;
+        let listing = self.read_all(&unchanged).await?;
         let _ = self.loaded.set(());
-        Ok(self.listing.lock().clone())
+        Ok(listing)
     }
 
-    async fn read_all(&self, unchanged: &(dyn Fn(&Marker) -> bool + Sync)) -> Result<(), Error> {
+    async fn read_all(&self, unchanged: &(dyn Fn(&Marker) -> bool + Sync)) -> Result<VmListing, Error> {
         let _alone = self.writes.write().await;
         let (guests, hosts) = tokio::try_join!(self.proxmox.guests(), self.proxmox.hosts())?;
         let offline = |guest: &Guest| hosts.iter().any(|host| host.name == guest.host && host.is_offline());
-        let mut listing = VmListing::default();
+        let mut listing = VmListing { serial: self.listing.lock().serial + 1, ..VmListing::default() };
         let mut readings = Vec::new();
         for guest in guests.iter().filter(|guest| guest.is_vm()) {
             let before = self.listing.lock();
@@ -90,8 +90,8 @@ impl VmIndex {
         for (vm, reading) in try_join_all(readings).await? {
             listing.record(vm, reading);
         }
-        *self.listing.lock() = listing;
-        Ok(())
+        self.listing.lock().clone_from(&listing);
+        Ok(listing)
     }
 
     /// Reads only the VMs that others have made since the listing was taken.

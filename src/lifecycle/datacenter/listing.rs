@@ -33,6 +33,8 @@ pub struct VmListing {
     pub unmarked: BTreeMap<VmId, Unmarked>,
     /// Of every VM that was read.
     pub footprints: BTreeMap<VmId, Arc<Footprint>>,
+    /// Counts the readings of this process. None overlaps a write of its own.
+    pub serial: u64,
 }
 
 /// What asking for one VM's configuration gave.

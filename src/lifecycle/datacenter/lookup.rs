@@ -1,11 +1,9 @@
 //! Finding the VM that a state holds, wherever it has moved, and telling it from another with its id.
 
-use futures::TryFutureExt;
-
 use super::index::VmIndex;
 use crate::lifecycle::Error;
 use crate::lifecycle::spec::{Notes, Token, VmRef};
-use crate::proxmox::{Client, Guest, Vm, VmConfig};
+use crate::proxmox::{ApiError, Client, Guest, Vm, VmConfig};
 
 /// What has become of a VM that a state holds.
 pub enum Lookup {
@@ -67,16 +65,16 @@ impl VmIndex {
         let is_there = |guest: &Guest| guest.id == wanted.id && guest.is_vm() && guest.host == host;
         // A listing that names another host ends the wait for this one, which may be dead.
         let listed = async { self.proxmox.guests().await.map_err(Some)?.into_iter().find(is_there).ok_or(None) };
-        let vm = self.proxmox.brief().vm(host.clone(), wanted.id);
-        let asked = async { tokio::try_join!(vm.config_and_pending(), vm.is_running()) }.map_err(|_| None);
+        let vm = self.proxmox.vm(host.clone(), wanted.id);
+        let asked = async { Ok(tokio::try_join!(vm.config_and_pending(), vm.is_running())) };
         match tokio::try_join!(listed, asked) {
-            Ok((guest, (Some(read), is_running))) => {
-                Ok(match recognize(self.proxmox.vm(host.clone(), wanted.id), guest, read, wanted) {
+            Ok((guest, Ok((Some(read), is_running)))) => {
+                Ok(match recognize(vm.seen_with(&read.0), guest, read, wanted) {
                     Ok(Lookup::Present(found)) => Some((*found, is_running)),
                     _ => None,
                 })
             }
-            Err(Some(error)) => Err(Error::Proxmox(error)),
+            Err(Some(error)) | Ok((_, Err(error))) if !ApiError::is_vm_elsewhere(&error) => Err(Error::Proxmox(error)),
             _ => Ok(None),
         }
     }

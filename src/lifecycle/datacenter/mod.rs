@@ -66,14 +66,23 @@ pub struct ClusterWork {
     /// How many voters etcd had when this process first looked.
     pub initial_voters: OnceLock<usize>,
     pub vacancies: Vacancies,
-    /// The VM whose marker names this process as the watcher. Each node that is being worked on holds a clone.
-    pub watch: Arc<tokio::sync::Mutex<Option<VmId>>>,
+    /// Each node that is being worked on holds a clone.
+    pub watch: Arc<tokio::sync::Mutex<Watch>>,
     /// Held while members without a VM are removed from etcd, which takes one change at a time.
     pub evicting: tokio::sync::Mutex<()>,
     /// Set once this apply has its snapshot.
     pub snapshot: tokio::sync::OnceCell<()>,
     /// Its Nodes, as one refresh has read them for all; none if the API did not say.
     pub nodes: tokio::sync::OnceCell<Vec<crate::kubernetes::Node>>,
+}
+
+/// How this process keeps up with the claims of others in one cluster.
+#[derive(Default)]
+pub struct Watch {
+    /// The VM whose marker names this process as the watcher.
+    pub post: Option<VmId>,
+    /// The serial of the last listing that followed a claim. It stands for every claim that was written before it.
+    pub confirmed: u64,
 }
 
 impl Datacenter {

@@ -70,7 +70,6 @@ pub struct Gaps {
 pub struct Progress {
     pub checked: bool,
     pub pulled: bool,
-    pub prefetched: bool,
     pub drained: bool,
     pub upgraded: bool,
     /// It was started, restarted or reconfigured, and has to prove itself before anything more is done.
@@ -107,7 +106,7 @@ pub enum Action {
     Check,
     /// Fetch the installer, so that a bad one fails before anything goes down.
     Pull,
-    /// The same ahead of its turn. A failure is left for that, where it stops the rollout.
+    /// The same, and then wait for its turn. A failure is left for that, where it stops the rollout.
     Prefetch,
     ConfigureVm,
     Reconfigure,
@@ -205,11 +204,11 @@ fn while_up(now: &Situation<'_>, ailment: Option<&str>) -> Next<Action> {
         if request.standing.claimed {
             return Next::Do(Action::Release);
         }
-        if upgrades && !(progress.pulled || progress.prefetched || request.standing.queued) {
-            return Next::Do(Action::Prefetch);
-        }
         let live = || if goes_down { spare(now) } else { gate::alarm(now.etcd).filter(|_| gaps.components) };
-        let obstacle = gate::leave(request, true).or_else(live);
+        let obstacle = match gate::leave(request, true) {
+            Some(Next::Ask(Leave::Turn { .. })) if upgrades && !progress.pulled => Some(Next::Do(Action::Prefetch)),
+            obstacle => obstacle.or_else(live),
+        };
         let stops = goes_down && !request.has_step && !request.is_idle;
         return obstacle.or(precaution.map(Next::Do)).unwrap_or(Next::Ask(Leave::Claim { stops }));
     }

@@ -56,7 +56,7 @@ impl Update<'_> {
             Action::Pull => memory.pulled = Some(self.pull(dc, op, &live()?.0).await?),
             Action::Prefetch => {
                 memory.pulled = self.pull(dc, op, &live()?.0).await.ok();
-                progress.prefetched = true;
+                permit.await_turn(&owned.marker, true).await?;
             }
             Action::Drain => {
                 if permit.has_api(&view.etcd).await? {

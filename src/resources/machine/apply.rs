@@ -49,8 +49,14 @@ pub async fn choose_again<M: MachineModel>(
     vm: &VmRef,
     was: &VmSpec,
 ) -> Result<M, Error> {
-    let (found, ()) = tokio::try_join!(dc.index.require(vm), dc.require_quorum())?;
-    choose(context, dc, model, &vm::other_disks(vm.id, &found.config, &was.hardware.disk.key())).await
+    let look = async {
+        if !model.common().has_unplaced_disk() {
+            return Ok(Vec::new());
+        }
+        Ok(vm::other_disks(vm.id, &dc.index.require(vm).await?.config, &was.hardware.disk.key()))
+    };
+    let (disks, ()) = tokio::try_join!(look, dc.require_quorum())?;
+    choose(context, dc, model, &disks).await
 }
 
 /// Whether work has failed for an address from a pool, which is then kept out of the next choice.

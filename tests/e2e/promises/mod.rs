@@ -6,6 +6,7 @@ mod contract;
 mod data;
 mod large;
 mod limits;
+mod meanwhile;
 mod names;
 mod private_data;
 mod quorum;

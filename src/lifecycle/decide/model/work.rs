@@ -158,7 +158,7 @@ impl World {
         match action {
             Action::Check => progress.checked = true,
             Action::Pull => progress.pulled = true,
-            Action::Prefetch => progress.prefetched = true,
+            Action::Prefetch => standing.queued = true,
             Action::ConfigureVm => {
                 (node.gaps.vm, node.gaps.power_cycle) = (false, node.gaps.power_cycle && node.power != Power::Off)
             }

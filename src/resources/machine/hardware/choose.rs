@@ -14,6 +14,12 @@ use crate::proxmox::hardware::Bus;
 use crate::resources::support::{Choices, Unset, items, maybe_text, text};
 
 impl CommonModel {
+    /// Whether the slot or the storage of any disk is open.
+    pub fn has_unplaced_disk(&self) -> bool {
+        let mut disks = self.disk.iter().chain(self.data_disks.iter().flatten().flat_map(|(_, disk)| disk));
+        disks.any(|disk| !(disk.slot.is_value() && disk.storage.is_value()))
+    }
+
     /// Gives each data disk whose place is open that of the disk with its serial among those that a VM has. Returns the
     /// slots that the other disks take.
     pub fn claim_disks(&mut self, found: &[OtherDisk]) -> BTreeSet<String> {
