@@ -190,6 +190,9 @@ pub struct Marker {
     pub recipe: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
+    /// Stands in for a step while a VM that is in no cluster is off for an edit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restarting: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -233,6 +236,7 @@ impl Marker {
             image: None,
             recipe: None,
             step: None,
+            restarting: false,
             lease: None,
             activity: None,
             watcher: None,

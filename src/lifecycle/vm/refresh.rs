@@ -34,6 +34,8 @@ pub struct Refreshed {
     /// The minor that the data of that etcd is written for, if it has said so.
     pub etcd_minor: Option<u64>,
     pub limits: Limits,
+    /// Whether an edit of it has not ended. If it is off, that is then nobody's choice.
+    pub is_cut_off: bool,
     /// Whether Talos has said what it runs.
     pub has_answered: bool,
     /// What could not be checked, or cannot be mended.
@@ -93,8 +95,21 @@ pub async fn look(
     let template = found.config.get("template") == Some("1");
     let (cdrom, address, build, voters, etcd_minor, has_answered, warnings) = Default::default();
     let limits = limits(dc, &vm, &found.config).await.unwrap_or_else(|_| memo.limits.clone());
-    let now =
-        Refreshed { vm, template, cdrom, address, build, drift, voters, etcd_minor, limits, has_answered, warnings };
+    let is_cut_off = marker.is_mid_step() || marker.restarting;
+    let now = Refreshed {
+        vm,
+        template,
+        cdrom,
+        address,
+        build,
+        drift,
+        voters,
+        etcd_minor,
+        limits,
+        is_cut_off,
+        has_answered,
+        warnings,
+    };
     Ok(Some((now, *found)))
 }
 

@@ -63,6 +63,7 @@ pub async fn update(
     let restarts = stops && wanted.vm.started;
     if restarts {
         dc.require_now(&wanted.vm.host, wanted.vm.requisites()).await?;
+        dc.index.record(&OwnedVm { vm: vm.clone(), marker }, |marker| marker.restarting = true).await?;
     }
     if stops {
         op.step(format!("stopping {vm}"));
@@ -86,7 +87,8 @@ pub async fn update(
             Some(_) if is_running && !stops && wanted.asks_agent() && known.asks_agent() => address,
             _ => bring_up(op, &owned.vm, wanted, answered).await?,
         };
-        dc.index.record(&owned, |marker| (marker.stage, marker.recipe) = (Stage::Ready, None)).await.map(|_| address)
+        let end = |marker: &mut Marker| (marker.stage, marker.recipe, marker.restarting) = (Stage::Ready, None, false);
+        dc.index.record(&owned, end).await.map(|_| address)
     };
     let result = edit.await;
     match result {
@@ -121,7 +123,7 @@ async fn put_back(
     // What has failed may be needed for the way back too, and need not keep the guest from starting.
     let undone = undo.await;
     undone.as_ref().map_or(&found.vm, |owned| &owned.vm).start().await?;
-    undone.map(drop)
+    dc.index.record(&undone?, |marker| marker.restarting = false).await.map(drop)
 }
 
 /// Marks a VM that was imported or moved, and makes the changes that need no restart. The next refresh finds the others.

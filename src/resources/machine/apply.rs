@@ -129,6 +129,9 @@ pub async fn refresh<M: MachineModel>(diags: &mut Diagnostics, context: &Context
     };
     let Some(now) = now else { return Some(Value::Null) };
     state.common_mut().record(&was.guest.vm, &now.vm);
+    if now.is_cut_off && !now.vm.started {
+        state.common_mut().edit_inheritance(|_, inherited| drop(inherited.remove("started")));
+    }
     state.record(&now);
     outcome::report(diags, now.warnings);
     let drift = texts(now.drift.iter().map(|drift| was.words(drift, now.vm.started)));

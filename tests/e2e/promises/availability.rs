@@ -6,7 +6,7 @@ use serde_json::json;
 use talos_lab::{Duty, Effect, Event, Rule};
 
 use super::{START, Scene, apply, ctrl_c, replacing};
-use crate::driver::CLUSTER;
+use crate::driver::{CLUSTER, Config, Driver, Flags};
 use crate::harness::{Cli, Cluster, Project, eventually};
 use crate::soak::edits::patch;
 use crate::soak::story::Step;
@@ -158,4 +158,25 @@ fn pods_move_to_a_node_that_has_joined_since_their_drain() {
         scene.set("w-1", "patches", patch(json!({ "machine": { "env": { "NOTE": "a" } } }))).succeeds(apply());
     });
     assert!(lab.history().contains(&Event::Eviction { node: "w-1".into(), pod: "pod-of-w-1".into() }));
+}
+
+#[test]
+fn an_imported_worker_that_an_edit_has_left_off_is_started_again() {
+    let scene = Scene::of(1, 2);
+    let (lab, mut config) = (&scene.lab, scene.drafts.written.clone());
+    let (mut driver, is_running) = (Driver::new(lab.clone()), || lab.vm("w-2").unwrap().running);
+    let mut run = |config: &Config| {
+        let plan = driver.plan(config, &Flags::default(), None)?;
+        plan.map_or(Ok(()), |plan| driver.apply(config, &plan, None))
+    };
+    config.imports = lab.vms().into_iter().map(|vm| (vm.name, vm.id.to_string())).collect();
+    run(&config).unwrap();
+
+    config.nodes.get_mut("w-2").unwrap()["cores"] = json!(5);
+    let refusal = lab.inject(Rule::proxmox("POST", "/status/start"), Effect::refuse(500, "no memory"));
+    assert!(run(&config).is_err() && !is_running());
+    refusal.release();
+    lab.refresh_listing();
+    run(&config).unwrap();
+    assert!(is_running() && !scene.is_cordoned("w-2"));
 }

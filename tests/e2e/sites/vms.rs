@@ -1,11 +1,12 @@
 //! An edit of a VM that others have made changes what it names, and nothing else.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::json;
-use talos_lab::{Firewall, Options, PciMapping};
+use talos_lab::{Effect, Firewall, Options, PciMapping, Rule};
 
-use super::{db, key, site, vm_resource};
+use super::{db, key, os_image, site, vm_resource};
 use crate::guests::configure;
 use crate::harness::{Cli, Project};
 
@@ -149,4 +150,26 @@ fn extra_config_adds_options_to_the_keys_that_have_attributes() {
     vm.cannot_plan(&with(json!({ "efidisk0": "efitype=4m" })), "made with another `efitype`");
     vm.converge(&with(json!({ "cpu": "hidden=0" })));
     assert_eq!(keys(), ["q35", "x86-64-v2-AES,hidden=0", "1", "mapping=gpu"]);
+}
+
+#[test]
+fn an_imported_vm_stays_off_if_a_person_has_stopped_it_and_not_if_an_edit_has() {
+    // A guest that is still in its firmware would miss the power button.
+    let lab = site(|options| Options { boot: Duration::ZERO, ..options });
+    vm_resource(&lab).converge(&db(json!({ "image": os_image(&lab) })));
+    let (mut vm, is_running) = (vm_resource(&lab), || lab.vm("db").unwrap().running);
+    vm.import(&lab.vm("db").unwrap().id.to_string()).unwrap();
+    vm.converge(&db(json!({ "cores": 2 })));
+    vm.converge(&db(json!({ "cores": 3 })));
+    lab.power_off("db");
+    lab.refresh_listing();
+    assert!(vm.plan(&db(json!({ "cores": 3 }))).unwrap().is_none());
+
+    lab.power_on("db");
+    let refusal = lab.inject(Rule::proxmox("POST", "/status/start"), Effect::refuse(500, "no memory"));
+    assert!(vm.apply(&db(json!({ "cores": 4 }))).is_err() && !is_running());
+    refusal.release();
+    lab.refresh_listing();
+    vm.converge(&db(json!({ "cores": 4 })));
+    assert!(is_running() && !key(&lab, "db", "description").contains("restarting"));
 }
