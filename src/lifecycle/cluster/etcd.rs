@@ -5,14 +5,15 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use futures::TryFutureExt;
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 
 use super::nodes;
 use crate::kubernetes::Node;
 use crate::lifecycle::Error;
 use crate::lifecycle::datacenter::{Datacenter, OwnedVm, VmListing};
 use crate::lifecycle::decide::etcd::{Condition, Etcd, Machine};
-use crate::lifecycle::spec::{ClusterSpec, short_name};
+use crate::lifecycle::operation::Ahead;
+use crate::lifecycle::spec::{Bootstrap, ClusterSpec, short_name};
 use crate::proxmox::Vm;
 use crate::talos::api::{self, Dialer, EtcdMember, EtcdStatus, TalosError};
 
@@ -44,7 +45,7 @@ pub async fn observe(dc: &Datacenter, cluster: &ClusterSpec, listing: &VmListing
         etcd.members.iter().flatten().filter(|each| etcd.machine_of(each).is_none()).cloned().collect();
     for member in strangers {
         let address = member.addresses.first().copied();
-        let mut condition = probe(&talos, address).await.condition;
+        let mut condition = probe(&talos, address, false).await.condition;
         let mut has_vm = listing.of(&id).any(|each| each.marker.unadopted.contains(&member.id));
         if matches!(condition, Condition::Unknown(_))
             && let Some(vm) = unmarked_vm(cluster, listing, &member.hostname).await?
@@ -94,7 +95,8 @@ impl From<Condition> for Reading {
 }
 
 async fn read(dc: &Datacenter, talos: &Dialer, OwnedVm { vm, marker }: &OwnedVm) -> Reading {
-    let reading = probe(talos, marker.address).await;
+    let is_settled = marker.bootstrap == Some(Bootstrap::Done) && marker.stage.is_finished() && !marker.is_mid_step();
+    let reading = probe(talos, marker.address, is_settled).await;
     if matches!(reading.condition, Condition::Unknown(_)) && is_off(dc, vm).await {
         Condition::Stopped.into()
     } else {
@@ -106,20 +108,24 @@ async fn is_off(dc: &Datacenter, vm: &Vm) -> bool {
     matches!(dc.proxmox.brief().vm(vm.host.clone(), vm.id).is_running().await, Ok(false))
 }
 
-async fn probe(talos: &Dialer, address: Option<IpAddr>) -> Reading {
+async fn probe(talos: &Dialer, address: Option<IpAddr>, is_settled: bool) -> Reading {
     let Some(address) = address else { return Condition::Unknown("it has no address yet".to_owned()).into() };
-    let answer = async { ask(&talos.dial(address).await?).await };
+    let answer = async { question(&talos.dial(address).await?, is_settled).await };
     answer.await.unwrap_or_else(|error| Condition::Unknown(error.to_string()).into())
 }
 
 pub async fn ask(node: &api::Node) -> Result<Reading, TalosError> {
-    let services = node.services().await?;
+    question(node, false).await
+}
+
+/// The etcd of a node that `is_settled` in its cluster will be running, so it is asked beside its service.
+async fn question(node: &api::Node, is_settled: bool) -> Result<Reading, TalosError> {
     let led = async { node.etcd_status().await.ok().filter(|status| status.has_leader).ok_or(()) };
+    let mut said = Ahead::new(async { tokio::try_join!(led, node.etcd_members().map_err(drop)) });
+    let services = if is_settled { said.beside(node.services()).await } else { node.services().await }?;
     // A service's health is up to twenty seconds old, so etcd is asked too.
-    if services.iter().any(|service| service.id == "etcd" && service.healthy)
-        && let Ok((EtcdStatus { alarms, data_minor, .. }, members)) =
-            tokio::try_join!(led, node.etcd_members().map_err(drop))
-    {
+    let said = services.iter().any(|service| service.id == "etcd" && service.healthy).then(|| said.answer());
+    if let Some(Some(Ok((EtcdStatus { alarms, data_minor, .. }, members)))) = OptionFuture::from(said).await {
         return Ok(Reading { condition: Condition::Healthy, members: Some(members), alarms, data_minor });
     }
     Ok(if node.has_etcd_data().await? { Condition::Ailing } else { without_data(&services) }.into())

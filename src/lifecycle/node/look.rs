@@ -16,13 +16,13 @@ use crate::lifecycle::decide::diff;
 use crate::lifecycle::decide::diff::{Edit, Effect};
 use crate::lifecycle::decide::etcd::{Condition, Etcd};
 use crate::lifecycle::decide::planner::{ConfigGap, Gaps, Presence};
-use crate::lifecycle::operation::Operation;
-use crate::lifecycle::spec::{Bootstrap, Drift, NetworkSource, NodeSpec, Phase, Stage, Step, unset_mtu};
+use crate::lifecycle::operation::{Ahead, Operation};
+use crate::lifecycle::spec::{Bootstrap, Drift, Marker, NetworkSource, NodeSpec, Phase, Stage, Step, unset_mtu};
 use crate::lifecycle::{Error, Subject, vm};
 use crate::talos::api::TalosError;
 use crate::talos::config::Role;
 
-/// How long a reading of the cluster counts while the node has yet to answer.
+/// How long one reading of a look counts while another has yet to come in.
 const FRESH: Duration = Duration::from_millis(250);
 
 /// What a look shows of the node itself.
@@ -41,11 +41,15 @@ impl Update<'_> {
         is_waiting: bool,
     ) -> Result<(View, Observation), Error> {
         let (Permit { dc, op, .. }, cluster, node) = (permit, &self.wanted.cluster, self.wanted);
+        let (began, expected) = (Instant::now(), self.address.filter(|_| node.role == Role::Worker));
         let ask_node = async {
-            let (found, is_running) = dc.index.require_with_power(self.vm).await?;
+            let mut early = Ahead::new(async { Some(Live::read(cluster, expected?).await) });
+            let (found, is_running) = early.beside(dc.index.require_with_power(self.vm)).await?;
             let marked = self.restore_marker(dc, op, &found).await?;
+            let counts = is_running && self.address_by(&marked.marker) == expected && began.elapsed() < FRESH;
+            let early = OptionFuture::from(counts.then(|| early.answer())).await.flatten().flatten();
             let (owned, answer) = match is_running {
-                true => self.reach(dc, op, marked, memory.progress.touched).await?,
+                true => self.reach(dc, op, (marked, early), memory.progress.touched).await?,
                 false => (marked, None),
             };
             Ok::<_, Error>((found, is_running, owned, answer))
@@ -115,18 +119,24 @@ impl Update<'_> {
         dc.index.update_marker(&OwnedVm { vm, marker }, |_| {}).await
     }
 
-    /// Asks the node, wherever DHCP has put it. Once it has answered, its marker is brought up to date.
+    /// Where to ask for it first.
+    fn address_by(&self, marker: &Marker) -> Option<IpAddr> {
+        let arrived = marker.address.filter(|_| marker.address == self.wanted.static_address());
+        arrived.or(self.address).or(marker.address)
+    }
+
+    /// Asks the node, unless it has been asked `early`, and then wherever DHCP has put it. Once it has answered, its marker
+    /// is brought up to date.
     async fn reach(
         &self,
         dc: &Datacenter,
         op: &Operation,
-        mut owned: OwnedVm,
+        (mut owned, early): (OwnedVm, Option<Result<Live, TalosError>>),
         is_touched: bool,
     ) -> Result<(OwnedVm, Option<Result<Live, TalosError>>), Error> {
-        let arrived = owned.marker.address.filter(|_| owned.marker.address == self.wanted.static_address());
-        let (cluster, mut address) = (&self.wanted.cluster, arrived.or(self.address).or(owned.marker.address));
+        let (cluster, mut address) = (&self.wanted.cluster, self.address_by(&owned.marker));
         let read = async |address: Option<IpAddr>| Some(Live::read(cluster, address?).await);
-        let mut answer = read(address).await;
+        let mut answer = if early.is_some() { early } else { read(address).await };
         if !matches!(answer, Some(Ok(_))) && self.wanted.static_address().is_none() {
             let leased = leased_address(self.wanted, &owned.vm).await;
             if leased.is_some() && leased != address {

@@ -3,6 +3,7 @@
 //! It is cut off by dropping its future wherever it stands, exactly as a crash would cut it off. Procedures
 //! therefore need no cancellation logic, and the path that recovers from Ctrl-C is the one that recovers from a crash.
 
+mod ahead;
 mod keyed;
 mod turns;
 mod wait;
@@ -17,6 +18,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+pub use self::ahead::Ahead;
 pub use self::keyed::Keyed;
 pub use self::turns::{Group, Turn, Turns};
 pub use self::wait::{Setback, Wait, not_yet};
