@@ -20,7 +20,7 @@ use crate::lifecycle::operation::{Operation, not_yet};
 use crate::lifecycle::spec::{
     Drift, INSTALLER_DRIVE, Marker, Memo, NetworkSource, NodeSpec, Reinstall, SEED_DRIVE, VmSpec,
 };
-use crate::lifecycle::{Error, Finding, Subject, vm};
+use crate::lifecycle::{Error, Finding, Subject, Unplanned, vm};
 use crate::proxmox::ConfigEdit;
 use crate::talos::config::Role;
 use crate::talos::factory::Platform;
@@ -54,6 +54,7 @@ fn boots_otherwise(known: &NodeSpec, wanted: &NodeSpec) -> bool {
 
 struct Reinstalling<'a> {
     update: Update<'a>,
+    mandate: Mandate,
     /// What its marker is to say.
     record: Reinstall,
     /// The configuration that a new VM would get.
@@ -65,7 +66,7 @@ struct Reinstalling<'a> {
 }
 
 impl Update<'_> {
-    pub(super) async fn reinstall(self, dc: &Datacenter, op: &Operation) -> Result<(), Error> {
+    pub(super) async fn reinstall(self, dc: &Datacenter, op: &Operation, mandate: Mandate) -> Result<(), Error> {
         let Self { known, wanted, memo, .. } = self;
         let found = dc.index.require(self.vm).await?;
         let owned = self.restore_marker(dc, op, &found).await?;
@@ -74,6 +75,7 @@ impl Update<'_> {
         let recipe = wanted.vm.recipe(&[&wanted.seed(&config).to_iso()?, &generation]);
         let earlier = owned.marker.unsettled_reinstall(&memo.revision);
         if !earlier.is_some_and(|earlier| earlier.is_done && earlier.recipe == recipe) {
+            self.require_planned_host(&owned, mandate)?;
             if let obstacles @ [_, ..] = &obstacles_to_reinstall(&found, (known, wanted)).await?[..] {
                 return Err(Error::Refused(obstacles.to_vec()));
             }
@@ -84,6 +86,7 @@ impl Update<'_> {
             first_boot.image.build.platform = Platform::NoCloud;
             let reinstalling = Reinstalling {
                 update: self,
+                mandate,
                 renews_firmware: boots_otherwise(known, wanted)
                     || earlier.is_some_and(|earlier| earlier.recipe != recipe),
                 record: Reinstall { after: memo.revision.clone(), recipe, is_done: false },
@@ -98,10 +101,18 @@ impl Update<'_> {
             outcome?;
         }
         // A cloud-init drive could not stand beside the seed, and comes back with a restart.
-        let mandate =
-            Mandate { restart: wanted.network_source() == NetworkSource::Drive, outage: true, ..Mandate::default() };
+        let restart = wanted.network_source() == NetworkSource::Drive;
+        let mandate = Mandate { restart, outage: true, migration: mandate.migration, ..Mandate::default() };
         let update = Update { known: wanted, address: None, memo: &Memo::default(), mode: Mode::Edit, ..self };
         update.carry_out(dc, op, mandate).await
+    }
+
+    /// A VM that someone has moved since the plan is not moved back unannounced.
+    fn require_planned_host(&self, owned: &OwnedVm, mandate: Mandate) -> Result<(), Error> {
+        match mandate.migration || self.wanted.vm.may_stay_on(&owned.vm.host) {
+            true => Ok(()),
+            false => Err(Error::Unplanned(self.known.hostname.clone(), Unplanned::Migration)),
+        }
     }
 
     /// Its VM with every edit but those that the new boot disk brings.
@@ -113,6 +124,10 @@ impl Update<'_> {
 }
 
 impl Return for Reinstalling<'_> {
+    fn check(&self, owned: &OwnedVm) -> Result<(), Error> {
+        self.update.require_planned_host(owned, self.mandate)
+    }
+
     fn come_back<'a>(&'a self, permit: &'a Permit<'_>, view: &'a View) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(self.install_anew(permit, view))
     }

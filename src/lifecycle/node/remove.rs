@@ -85,6 +85,9 @@ pub async fn remove(
 
 /// What becomes of a node that has left its cluster, in the place of being destroyed.
 pub trait Return: Sync {
+    /// Fails if it had better stay as it is.
+    fn check(&self, owned: &OwnedVm) -> Result<(), Error>;
+
     /// It has the node's turn and its lease.
     fn come_back<'a>(&'a self, permit: &'a Permit<'_>, view: &'a View) -> BoxFuture<'a, Result<(), Error>>;
 }
@@ -253,6 +256,9 @@ impl Procedure for Leaving<'_> {
         if self.progress.asked.is_none() && !self.progress.drained {
             // Its turn may have been long in coming.
             vm::require_successor(dc, self.memo).await?;
+        }
+        if let Some(then) = self.then.filter(|_| self.progress.asked.is_none()) {
+            then.check(&view.owned)?;
         }
         if matches!(action, Action::Drain | Action::Leave) {
             let config = self.owned.vm.config().await.map_err(Error::from)?;

@@ -36,7 +36,7 @@ pub async fn update(
     let known = &if wanted.vm.started { memo.recall(known) } else { known.clone() };
     let update = Update { known, wanted, vm, address, memo, mode: Mode::Edit };
     if diff::reinstalls(&edits, memo) {
-        Box::pin(update.reinstall(dc, op)).await?;
+        Box::pin(update.reinstall(dc, op, mandate)).await?;
     } else if wanted.is_held() {
         let wanted = &held(known, wanted, memo);
         return Update { wanted, mode: Mode::Hold, ..update }.carry_out(dc, op, mandate).await.map(|()| address);

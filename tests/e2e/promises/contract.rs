@@ -87,3 +87,11 @@ fn a_nic_without_a_bridge_is_drift() {
 fn a_detached_boot_disk_is_drift() {
     is_drift(Meddling::DetachBootDisk, "the boot disk was detached");
 }
+
+#[test]
+fn a_reinstall_does_not_move_a_vm_back_unless_its_plan_has_said_so() {
+    let mut scene = Scene::of(1, 1);
+    scene.set("w-1", "install_generation", json!(1)).fails(stale(Meddling::Migrate), "would now take a migration");
+    assert_eq!(scene.restarts("w-1"), 0);
+    scene.plans("w-1", "migrate").succeeds(apply()).settles();
+}
